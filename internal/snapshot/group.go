@@ -1,0 +1,116 @@
+package snapshot
+
+// Group is one member's position in a group. A process that holds several ranks
+// has one Group for each, with the same ID.
+type Group struct {
+	// ID is the same on every member, and differs between the job's groups.
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	Size int    `json:"size"`
+	// Rank is the member's rank in the group.
+	Rank int `json:"rank"`
+	// GlobalRank and Device may be Unknown.
+	GlobalRank int `json:"global_rank"`
+	Device     int `json:"device"`
+	// Members are the global ranks in group order. Empty for the plugin's groups,
+	// whose members are known only through their own snapshots.
+	Members Ranks `json:"members,omitempty"`
+	// TimeoutMs is 0 when the timeout is off: waiting in this group is then no stall.
+	TimeoutMs int64 `json:"timeout_ms"`
+
+	// Left says that the member has unregistered; its counts are final.
+	Left bool `json:"left,omitempty"`
+	// Unwatched says why some work went uncounted. The counts are then lower bounds.
+	Unwatched string `json:"unwatched,omitempty"`
+	// Captured says that the member's latest call went into a graph which has not run.
+	Captured bool `json:"captured,omitempty"`
+
+	// Finished counts collectives, eager and replayed. Issued adds those pending, the
+	// rest of a replay in flight included. Replays that have not begun cannot be seen.
+	Finished uint64 `json:"finished"`
+	Issued   uint64 `json:"issued"`
+	Links    []Link `json:"links,omitempty"`
+	// Pending is the start of the unfinished work, in the order that it will run.
+	Pending []Work `json:"pending,omitempty"`
+}
+
+// Link counts the sends to and the receives from one peer, as Group counts collectives.
+type Link struct {
+	Peer          int    `json:"peer"`
+	SendsFinished uint64 `json:"sends_finished,omitempty"`
+	SendsIssued   uint64 `json:"sends_issued,omitempty"`
+	RecvsFinished uint64 `json:"recvs_finished,omitempty"`
+	RecvsIssued   uint64 `json:"recvs_issued,omitempty"`
+}
+
+// WorkState says how far unfinished work has come.
+type WorkState string
+
+// The states of unfinished work.
+const (
+	// Launching: the host is inside the call, connecting to peers or held by a full queue.
+	Launching WorkState = "launching"
+	// Queued: launched, but the GPU is still busy with something before it.
+	Queued WorkState = "queued"
+	// Started: the GPU has reached it. Its Ops run together, and some may be done.
+	Started WorkState = "started"
+	// Reached: in a replay with exact marks, the GPU has reached it and not the group's
+	// next launch. It is running, or it is done and other kernels are.
+	Reached WorkState = "reached"
+	// Replaying: in a replay with default marks, the GPU has reached the first of Ops and
+	// not finished the last. It may be in any of them, or in a kernel between two.
+	Replaying WorkState = "replaying"
+)
+
+// Work is one launch, or a stretch of a replay.
+type Work struct {
+	State WorkState `json:"state"`
+	Ops   []Op      `json:"ops"`
+	// OpsOmitted counts operations cut from the end of Ops.
+	OpsOmitted int `json:"ops_omitted,omitempty"`
+	// AgeMs is the time without progress; 0 for work that waits its turn.
+	AgeMs int64 `json:"age_ms,omitempty"`
+	// Graph and Replay are set inside a replay.
+	Graph  string `json:"graph,omitempty"`
+	Replay uint64 `json:"replay,omitempty"`
+}
+
+// Op is one operation.
+type Op struct {
+	Kind OpKind `json:"kind"`
+	// Seq counts from 1: the group's collectives, or the sends or receives with Peer.
+	// It is 0 for a send or receive whose peer is Unknown.
+	Seq uint64 `json:"seq"`
+	// Count and Type are zero when not stated.
+	Count uint64 `json:"count,omitempty"`
+	Type  string `json:"type,omitempty"`
+	// Peer is the root or the peer, as a rank in the group; else Unknown.
+	Peer int `json:"peer"`
+}
+
+// OpKind names an operation.
+type OpKind string
+
+// The operations.
+const (
+	Custom        OpKind = "custom"
+	AllReduce     OpKind = "all_reduce"
+	AllGather     OpKind = "all_gather"
+	ReduceScatter OpKind = "reduce_scatter"
+	Broadcast     OpKind = "broadcast"
+	Reduce        OpKind = "reduce"
+	AllToAll      OpKind = "all_to_all"
+	Gather        OpKind = "gather"
+	Scatter       OpKind = "scatter"
+	Barrier       OpKind = "barrier"
+	Send          OpKind = "send"
+	Recv          OpKind = "recv"
+)
+
+// IsTransfer reports whether the operation involves one peer instead of the whole group.
+func (k OpKind) IsTransfer() bool { return k == Send || k == Recv }
+
+// HasRoot reports whether the operation is a collective with a root.
+func (k OpKind) HasRoot() bool {
+	return k == Broadcast || k == Reduce || k == Gather || k == Scatter
+}

@@ -1,0 +1,128 @@
+// Package snapshot describes what one process knows about its groups at one moment.
+// It is the stored format: fields are only ever added.
+package snapshot
+
+// Version is the format version that this build writes.
+const Version = 1
+
+// Unknown stands for a rank, peer or device that is not known.
+const Unknown = -1
+
+// State is where a process is in its life.
+type State string
+
+// The states of a process.
+const (
+	Running State = "running"
+	Exited  State = "exited" // it called exit, or shut collwatch down
+	Ended   State = "ended"  // collwatch is ending it
+	Off     State = "off"    // a fault in collwatch turned watching off; the host runs on
+)
+
+// Snapshot is one process's view. Ages leave out time that the process spent stopped.
+type Snapshot struct {
+	Version int     `json:"version"`
+	Job     string  `json:"job"`
+	Attempt string  `json:"attempt,omitempty"`
+	Process Process `json:"process"`
+
+	// Serial grows with each publication, so liveness needs no common clock.
+	Serial uint64 `json:"serial"`
+	// TakenAt is in Unix milliseconds, on the process's own clock.
+	TakenAt int64 `json:"taken_at"`
+	// IntervalMs is the longest that a live process waits before it publishes again.
+	IntervalMs int64 `json:"interval_ms"`
+
+	State State `json:"state"`
+	// ExitCode is set with Exited when the process called exit.
+	ExitCode *int `json:"exit_code,omitempty"`
+	// OffReason says why the state is Off.
+	OffReason string `json:"off_reason,omitempty"`
+
+	Stall        *Stall     `json:"stall,omitempty"`
+	Phase        *Phase     `json:"phase,omitempty"`
+	OpenCaptures int        `json:"open_captures,omitempty"`
+	Faults       []Fault    `json:"faults,omitempty"`
+	HostCalls    []HostCall `json:"host_calls,omitempty"`
+	// Replays are the whole graphs in flight, of those whose capture a hook saw.
+	Replays []Replay `json:"replays,omitempty"`
+	Groups  []Group  `json:"groups,omitempty"`
+	// Recent is the last eager work to finish, oldest first.
+	Recent []Entry `json:"recent,omitempty"`
+}
+
+// Process identifies the writer of a snapshot.
+type Process struct {
+	// ID is random, and new with each initialisation.
+	ID   string `json:"id"`
+	Host string `json:"host"`
+	PID  int    `json:"pid"`
+	// Rank and WorldSize come from the launcher or the settings; Unknown and 0 without.
+	Rank      int `json:"rank"`
+	WorldSize int `json:"world_size,omitempty"`
+	// StartedAt is in Unix milliseconds.
+	StartedAt int64 `json:"started_at"`
+	// PIDSpace is equal for processes that see each other's pids, and StartTicks tells
+	// this process from a later one with its pid.
+	PIDSpace   string `json:"pid_space,omitempty"`
+	StartTicks uint64 `json:"start_ticks,omitempty"`
+}
+
+// Stall is the process's worst work past its warn threshold.
+type Stall struct {
+	// Group is a Group.ID, or empty for a whole graph or a host call of no group.
+	Group    string `json:"group,omitempty"`
+	Message  string `json:"message"`
+	AgeMs    int64  `json:"age_ms"`
+	TimedOut bool   `json:"timed_out,omitempty"`
+}
+
+// Phase is the declared phase with the most budget left.
+type Phase struct {
+	Name      string `json:"name"`
+	BudgetMs  int64  `json:"budget_ms"`
+	ElapsedMs int64  `json:"elapsed_ms"`
+}
+
+// FaultKind says who reported a fault.
+type FaultKind string
+
+// The kinds of fault.
+const (
+	DeviceFault FaultKind = "device"
+	// NCCLError is an asynchronous error, which is often only the echo of a peer's death.
+	NCCLError FaultKind = "nccl"
+)
+
+// Fault is an error from CUDA or NCCL.
+type Fault struct {
+	Kind    FaultKind `json:"kind"`
+	Device  int       `json:"device"`
+	Group   string    `json:"group,omitempty"`
+	Message string    `json:"message"`
+}
+
+// HostCall is a bracketed call that has not returned.
+type HostCall struct {
+	Name  string `json:"name"`
+	Group string `json:"group,omitempty"`
+	AgeMs int64  `json:"age_ms"`
+}
+
+// Replay is a graph launch that has begun and not ended.
+type Replay struct {
+	Graph string `json:"graph"`
+	// Number counts the graph's replays from 1.
+	Number uint64 `json:"number"`
+	Device int    `json:"device"`
+	AgeMs  int64  `json:"age_ms"`
+}
+
+// Entry is one finished operation.
+type Entry struct {
+	Group string `json:"group"`
+	// Op.Seq is 0 where replays in between leave it in doubt.
+	Op Op `json:"op"`
+	// FinishedAt is when it was seen to have finished, in Unix milliseconds.
+	FinishedAt int64 `json:"finished_at"`
+}
