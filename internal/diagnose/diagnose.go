@@ -1,0 +1,33 @@
+// Package diagnose names the ranks at fault in a stalled job, by following who waits for whom.
+package diagnose
+
+import "github.com/collwatch/collwatch/internal/snapshot"
+
+// Liveness is what is known about a process beyond its snapshot.
+type Liveness int
+
+// The kinds of liveness.
+const (
+	// Unobserved: a record read afterwards. Any unfinished work in it counts as stalled.
+	Unobserved Liveness = iota
+	// Alive: it still publishes. Only work past its warn threshold counts as stalled.
+	Alive
+	// Silent: it has stopped publishing, for a reason that is not known.
+	Silent
+	// Stopped: the kernel says that it is stopped by a signal or a debugger.
+	Stopped
+	// Dead: the kernel says that it is gone. Its snapshot must have been read after that
+	// was learnt, so that it is the last one.
+	Dead
+)
+
+// Input is the latest snapshot of one process.
+type Input struct {
+	Snapshot *snapshot.Snapshot
+	Liveness Liveness
+}
+
+// Diagnose judges one attempt of one job. It does not change its inputs.
+func Diagnose(inputs []Input) Verdict {
+	return Verdict{Kind: Unknown, Culprits: []Culprit{}}
+}

@@ -1,0 +1,94 @@
+package diagnose
+
+// Kind says what went wrong. The values are part of the JSON output.
+type Kind string
+
+// The kinds of verdict, and of culprit.
+const (
+	Healthy      Kind = "healthy"       // nothing is stalled
+	Absent       Kind = "absent"        // a rank never issued the operation
+	DeviceStall  Kind = "device_stall"  // it issued it, but its GPU is stuck in earlier work
+	DeviceFault  Kind = "device_fault"  // CUDA reported an error on it
+	DeadRank     Kind = "dead"          // its process is gone
+	SilentRank   Kind = "silent"        // its process is stopped, or no longer reports
+	ExitedRank   Kind = "exited"        // it exited, or left the group, before the operation
+	Capturing    Kind = "capturing"     // it records the operation that its peers run
+	Mismatch     Kind = "mismatch"      // ranks disagree about the operation
+	Cycle        Kind = "cycle"         // ranks wait for each other
+	PhaseOverrun Kind = "phase_overrun" // a rank is in a declared phase, past its budget
+	InPhase      Kind = "phase"         // a rank is in a declared phase, within its budget
+	Transport    Kind = "transport"     // every rank arrived and none finishes
+	Unknown      Kind = "unknown"       // the evidence names nobody
+)
+
+// Verdict is the diagnosis of a job. Its JSON fields are only ever added.
+type Verdict struct {
+	// Kind is that of the gravest finding; each culprit has its own.
+	Kind Kind `json:"kind"`
+	// Summary is one sentence that starts with the ranks at fault, if any.
+	Summary string `json:"summary"`
+	// Culprits is never nil, and is ordered by rank.
+	Culprits []Culprit `json:"culprits"`
+
+	// Group, Operation, Graph and Replay say where the gravest finding is.
+	Group     string `json:"group,omitempty"`
+	Operation string `json:"operation,omitempty"`
+	Graph     string `json:"graph,omitempty"`
+	Replay    uint64 `json:"replay,omitempty"`
+	// Sides are the versions of the operation in a mismatch, the commonest first.
+	Sides []Side `json:"sides,omitempty"`
+
+	// Waiting are the ranks that are stalled through no fault of their own.
+	Waiting RankSet `json:"waiting"`
+	// Unseen are ranks that may be waited for, and of which nothing is known.
+	Unseen   RankSet  `json:"unseen"`
+	Evidence []string `json:"evidence"`
+	Advice   []string `json:"advice"`
+
+	// Proven says that the stall cannot clear, so acting need not wait for the timeout.
+	Proven bool `json:"proven"`
+	// HoldMs is set with InPhase: how long until the first of the budgets runs out.
+	HoldMs int64 `json:"hold_ms,omitempty"`
+
+	// Stalled are the Process.IDs of everything that waits, culprits in a cycle or a
+	// mismatch included. It is not in the JSON, which stays small at any job size.
+	Stalled []string `json:"-"`
+	// Doomed is the part of Stalled that Proven is about.
+	Doomed []string `json:"-"`
+	// Held is the part of Stalled that waits only for phases within their budgets. It can
+	// be set, with HeldMs, while another part of the job is stalled for a worse reason.
+	Held   []string `json:"-"`
+	HeldMs int64    `json:"-"`
+}
+
+// Culprit is a rank at fault. What is not known is null or empty.
+type Culprit struct {
+	Rank    *int   `json:"rank"`
+	Host    string `json:"host,omitempty"`
+	PID     int    `json:"pid,omitempty"`
+	GPU     *int   `json:"gpu"`
+	Process string `json:"process,omitempty"`
+
+	Kind Kind   `json:"kind"`
+	Why  string `json:"why"`
+	// Group and Operation are what it holds up, and GroupRank its rank in that group.
+	Group     string `json:"group,omitempty"`
+	GroupRank *int   `json:"group_rank,omitempty"`
+	Operation string `json:"operation,omitempty"`
+	Phase     string `json:"phase,omitempty"`
+	LastWork  string `json:"last_work,omitempty"`
+}
+
+// Side is one version of an operation, and the ranks that issued it.
+type Side struct {
+	Operation string  `json:"operation"`
+	Ranks     RankSet `json:"ranks"`
+}
+
+// RankSet is a set of ranks in a few bytes.
+type RankSet struct {
+	// Count includes ranks whose global rank is not known.
+	Count int `json:"count"`
+	// Ranks lists the known global ranks, as in "0-8,10,12-15".
+	Ranks string `json:"ranks"`
+}
