@@ -1,0 +1,74 @@
+// Command collwatch runs programs under the watchdog and explains their hangs.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+)
+
+var version = "1.0.0"
+
+// commands holds the subcommands; each command's file adds its own.
+var commands []func() *cobra.Command
+
+// exitError ends the program with a chosen code. A nil err prints nothing.
+type exitError struct {
+	code int
+	err  error
+}
+
+func (e exitError) Error() string {
+	if e.err == nil {
+		return fmt.Sprintf("exit code %d", e.code)
+	}
+	return e.err.Error()
+}
+
+func (e exitError) Unwrap() error { return e.err }
+
+// exitFailure is the code for bad usage and for any error without a code of its own.
+const exitFailure = 2
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "collwatch",
+		Short:         "A watchdog for NCCL collectives that is safe around CUDA graphs",
+		Version:       version,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetVersionTemplate("collwatch {{.Version}}\n")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
+	})
+	for _, newCommand := range commands {
+		root.AddCommand(newCommand())
+	}
+	return root
+}
+
+// asExitError accepts an exitError by value or by pointer.
+func asExitError(err error) exitError {
+	if exit, ok := errors.AsType[exitError](err); ok {
+		return exit
+	}
+	if exit, ok := errors.AsType[*exitError](err); ok {
+		return *exit
+	}
+	return exitError{code: exitFailure, err: err}
+}
+
+func main() {
+	err := newRootCommand().Execute()
+	if err == nil {
+		return
+	}
+	exit := asExitError(err)
+	if exit.err != nil {
+		fmt.Fprintln(os.Stderr, "collwatch:", exit.err)
+	}
+	os.Exit(exit.code)
+}
