@@ -1,0 +1,94 @@
+#!/usr/bin/env bash
+set -euo pipefail
+
+usage() {
+  cat <<'TEXT'
+Usage: ./build.sh [COMMAND] [ARGUMENTS]
+
+  (none)     build the libraries, the command and the Python package
+  all        also build the simulator, scenarios, examples and benchmarks
+  demo       show a capture lost, a capture kept and a hang caught
+  test       set up the tools, then run every check and test; needs no GPU
+  lint       run only the static checks
+  gpu-test   run the tests on this machine's GPU; ARGUMENTS go to pytest
+  bench      run the benchmarks; ARGUMENTS go to tests/bench/run.py
+  wheel      build a manylinux wheel in dist/; ARGUMENTS: [x86_64|aarch64] [FOLDER]
+
+COLLWATCH_BUILD_DIR  where to build (default: build)
+COLLWATCH_TOOLS_DIR  where tools are kept (default: ~/.cache/collwatch)
+TEXT
+}
+
+root=$(dirname "$(realpath "$0")")
+COLLWATCH_BUILD_DIR=$(realpath -m "${COLLWATCH_BUILD_DIR:-$root/build}")
+export COLLWATCH_BUILD_DIR
+cd "$root"
+# shellcheck source=scripts/tools.sh
+source scripts/tools.sh
+
+build() {
+  cmake -S . -B "$COLLWATCH_BUILD_DIR" --log-level=WARNING "$@"
+  cmake --build "$COLLWATCH_BUILD_DIR" --parallel "$(nproc)"
+}
+
+build_all() {
+  build -DCOLLWATCH_BUILD_TESTS=ON
+}
+
+# GPU machines often have no Go. There, a build that was copied over is used as it is.
+build_all_or_reuse() {
+  if ! command -v go >/dev/null && [[ -x $COLLWATCH_BUILD_DIR/bin/collwatch ]]; then
+    echo "Go is not installed: using $COLLWATCH_BUILD_DIR as it is." >&2
+  else
+    build_all
+  fi
+}
+
+lint() {
+  golangci-lint run ./...
+  ruff check .
+  ruff format --check .
+  mypy
+  shellcheck --external-sources build.sh .ci/run scripts/*.sh examples/*.sh
+}
+
+command=${1:-product}
+shift || true
+case $command in
+  product) build ;;
+  all) build_all ;;
+  demo)
+    build_all_or_reuse
+    examples/demo.sh "$COLLWATCH_BUILD_DIR"
+    ;;
+  test)
+    use_system_packages
+    use_python_tools
+    use_golangci_lint
+    build_all
+    lint
+    go test -race ./...
+    pytest "$@"
+    ;;
+  lint)
+    use_python_tools
+    use_golangci_lint
+    lint
+    ;;
+  gpu-test)
+    build_all_or_reuse
+    python3 -c 'import pytest, torch, xdist' 2>/dev/null || use_python_tools
+    python3 -m pytest --gpu -n 4 -rP "$@"
+    ;;
+  bench)
+    build_all_or_reuse
+    python3 tests/bench/run.py "$@"
+    ;;
+  wheel) scripts/wheel.sh "$@" ;;
+  -h | --help | help) usage ;;
+  *)
+    echo "build.sh: unknown command '$command'" >&2
+    usage >&2
+    exit 2
+    ;;
+esac

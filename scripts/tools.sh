@@ -1,0 +1,49 @@
+# shellcheck shell=bash
+# Sets up the tools that tests and checks need, once, outside the build folder.
+
+tools=${COLLWATCH_TOOLS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/collwatch}
+golangci_lint_version=v2.15.0
+
+# The program that each Debian package is needed for.
+declare -A system_packages=(
+  [aarch64-linux-gnu-g++]=g++-aarch64-linux-gnu
+  [chromium]=chromium
+  [cmake]=cmake
+  [pkg-config]=pkg-config
+  [qemu-aarch64]=qemu-user
+  [redis-server]=redis-server
+)
+
+use_system_packages() {
+  local program missing=()
+  for program in "${!system_packages[@]}"; do
+    command -v "$program" >/dev/null || missing+=("${system_packages[$program]}")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID == 0)) && command -v apt-get >/dev/null; then
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+  else
+    echo "The tests that need these packages will be skipped: ${missing[*]}" >&2
+  fi
+}
+
+use_python_tools() {
+  local venv=$tools/venv requirements=scripts/requirements.txt
+  if ! cmp --silent "$requirements" "$venv/requirements.txt"; then
+    echo "Installing the Python tools and PyTorch in $venv" >&2
+    python3 -m venv "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check --requirement "$requirements"
+    cp "$requirements" "$venv/requirements.txt"
+  fi
+  PATH=$venv/bin:$PATH
+}
+
+use_golangci_lint() {
+  local folder=$tools/golangci-lint-$golangci_lint_version
+  if [[ ! -x $folder/golangci-lint ]]; then
+    echo "Installing golangci-lint in $folder" >&2
+    GOBIN=$folder go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$golangci_lint_version"
+  fi
+  PATH=$folder:$PATH
+}
