@@ -1,0 +1,113 @@
+package flightrecorder
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/collwatch/collwatch/internal/snapshot"
+)
+
+// Presence is what this host's kernel says about the writer of a snapshot.
+type Presence int
+
+// The answers of Probe.
+const (
+	// Elsewhere: on another host, in another container or from before a reboot.
+	Elsewhere Presence = iota
+	Alive
+	// Stopped: by a signal or a debugger.
+	Stopped
+	Gone
+)
+
+// Linux reports start times in hundredths of a second on every architecture.
+const tick = 10 * time.Millisecond
+
+// Probe looks for a process among those that the caller can see.
+func Probe(p snapshot.Process) Presence {
+	if p.PID <= 0 || p.PIDSpace == "" || p.PIDSpace != pidSpace() {
+		return Elsewhere
+	}
+	if errors.Is(unix.Kill(p.PID, 0), unix.ESRCH) {
+		return Gone
+	}
+	stat, err := readStat(p.PID)
+	switch {
+	case err != nil:
+		return Elsewhere
+	case stat.startTicks != p.StartTicks:
+		return Gone
+	case stat.state == "T" || stat.state == "t":
+		return Stopped
+	// A process whose first thread has ended shows as a zombie while the others run on.
+	case (stat.state == "Z" || stat.state == "X") && stat.threads <= 1:
+		return Gone
+	}
+	return Alive
+}
+
+// Identify describes a process on this host in the fields that Probe needs.
+func Identify(pid int) snapshot.Process {
+	host, _ := os.Hostname()
+	p := snapshot.Process{Host: host, PID: pid, Rank: snapshot.Unknown}
+	if stat, err := readStat(pid); err == nil {
+		p.PIDSpace, p.StartTicks = pidSpace(), stat.startTicks
+	}
+	return p
+}
+
+// Uptime is the least time for which a process from Identify has existed.
+func Uptime(p snapshot.Process) time.Duration {
+	var now unix.Timespec
+	if p.StartTicks == 0 || unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) != nil {
+		return 0
+	}
+	return max(0, time.Duration(now.Nano())-time.Duration(p.StartTicks+1)*tick)
+}
+
+// pidSpace is empty where /proc does not show this process's own pids.
+var pidSpace = sync.OnceValue(func() string {
+	self, _ := os.Readlink("/proc/self")
+	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err != nil || self != strconv.Itoa(os.Getpid()) {
+		return ""
+	}
+	// Clones of one machine image share a boot id, and a time namespace shifts start ticks.
+	host, _ := os.Hostname()
+	pids, _ := os.Readlink("/proc/self/ns/pid")
+	clock, _ := os.Readlink("/proc/self/ns/time")
+	sum := sha256.Sum256(fmt.Append(boot, host, pids, clock))
+	return hex.EncodeToString(sum[:8])
+})
+
+type procStat struct {
+	state      string
+	threads    int
+	startTicks uint64
+}
+
+func readStat(pid int) (procStat, error) {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	if err != nil {
+		return procStat{}, err
+	}
+	// The command's name comes first, in parentheses, and may hold any character.
+	fields := strings.Fields(string(text[bytes.LastIndexByte(text, ')')+1:]))
+	const stateField, threadsField, startField = 0, 17, 19
+	if len(fields) <= startField {
+		return procStat{}, fmt.Errorf("/proc/%d/stat is too short", pid)
+	}
+	threads, threadsErr := strconv.Atoi(fields[threadsField])
+	startTicks, startErr := strconv.ParseUint(fields[startField], 10, 64)
+	return procStat{fields[stateField], threads, startTicks}, errors.Join(threadsErr, startErr)
+}

@@ -1,0 +1,142 @@
+// Package folder holds the file handling that records and the directory store share.
+package folder
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+)
+
+// Retention is how long the evidence of a failed job is kept.
+const Retention = 72 * time.Hour
+
+// Root is a directory in which collwatch makes private folders.
+type Root struct {
+	Path string
+	// private is the folder, at or above Path, whose name anyone could have guessed.
+	// It is empty when the user chose Path.
+	private string
+}
+
+// Chosen is a root that the user named. It may be shared with other users.
+func Chosen(path string) (Root, error) {
+	// The host may change its working directory later.
+	absolute, err := filepath.Abs(path)
+	return Root{Path: absolute}, err
+}
+
+// Default is the root called name in this user's folder under TMPDIR.
+func Default(getenv func(string) string, name string) Root {
+	temp := getenv("TMPDIR")
+	if !filepath.IsAbs(temp) {
+		temp = "/tmp"
+	}
+	private := filepath.Join(temp, fmt.Sprintf("collwatch-%d", os.Geteuid()))
+	return Root{Path: filepath.Join(private, name), private: private}
+}
+
+// Make creates the nested folders names under the root, each private to the user.
+func (r Root) Make(names ...string) (string, error) {
+	if r.private != "" {
+		if err := makePrivate(r.private); err != nil {
+			return "", err
+		}
+	}
+	if err := os.MkdirAll(r.Path, 0o700); err != nil {
+		return "", err
+	}
+	path := r.Path
+	for _, name := range names {
+		path = filepath.Join(path, name)
+		if err := makePrivate(path); err != nil {
+			return "", err
+		}
+	}
+	return path, nil
+}
+
+// Check refuses a default root that someone else has planted. A missing one is fine.
+func (r Root) Check() error {
+	if r.private == "" {
+		return nil
+	}
+	if err := CheckPrivate(r.private); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+func makePrivate(path string) error {
+	err := os.MkdirAll(path, 0o700)
+	if err != nil {
+		return err
+	}
+	return CheckPrivate(path)
+}
+
+// CheckPrivate refuses a folder that is a link or another user's, and closes one of the
+// user's own that others can write to.
+func CheckPrivate(path string) error {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return err
+	}
+	if !info.IsDir() {
+		return fmt.Errorf("%s is a link or a file, not a directory", path)
+	}
+	if user := os.Geteuid(); owner(info) != user && owner(info) != ownerOfNewFile(path) {
+		return fmt.Errorf("%s belongs to user %d, not to this user (%d)", path, owner(info), user)
+	}
+	if info.Mode().Perm()&0o022 != 0 {
+		return os.Chmod(path, 0o700)
+	}
+	return nil
+}
+
+func owner(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) }
+
+// ownerOfNewFile is who this user is to dir's file system: NFS may map root to nobody.
+func ownerOfNewFile(dir string) int {
+	file, err := os.CreateTemp(dir, ".owner")
+	if err != nil {
+		return -1
+	}
+	info, err := file.Stat()
+	if errors.Join(err, file.Close(), os.Remove(file.Name())) != nil {
+		return -1
+	}
+	return owner(info)
+}
+
+// ReadFile returns a plain file of at most limit bytes, and when it was last written.
+func ReadFile(path string, limit int64) ([]byte, time.Time, error) {
+	// Without O_NONBLOCK, opening a named pipe would wait for a writer.
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, time.Time{}, err
+	}
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	switch {
+	case err != nil:
+		return nil, time.Time{}, err
+	case !info.Mode().IsRegular():
+		return nil, time.Time{}, fmt.Errorf("%s %w: it is not a plain file", path, ErrRefused)
+	case info.Size() > limit:
+		return nil, time.Time{}, fmt.Errorf("%s %w: it has %d bytes, and the limit is %d", path, ErrRefused, info.Size(), limit)
+	}
+	content := make([]byte, info.Size())
+	n, err := io.ReadFull(file, content)
+	if err != nil && !errors.Is(err, io.ErrUnexpectedEOF) {
+		return nil, time.Time{}, err
+	}
+	return content[:n], info.ModTime(), nil
+}
+
+// ErrRefused marks a file that ReadFile will never read.
+var ErrRefused = errors.New("is refused")
