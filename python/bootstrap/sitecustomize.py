@@ -1,0 +1,19 @@
+"""`collwatch run` puts this folder first on PYTHONPATH. Any Python may start here, so this file's syntax is old."""
+
+import os
+import sys
+
+try:
+    if sys.version_info >= (3, 9):  # noqa: UP036
+        __import__("_collwatch_bootstrap")
+finally:
+    # Step aside, and run the sitecustomize that this one hides.
+    _folder = os.path.dirname(os.path.abspath(__file__))
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _folder]
+    _this = sys.modules.pop(__name__)
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if getattr(error, "name", __name__) != __name__:
+            raise
+        sys.modules[__name__] = _this

@@ -1,0 +1,24 @@
+"""The PyTorch adapter. `collwatch run` switches it on; without that command, call `enable`."""
+
+import functools
+
+__all__ = ["enable"]
+
+
+@functools.cache
+def enable() -> None:
+    """Watches this process's collectives, graphs and process groups. Call it before the first process group.
+
+    The watchdog starts with the first process group or capture, so the process may still fork workers.
+    It takes its settings from COLLWATCH_ variables, or from an earlier `collwatch.init`.
+    """
+    import torch
+
+    from . import _graphs, _plugin
+
+    _graphs.install()
+    if torch.distributed.is_available():
+        from . import _process_groups
+
+        _plugin.attach()
+        _process_groups.install()

@@ -1,0 +1,89 @@
+"""Drains before each capture, and marks whole graphs."""
+
+from __future__ import annotations
+
+import os
+import sys
+import weakref
+from typing import Any
+
+import torch
+
+from .._capture import Capture
+from . import _cuda
+from ._guard import note, or_note
+from ._patch import Function, wrap_attribute
+from ._start import start
+
+_DRAIN_SECONDS = 0.25
+_UNMARKED = "a graph is not watched as a whole"
+_LIBRARY_FOLDERS = tuple(os.path.dirname(path) + os.sep for path in (torch.__file__, __file__))
+
+# Every graph that PyTorch has begun to capture, with its Capture and stream until that ends.
+graphs: weakref.WeakKeyDictionary[Any, tuple[Capture, int] | None] = weakref.WeakKeyDictionary()
+_last_drain_gave_up = False
+
+
+def install() -> None:
+    graph_class = torch.cuda.CUDAGraph
+    wrap_attribute(graph_class, "capture_begin", _drain_first)
+    # Where capture_end has two halves, PyTorch also calls the first on its own.
+    if not wrap_attribute(graph_class, "capture_end_pre", _mark_first):
+        wrap_attribute(graph_class, "capture_end", _mark_first)
+
+
+def _drain_first(capture_begin: Function) -> Function:
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        opened = None
+        if start.watching():
+            with or_note(_UNMARKED):
+                stream = torch.cuda.current_stream().cuda_stream
+                opened = _open_capture(), stream
+        try:
+            result = capture_begin(self, *args, **kwargs)
+        except BaseException:
+            _close_capture(opened, began=False)
+            raise
+        graphs[self] = opened
+        return result
+
+    return wrapper
+
+
+def _mark_first(capture_end: Function) -> Function:
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if opened := graphs.get(self):
+            graphs[self] = None
+            _close_capture(opened, began=True)
+        return capture_end(self, *args, **kwargs)
+
+    return wrapper
+
+
+def _open_capture() -> Capture:
+    global _last_drain_gave_up
+    # One receive can stay outstanding through hundreds of captures, and only the first waits for it.
+    capture = Capture(_caller(), 0 if _last_drain_gave_up else _DRAIN_SECONDS)
+    _last_drain_gave_up = capture.pending is not None
+    if capture.pending:
+        note("capturing with work still pending, which stays watched", capture.pending)
+    return capture
+
+
+def _close_capture(opened: tuple[Capture, int] | None, began: bool) -> None:
+    if opened:
+        capture, stream = opened
+        with or_note(_UNMARKED), capture:
+            capture.end(_cuda.capturing_graph(stream) if began else None)
+
+
+def _caller() -> str | None:
+    """The innermost line of the program itself, such as "serve.py:120"."""
+    frame = sys._getframe().f_back
+    while frame:
+        path = frame.f_code.co_filename
+        generated = path.startswith("<") or "torchinductor" in path
+        if not (generated or path.startswith(_LIBRARY_FOLDERS) or frame.f_globals.get("__name__") == "contextlib"):
+            return f"{os.path.basename(path)}:{frame.f_lineno}"
+        frame = frame.f_back
+    return None

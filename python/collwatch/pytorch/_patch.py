@@ -1,0 +1,34 @@
+"""Wraps PyTorch's functions in place."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+Function = Callable[..., Any]
+Wrap = Callable[[Function], Function]
+
+
+def wrap_attribute(owner: object, name: str, wrap: Wrap) -> bool:
+    """Returns False if this release of PyTorch has no such attribute."""
+    original = getattr(owner, name, None)
+    if original is None:
+        return False
+    setattr(owner, name, functools.wraps(original)(wrap(original)))
+    return True
+
+
+def wrap_everywhere(home: ModuleType, name: str, wrap: Wrap) -> None:
+    """Also reaches the modules that have already run `from home import name`."""
+    original = getattr(home, name, None)
+    if not wrap_attribute(home, name, wrap):
+        return
+    for module in list(sys.modules.values()):
+        if issubclass(type(module), ModuleType):
+            # Plain attribute access would make a lazy module load itself.
+            namespace = object.__getattribute__(module, "__dict__")
+            if namespace.get(name) is original:
+                namespace[name] = getattr(home, name)

@@ -1,0 +1,116 @@
+"""Puts deadlines on creating and destroying process groups."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+import torch
+from torch.distributed import distributed_c10d as c10d
+
+from .._process import aborts, host_call
+from . import _identity, _plugin, _timeouts
+from ._abort import abort
+from ._backends import nccl_groups, uses_nccl
+from ._guard import or_note
+from ._patch import Function, wrap_everywhere
+from ._start import start
+
+_NO_DEADLINE = "a process-group call has no deadline"
+
+
+def install() -> None:
+    for name in ("init_process_group", "new_group", "split_group", "shrink_group"):
+        wrap_everywhere(c10d, name, _creating)
+    for name in ("destroy_process_group", "_abort_process_group"):
+        wrap_everywhere(c10d, name, _destroying)
+    for name in ("set_timeout", "_set_pg_timeout"):
+        wrap_everywhere(c10d, name, _setting_timeout)
+    if nccl_groups() and start.watching():
+        _adopt_nccl()
+
+
+def _creating(create: Function) -> Function:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        variables, timeout = {}, None
+        # Arguments that make no sense are PyTorch's to refuse.
+        with contextlib.suppress(Exception):
+            arguments = _by_name(create, args, kwargs)
+            timeout = _pytorch_timeout(arguments)
+            variables = _identity.variables(arguments)
+        if not start.watching(variables):
+            return create(*args, **kwargs)
+        with _timeouts.allowing(timeout), _deadline(create.__name__):
+            group = create(*args, **kwargs)
+            if uses_nccl(c10d.GroupMember.WORLD if group is None else group):
+                _timeouts.allow(timeout)
+                _adopt_nccl()
+        return group
+
+    return wrapper
+
+
+def _destroying(destroy: Function) -> Function:
+    def wrapper(group: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if not c10d.is_initialized() or not start.watching():
+            return destroy(group, *args, **kwargs)
+        with _deadline(destroy.__name__):
+            abort.finish()
+            result = destroy(group, *args, **kwargs)
+            if not c10d.is_initialized():
+                abort.disarm()
+        return result
+
+    return wrapper
+
+
+def _setting_timeout(set_timeout: Function) -> Function:
+    def wrapper(timeout: timedelta, group: Any = None) -> Any:
+        result = set_timeout(timeout, group)
+        if uses_nccl(c10d.GroupMember.WORLD if group is None else group) and start.watching():
+            _timeouts.allow(timeout)
+        return result
+
+    return wrapper
+
+
+@contextlib.contextmanager
+def _deadline(name: str) -> Iterator[None]:
+    work = None
+    with or_note(_NO_DEADLINE):
+        work = host_call(name)
+    try:
+        yield
+    finally:
+        if work:
+            with or_note(_NO_DEADLINE):
+                work.end()
+
+
+def _adopt_nccl() -> None:
+    with or_note("cannot tell whether NCCL loads the plugin"):
+        _plugin.note_if_blind()
+    if aborts():
+        with or_note("abort cannot release PyTorch's groups, and will exit instead"):
+            abort.arm()
+
+
+def _by_name(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    return dict(inspect.signature(function).bind(*args, **kwargs).arguments)
+
+
+def _pytorch_timeout(arguments: dict[str, Any]) -> timedelta | None:
+    """None for NCCL's default, which collwatch's default is meant to precede."""
+    timeout = arguments.get("timeout")
+    if isinstance(timeout, timedelta):
+        return timeout
+    backend = arguments.get("backend")
+    if backend is None and c10d.is_initialized():
+        backend = c10d.get_backend(arguments.get("parent_pg"))
+    if backend is None and arguments.get("device_id") is not None:
+        return None
+    default: timedelta = torch.distributed.constants.default_pg_timeout
+    return None if str(backend).lower().startswith("nccl") else default

@@ -1,0 +1,45 @@
+"""Follows PyTorch's timeouts upwards, so that collwatch's default ends no job that PyTorch was told to wait for."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from datetime import timedelta
+
+from .._process import set_timeout, timeout_was_passed
+from ._guard import or_note
+
+_DEFAULT = timedelta(seconds=540)
+
+_for_good = _DEFAULT
+_for_now: list[timedelta] = []
+_in_force = _DEFAULT
+
+
+def allow(timeout: timedelta | None) -> None:
+    global _for_good
+    if timeout is not None:
+        _for_good = max(_for_good, timeout)
+        _apply()
+
+
+@contextlib.contextmanager
+def allowing(timeout: timedelta | None) -> Iterator[None]:
+    timeout = timeout or _DEFAULT
+    _for_now.append(timeout)
+    try:
+        _apply()
+        yield
+    finally:
+        _for_now.remove(timeout)
+        _apply()
+
+
+def _apply() -> None:
+    global _in_force
+    wanted = max([_for_good, *_for_now])
+    # The library itself leaves COLLWATCH_TIMEOUT alone.
+    if wanted != _in_force and not timeout_was_passed():
+        with or_note("the timeout does not follow PyTorch's"):
+            set_timeout(wanted)
+            _in_force = wanted
