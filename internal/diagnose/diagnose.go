@@ -8,7 +8,7 @@ type Liveness int
 
 // The kinds of liveness.
 const (
-	// Unobserved: a record read afterwards. Any unfinished work in it counts as stalled.
+	// Unobserved: a dump taken because of a hang. Any unfinished work in it counts as stalled.
 	Unobserved Liveness = iota
 	// Alive: it still publishes. Only work past its warn threshold counts as stalled.
 	Alive
@@ -29,5 +29,13 @@ type Input struct {
 
 // Diagnose judges one attempt of one job. It does not change its inputs.
 func Diagnose(inputs []Input) Verdict {
-	return Verdict{Kind: Unknown, Culprits: []Culprit{}}
+	return analyse(inputs).verdict()
+}
+
+func analyse(inputs []Input) *job {
+	j := newJob(inputs)
+	j.findWaits()
+	j.findFailures()
+	j.trace()
+	return j
 }

@@ -12,6 +12,7 @@ const (
 	DeadRank     Kind = "dead"          // its process is gone
 	SilentRank   Kind = "silent"        // its process is stopped, or no longer reports
 	ExitedRank   Kind = "exited"        // it exited, or left the group, before the operation
+	ExtraCall    Kind = "extra_call"    // it issued the operation after all its peers had finished
 	Capturing    Kind = "capturing"     // it records the operation that its peers run
 	Mismatch     Kind = "mismatch"      // ranks disagree about the operation
 	Cycle        Kind = "cycle"         // ranks wait for each other

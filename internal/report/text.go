@@ -1,9 +1,90 @@
 // Package report writes verdicts for people.
 package report
 
-import "github.com/collwatch/collwatch/internal/diagnose"
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/collwatch/collwatch/internal/diagnose"
+)
+
+// maxListed bounds the culprits and sides that get a line each.
+const maxListed = 8
 
 // Text returns a few lines with no final newline. The first starts with the kind and the ranks.
 func Text(v diagnose.Verdict) string {
-	return string(v.Kind) + ": " + v.Summary
+	lines := []string{string(v.Kind) + ": " + v.Summary}
+	add := func(label, text string) { lines = append(lines, fmt.Sprintf("  %-9s %s", label+":", text)) }
+
+	for _, c := range v.Culprits[:min(len(v.Culprits), maxListed)] {
+		line := Identify(c)
+		if !strings.Contains(v.Summary, c.Why) {
+			line += " " + c.Why
+		}
+		if c.LastWork != "" && c.Kind != diagnose.Cycle && c.Kind != diagnose.Mismatch && c.Kind != diagnose.ExtraCall {
+			line += "; last seen: " + c.LastWork
+		}
+		add("culprit", line)
+	}
+	if more := len(v.Culprits) - maxListed; more > 0 {
+		add("culprit", fmt.Sprintf("and %d more", more))
+	}
+	for _, side := range v.Sides[:min(len(v.Sides), maxListed)] {
+		add("side", side.Operation+" on "+side.Ranks.String())
+	}
+	if v.Waiting.Count > 0 {
+		add("waiting", v.Waiting.String())
+	}
+	if v.Unseen.Count > 0 {
+		add("unseen", v.Unseen.String())
+	}
+	for _, line := range v.Evidence {
+		add("evidence", line)
+	}
+	for _, line := range v.Advice {
+		add("next", line)
+	}
+	for i, line := range lines {
+		lines[i] = Printable(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Identify names a culprit and says where it runs, as in "rank 3 (host a, pid 7, GPU 3)".
+func Identify(c diagnose.Culprit) string {
+	name := "a process"
+	if c.Rank != nil {
+		name = fmt.Sprintf("rank %d", *c.Rank)
+	} else if c.GroupRank != nil {
+		name = fmt.Sprintf("member %d of group %q", *c.GroupRank, c.Group)
+	}
+	var where []string
+	if c.Host != "" {
+		where = append(where, "host "+c.Host)
+	}
+	if c.PID != 0 {
+		where = append(where, fmt.Sprintf("pid %d", c.PID))
+	}
+	if c.GPU != nil {
+		where = append(where, fmt.Sprintf("GPU %d", *c.GPU))
+	}
+	if len(where) == 0 {
+		return name
+	}
+	return name + " (" + strings.Join(where, ", ") + ")"
+}
+
+// Printable escapes what a terminal would act on, so that names from a job stay text.
+func Printable(line string) string {
+	var out strings.Builder
+	for _, r := range line {
+		if unicode.IsPrint(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
 }

@@ -1,0 +1,29 @@
+package diagnose
+
+// gravity orders the kinds: the first one found gives the verdict its kind.
+var gravity = []Kind{
+	DeviceFault, DeadRank, SilentRank, ExitedRank, ExtraCall, Mismatch, Cycle,
+	DeviceStall, Capturing, PhaseOverrun, Absent, Transport, Unknown, InPhase,
+}
+
+var advice = map[Kind]string{
+	Absent:       "Take the rank's host stack (py-spy dump --pid PID, or gdb -p PID): look for a branch that skips the call, a data loader or a lock.",
+	DeviceStall:  "Find the kernel that runs on that GPU (cuda-gdb -p PID), and check the host's kernel log for Xid errors.",
+	DeviceFault:  "Rerun under compute-sanitizer to find the kernel, and check the host's kernel log for Xid errors.",
+	DeadRank:     "Read the end of that rank's log, and check the host's kernel log for the out-of-memory killer.",
+	SilentRank:   "Check that the host is up and reaches the store, and that the process is not stopped (ps -o stat PID).",
+	ExitedRank:   "Read the end of that rank's log for why it ended early; uneven input is a common cause.",
+	ExtraCall:    "Make every rank issue the same calls before it exits: look for a call under a test of the rank, or uneven input.",
+	Capturing:    "Capture on all ranks of the group at the same step, or keep this operation out of the capture.",
+	Mismatch:     "Make the ranks agree: look for a branch on the rank or on data, and for shapes or types that depend on the input.",
+	Cycle:        "Issue operations in the same order on every rank, or put sends and receives that cross in one batch.",
+	PhaseOverrun: "Give the phase a larger budget, or take the rank's host stack to see why it is slow.",
+	Transport:    "Check the network and NVLink between these ranks, and rerun with NCCL_DEBUG=INFO.",
+}
+
+const (
+	adviceExact     = "Rerun with COLLWATCH_EXACT=1, which marks every collective in a graph and can name the rank."
+	adviceUnseen    = "Look at those ranks first. If they are running, check that they are watched and that their records reach the same place."
+	adviceNCCLError = "Such an error often echoes a peer's death: read the logs of the group's other ranks, then check the network."
+	adviceHostCall  = "Compare the ranks' host stacks: creating or destroying a communicator needs every member."
+)

@@ -1,0 +1,191 @@
+package diagnose
+
+import (
+	"slices"
+
+	"github.com/collwatch/collwatch/internal/snapshot"
+)
+
+// findFailures marks the ranks that stopped for a reason of their own. One that stopped only
+// after it had been kept waiting is left to be judged by its last view.
+func (j *job) findFailures() {
+	last := j.lastWitness()
+	for _, n := range j.nodes {
+		if n.deviceFault() != nil {
+			n.failure = DeviceFault
+		} else if fate := n.process.fate(); fate != "" && !j.stoppedAsVictim(n, last) {
+			n.failure = fate
+		}
+	}
+	// What a failed rank had begun, it will not finish.
+	for m := range j.meetings {
+		m.inside = slices.DeleteFunc(m.inside, func(s *seat) bool {
+			if s.node.failure != "" {
+				m.absences = append(m.absences, &absence{s, running, m})
+			}
+			return s.node.failure != ""
+		})
+	}
+}
+
+// fate is empty for a process that runs on, or that collwatch ended.
+func (p *process) fate() Kind {
+	switch {
+	case p.State == snapshot.Exited:
+		return ExitedRank
+	case p.State != snapshot.Running:
+		return ""
+	case p.liveness == Dead:
+		return DeadRank
+	case p.liveness == Silent || p.liveness == Stopped:
+		return SilentRank
+	}
+	return ""
+}
+
+// lastWitness returns the last process to report a stall, if the whole job is gone.
+func (j *job) lastWitness() *process {
+	var last *process
+	for _, p := range j.processes {
+		if p.State == snapshot.Running && (p.liveness == Alive || p.liveness == Unobserved) {
+			return nil
+		}
+		if p.Stall != nil && (last == nil || p.TakenAt > last.TakenAt) {
+			last = p
+		}
+	}
+	return last
+}
+
+func (j *job) stoppedAsVictim(n *node, lastWitness *process) bool {
+	p := n.process
+	exited := p.State == snapshot.Exited
+	if p.Stall != nil && len(n.waits) > 0 || p.ncclError() != nil {
+		return true
+	}
+	if !exited && p.liveness != Stopped && lastWitness != nil && !lastWitness.outlived(p) && p.TakenAt > lastWitness.TakenAt-j.patienceMs {
+		return true // it went down with the job, well after the stall began
+	}
+	for _, w := range n.waits {
+		if w.work.AgeMs >= max(j.patienceMs, momentMs) && w.meeting.open() && w.seat.TimeoutMs != 0 {
+			return true
+		}
+		if gone := w.meeting.firstGone(); gone != nil && (p.outlived(gone) || exited && p.TakenAt > gone.TakenAt) {
+			return true
+		}
+	}
+	return false
+}
+
+// firstGone returns the first to vanish of the processes that the meeting lacks.
+func (m *meeting) firstGone() *process {
+	if !m.goneKnown {
+		m.goneKnown = true
+		for _, a := range m.absences {
+			if p := a.seat.node.process; p.fate() != "" && (m.gone == nil || p.TakenAt < m.gone.TakenAt) {
+				m.gone = p
+			}
+		}
+	}
+	return m.gone
+}
+
+// outlived reports whether p's view is from after other should have published again.
+func (p *process) outlived(other *process) bool {
+	return p.TakenAt > other.TakenAt+other.IntervalMs
+}
+
+func (n *node) deviceFault() *snapshot.Fault {
+	p := n.process
+	for i, fault := range p.Faults {
+		if fault.Kind == snapshot.DeviceFault && (fault.Device == n.device || len(p.nodes) == 1) {
+			return &p.Faults[i]
+		}
+	}
+	return nil
+}
+
+func (p *process) ncclError() *snapshot.Fault {
+	for i, fault := range p.Faults {
+		if fault.Kind == snapshot.NCCLError {
+			return &p.Faults[i]
+		}
+	}
+	return nil
+}
+
+// budgetLeftMs is positive inside a phase that has not overrun.
+func (p *process) budgetLeftMs() int64 {
+	if p.Phase == nil {
+		return 0
+	}
+	return p.Phase.BudgetMs - p.Phase.ElapsedMs
+}
+
+// departed reports whether the member has said that it will never issue the operation.
+func (a *absence) departed() bool {
+	p := a.seat.node.process
+	exited := p.State == snapshot.Exited && (p.ExitCode != nil || p.liveness == Dead)
+	return a.standing == notIssued && !a.seat.assumed && (exited || a.seat.Left)
+}
+
+// finishedCleanly reports whether the rank has come to the end of its program.
+func (n *node) finishedCleanly() bool {
+	p := n.process
+	if len(p.Faults) > 0 || p.Stall != nil || p.ExitCode != nil && *p.ExitCode != 0 {
+		return false
+	}
+	stays := func(s *seat) bool { return !s.Left }
+	return p.State == snapshot.Exited || len(n.seats) > 0 && !slices.ContainsFunc(n.seats, stays)
+}
+
+// hopeless returns the members for which w is certain to wait in vain.
+func (w wait) hopeless() []*absence {
+	p, m := w.seat.node.process, w.meeting
+	if w.seat.TimeoutMs == 0 || w.seat.group.unwatched || w.seat.node.failure != "" {
+		return nil
+	}
+	// A dead rank's counts are stale: it may have done its part, so the wait must outlast it.
+	if dead := m.lost().dead; dead != nil && (w.settled || w.work.AgeMs >= momentMs) && p.outlived(dead) {
+		return m.lost().all
+	}
+	return m.lost().departed
+}
+
+// loss is the part of a meeting's absences that will never come.
+type loss struct {
+	all, departed []*absence
+	// dead is the last of them to die.
+	dead *process
+}
+
+func (m *meeting) lost() *loss {
+	if m.loss != nil {
+		return m.loss
+	}
+	l := &loss{}
+	crashed := false
+	for _, a := range m.absences {
+		n := a.seat.node
+		switch {
+		case a.departed() && (n.failure != "" || n.process.fate() == ""):
+			l.departed = append(l.departed, a)
+			crashed = crashed || !a.seat.Left && !n.finishedCleanly() || n.process.crashed()
+		case n.failure == DeadRank || n.failure == ExitedRank && n.process.crashed():
+			if l.dead == nil || n.process.TakenAt > l.dead.TakenAt {
+				l.dead = n.process
+			}
+		default:
+			continue
+		}
+		l.all = append(l.all, a)
+	}
+	// While other members are still on their way, out or in, a clean exit blames nobody yet.
+	if !crashed && len(l.departed) < len(m.absences) {
+		l.departed = nil
+	}
+	m.loss = l
+	return l
+}
+
+func (p *process) crashed() bool { return p.ExitCode != nil && *p.ExitCode != 0 }

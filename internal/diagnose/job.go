@@ -1,0 +1,204 @@
+package diagnose
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/collwatch/collwatch/internal/snapshot"
+)
+
+const (
+	// maxGroupSize keeps a damaged snapshot from costing unbounded time.
+	maxGroupSize = 1 << 20
+	// momentMs is how long healthy work may plausibly stand still between two looks.
+	momentMs = 1000
+)
+
+// job is the snapshots, joined up.
+type job struct {
+	processes []*process
+	nodes     []*node
+	groups    map[string]*group
+	// byRank holds nil for a rank that several nodes claim.
+	byRank map[int]*node
+	// patienceMs is the age from which a wait is taken seriously before it is overdue.
+	patienceMs int64
+
+	findings []*finding
+	search   search
+}
+
+type process struct {
+	*snapshot.Snapshot
+	liveness Liveness
+	nodes    []*node
+}
+
+// node is one rank: a process's work on one GPU.
+type node struct {
+	vertex
+	process      *process
+	rank, device int
+	seats        []*seat
+
+	waits []wait
+	// queued is a seat whose next work the GPU has not reached.
+	queued *seat
+	// failure is set when the rank has stopped for a reason of its own.
+	failure Kind
+	// wanted is the most telling of the places where others wait for this rank.
+	wanted *absence
+	// outrun says that the rank's own waits do not explain its absence.
+	outrun bool
+	// stalled says that the rank waits, and that the wait matters.
+	stalled bool
+	// blamedBy is the gravest finding that names the rank.
+	blamedBy *finding
+}
+
+// seat is a node's membership of a group.
+type seat struct {
+	*snapshot.Group
+	node  *node
+	group *group
+	// assumed says that the rank belongs to the group but has not reported it.
+	assumed   bool
+	transfers *transferIndex
+}
+
+type group struct {
+	*snapshot.Group // as its first member reports it
+	seats           []*seat
+	byRank          map[int]*seat
+	unwatched       bool
+	// unseen counts the members without a seat; unseenRanks are those with known ranks.
+	unseen      int
+	unseenRanks []int
+
+	collectives collectiveIndex
+	failures    *meeting
+}
+
+func newJob(inputs []Input) *job {
+	j := &job{groups: map[string]*group{}, byRank: map[int]*node{}}
+	for _, input := range inputs {
+		if input.Snapshot != nil {
+			j.processes = append(j.processes, &process{Snapshot: input.Snapshot, liveness: input.Liveness})
+		}
+	}
+	slices.SortFunc(j.processes, func(a, b *process) int {
+		return cmp.Or(cmp.Compare(a.Process.Rank, b.Process.Rank), cmp.Compare(a.Process.ID, b.Process.ID))
+	})
+	for _, p := range j.processes {
+		j.addProcess(p)
+	}
+	for _, g := range j.groups {
+		j.fillSeats(g)
+	}
+	j.patienceMs = j.patience()
+	return j
+}
+
+func (j *job) addProcess(p *process) {
+	// Seats that know their global rank go first, so that the others can join them.
+	for _, known := range []bool{true, false} {
+		for i := range p.Groups {
+			g := &p.Groups[i]
+			if (g.GlobalRank >= 0) == known && g.Rank >= 0 && g.Rank < g.Size && g.Size <= maxGroupSize {
+				j.seat(p.nodeFor(g), g)
+			}
+		}
+	}
+	if len(p.nodes) == 0 {
+		p.nodes = []*node{{process: p, rank: snapshot.Unknown, device: snapshot.Unknown}}
+	}
+	if len(p.nodes) == 1 && p.nodes[0].rank < 0 {
+		p.nodes[0].rank = p.Process.Rank
+	}
+	for _, n := range p.nodes {
+		n.vertex.node = n
+		j.nodes = append(j.nodes, n)
+		if _, taken := j.byRank[n.rank]; taken {
+			j.byRank[n.rank] = nil
+		} else if n.rank >= 0 {
+			j.byRank[n.rank] = n
+		}
+	}
+}
+
+func (p *process) nodeFor(g *snapshot.Group) *node {
+	for _, n := range p.nodes {
+		sameDevice := g.Device == n.device || g.Device < 0 || n.device < 0
+		if sameDevice && (g.GlobalRank == n.rank || g.GlobalRank < 0) {
+			n.device = max(n.device, g.Device)
+			return n
+		}
+	}
+	n := &node{process: p, rank: max(g.GlobalRank, snapshot.Unknown), device: max(g.Device, snapshot.Unknown)}
+	p.nodes = append(p.nodes, n)
+	return n
+}
+
+func (j *job) seat(n *node, reported *snapshot.Group) {
+	g := j.groups[reported.ID]
+	if g == nil {
+		g = &group{Group: reported, byRank: map[int]*seat{}}
+		j.groups[reported.ID] = g
+	}
+	s := &seat{Group: reported, node: n, group: g}
+	if rival := g.byRank[s.Rank]; s.Size == g.Size && (rival == nil || s.replaces(rival)) {
+		g.byRank[s.Rank] = s
+		n.seats = append(n.seats, s)
+	}
+}
+
+// replaces picks between two claims to a seat, as after a group was registered again.
+func (s *seat) replaces(rival *seat) bool {
+	if s.Left != rival.Left {
+		return rival.Left
+	}
+	return s.node.process.Process.StartedAt >= rival.node.process.Process.StartedAt
+}
+
+func (s *seat) replaced() bool { return s.group.byRank[s.Rank] != s }
+
+// fillSeats lists the group's seats in order, with those of ranks that have not joined yet.
+func (j *job) fillSeats(g *group) {
+	rank := 0
+	for _, run := range g.Members {
+		for i := 0; i < run.Count && rank < g.Size; i, rank = i+1, rank+1 {
+			if g.byRank[rank] != nil {
+				continue
+			}
+			global := run.First + i*run.Step
+			if n := j.byRank[global]; n != nil {
+				blank := &snapshot.Group{ID: g.ID, Name: g.Name, Size: g.Size, Rank: rank}
+				g.byRank[rank] = &seat{Group: blank, node: n, group: g, assumed: true}
+			} else {
+				g.unseenRanks = append(g.unseenRanks, global)
+			}
+		}
+	}
+	for _, s := range g.byRank {
+		g.seats = append(g.seats, s)
+		g.unwatched = g.unwatched || s.Unwatched != ""
+	}
+	slices.SortFunc(g.seats, func(a, b *seat) int { return cmp.Compare(a.Rank, b.Rank) })
+	g.unseen = g.Size - len(g.seats)
+}
+
+// patience is half the youngest stall: ranks pass warn at different moments, and one that
+// has waited that long is not just between two steps.
+func (j *job) patience() int64 {
+	youngest := int64(math.MaxInt64)
+	for _, p := range j.processes {
+		if p.Stall != nil {
+			youngest = min(youngest, p.Stall.AgeMs)
+		}
+	}
+	if youngest == math.MaxInt64 {
+		return momentMs
+	}
+	return youngest / 2
+}

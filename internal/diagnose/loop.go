@@ -1,0 +1,170 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/collwatch/collwatch/internal/snapshot"
+)
+
+// loop is a set of ranks that wait for each other and for nobody else.
+type loop struct {
+	nodes    []*node
+	meetings []*meeting
+}
+
+func (j *job) judgeLoop(component []*vertex) *finding {
+	var l loop
+	for _, v := range component {
+		if v.node != nil {
+			l.nodes = append(l.nodes, v.node)
+		} else {
+			l.meetings = append(l.meetings, v.meeting)
+		}
+	}
+	for _, m := range l.meetings {
+		if !m.open() {
+			return fullMeetingFinding(m)
+		}
+	}
+	for _, m := range l.meetings {
+		if m.vague {
+			return vagueFinding(m)
+		}
+	}
+	if m, found := l.batchAgainstCollective(); found != nil {
+		return mismatchFinding(m, found)
+	}
+
+	// A rank that has not even issued what the others need could still break the loop: what
+	// it waits for may be in the background, and its host merely slow.
+	free := l.freeHosts()
+	switch {
+	case len(free) == 0:
+		f := l.cycleFinding()
+		f.proven = l.overdueAndAlive()
+		return f
+	case len(free) == 1 && len(l.nodes) > 1:
+		return l.skippedFinding(free[0])
+	case l.oneWaitEach():
+		return l.cycleFinding()
+	}
+	return l.undecidedFinding(free)
+}
+
+// freeHosts returns an absence for each rank whose host is not known to be blocked.
+func (l loop) freeHosts() []*absence {
+	var free []*absence
+	seen := map[*node]bool{}
+	for _, m := range l.meetings {
+		for _, a := range m.absences {
+			if n := a.seat.node; a.standing == notIssued && !seen[n] && !n.inLaunch() {
+				seen[n] = true
+				free = append(free, a)
+			}
+		}
+	}
+	return free
+}
+
+func (n *node) inLaunch() bool {
+	return slices.ContainsFunc(n.seats, func(s *seat) bool {
+		return slices.ContainsFunc(s.Pending, func(w snapshot.Work) bool { return w.State == snapshot.Launching })
+	})
+}
+
+func (l loop) oneWaitEach() bool {
+	return !slices.ContainsFunc(l.nodes, func(n *node) bool {
+		return slices.ContainsFunc(n.waits, func(w wait) bool { return w.work != n.waits[0].work && !w.meeting.over })
+	})
+}
+
+func (l loop) overdueAndAlive() bool {
+	for _, n := range l.nodes {
+		if n.process.Stall == nil || n.process.liveness != Alive {
+			return false
+		}
+	}
+	unsure := func(m *meeting) bool { return m.seat.group.unwatched || m.seat.TimeoutMs == 0 }
+	return l.oneWaitEach() && !slices.ContainsFunc(l.meetings, unsure)
+}
+
+// batchAgainstCollective recognises a mismatch in which one side is an all_to_all, gather or
+// scatter that is visible only as its sends and receives.
+func (l loop) batchAgainstCollective() (*meeting, *mismatch) {
+	var collective *meeting
+	var batchers []*seat
+	seen := map[*seat]bool{}
+	for _, m := range l.meetings {
+		switch {
+		case m.seat.group != l.meetings[0].seat.group:
+			return nil, nil
+		case !m.op.Kind.IsTransfer() && collective == nil:
+			collective = m
+		case !m.op.Kind.IsTransfer() || len(m.work.Ops)+m.work.OpsOmitted < m.seat.Size:
+			return nil, nil
+		case !seen[m.seat]:
+			seen[m.seat] = true
+			batchers = append(batchers, m.seat)
+		}
+	}
+	if collective == nil || len(batchers) == 0 {
+		return nil, nil
+	}
+	found := &mismatch{about: "operation", seq: collective.op.Seq, sides: []side{
+		{describeFully(collective.op), collective.inside},
+		{"sends and receives with every rank, as in all_to_all", batchers},
+	}}
+	return collective, found.sortSides()
+}
+
+func (l loop) cycleFinding() *finding {
+	f := &finding{kind: Cycle, meeting: l.meetings[0], evidence: l.steps()}
+	for _, n := range l.nodes {
+		m := n.out[0].meeting
+		f.blamed = append(f.blamed, blame{n, n.seatIn(m.seat.group), m, "waits in " + m.place()})
+	}
+	f.summary = nameAll(l.nodes) + " wait for each other"
+	if len(l.nodes) == 1 {
+		f.summary = nameAll(l.nodes) + " waits for itself"
+	}
+	return f
+}
+
+func (l loop) skippedFinding(a *absence) *finding {
+	n := a.seat.node
+	why := fmt.Sprintf("never issued %s, and waits in %s, which its peers have yet to reach", a.place(), n.out[0].meeting.place())
+	f := rankFinding(Absent, n, a, why)
+	f.evidence = l.steps()
+	return f
+}
+
+func (l loop) undecidedFinding(free []*absence) *finding {
+	var hosts []*node
+	for _, a := range free {
+		hosts = append(hosts, a.seat.node)
+	}
+	return &finding{
+		kind: Unknown, meeting: l.meetings[0], evidence: l.steps(),
+		summary: fmt.Sprintf("%s wait for each other, with work in the background: either a deadlock, or the host of one of %s is stuck",
+			nameAll(l.nodes), nameAll(hosts)),
+	}
+}
+
+// steps spells out the first few waits of the loop.
+func (l loop) steps() []string {
+	var lines []string
+	for _, m := range l.meetings[:min(len(l.meetings), maxEvidence)] {
+		lines = append(lines, m.describeWait())
+	}
+	return lines
+}
+
+func (n *node) seatIn(g *group) *seat {
+	for _, s := range n.seats {
+		if s.group == g {
+			return s
+		}
+	}
+	return nil
+}

@@ -1,0 +1,226 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/collwatch/collwatch/internal/snapshot"
+)
+
+// maxRunsInWords bounds the ranges of ranks that a sentence lists.
+const maxRunsInWords = 8
+
+func duration(ms int64) string {
+	return (time.Duration(ms) * time.Millisecond).Round(100 * time.Millisecond).String()
+}
+
+// rankRuns writes the known ranks as "0-8", "10" and so on, and counts them.
+func rankRuns(ranks []int) (runs []string, known int) {
+	ranks = slices.DeleteFunc(slices.Clone(ranks), func(rank int) bool { return rank < 0 })
+	slices.Sort(ranks)
+	ranks = slices.Compact(ranks)
+	for start := 0; start < len(ranks); {
+		end := start
+		for end+1 < len(ranks) && ranks[end+1] == ranks[end]+1 {
+			end++
+		}
+		if end < start+2 {
+			end = start
+			runs = append(runs, strconv.Itoa(ranks[start]))
+		} else {
+			runs = append(runs, fmt.Sprintf("%d-%d", ranks[start], ranks[end]))
+		}
+		start = end + 1
+	}
+	return runs, len(ranks)
+}
+
+func ranksOf(nodes []*node) []int {
+	ranks := make([]int, len(nodes))
+	for i, n := range nodes {
+		ranks[i] = n.rank
+	}
+	return ranks
+}
+
+func setOf(nodes []*node) RankSet {
+	runs, _ := rankRuns(ranksOf(nodes))
+	return RankSet{len(nodes), strings.Join(runs, ",")}
+}
+
+// String names the ranks in words, and cuts a long list short.
+func (s RankSet) String() string {
+	if s.Ranks == "" {
+		return plural(s.Count, "unnumbered rank")
+	}
+	if s.Count == 1 {
+		return "rank " + s.Ranks
+	}
+	runs := strings.SplitN(s.Ranks, ",", maxRunsInWords+1)
+	if len(runs) > maxRunsInWords {
+		return fmt.Sprintf("ranks %s, ... (%d in all)", strings.Join(runs[:maxRunsInWords], ", "), s.Count)
+	}
+	return "ranks " + strings.Join(runs, ", ")
+}
+
+func plural(count int, noun string) string {
+	if count == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", count, noun)
+}
+
+// nameRanks names count ranks, some of which are listed.
+func nameRanks(ranks []int, count int) string {
+	runs, known := rankRuns(ranks)
+	if known == 0 {
+		return plural(count, "member")
+	}
+	words := RankSet{known, strings.Join(runs, ",")}.String()
+	if known < count {
+		words += fmt.Sprintf(" and %d more", count-known)
+	}
+	return words
+}
+
+func nameAll(nodes []*node) string {
+	if len(nodes) > 4 || !slices.ContainsFunc(nodes, func(n *node) bool { return n.rank < 0 }) {
+		return nameRanks(ranksOf(nodes), len(nodes))
+	}
+	names := make([]string, len(nodes))
+	for i, n := range nodes {
+		names[i] = n.name()
+	}
+	return strings.Join(names, ", ")
+}
+
+func (n *node) name() string {
+	if n.rank >= 0 {
+		return "rank " + strconv.Itoa(n.rank)
+	}
+	name := fmt.Sprintf("pid %d on %s", n.process.Process.PID, n.process.Process.Host)
+	if len(n.process.nodes) > 1 {
+		name = fmt.Sprintf("GPU %d of %s", n.device, name)
+	}
+	return name
+}
+
+func (g *group) title() string { return "group " + strconv.Quote(g.Name) }
+
+// describe names an operation as the member s sees it.
+func (s *seat) describe(op snapshot.Op) string {
+	if op.Kind == "" {
+		return "work"
+	}
+	words := string(op.Kind)
+	if op.Seq != 0 {
+		words += " #" + strconv.FormatUint(op.Seq, 10)
+	}
+	if !op.Kind.IsTransfer() || op.Peer < 0 {
+		return words
+	}
+	peer := "group rank " + strconv.Itoa(op.Peer)
+	if other := s.group.byRank[op.Peer]; other != nil && other.node.rank >= 0 {
+		peer = other.node.name()
+	} else if global := s.group.Members.At(op.Peer); global >= 0 {
+		peer = "rank " + strconv.Itoa(global)
+	}
+	if op.Kind == snapshot.Send {
+		return words + " to " + peer
+	}
+	return words + " from " + peer
+}
+
+// describeFully gives what members must agree on.
+func describeFully(op snapshot.Op) string {
+	words := string(op.Kind)
+	switch {
+	case op.Count != 0 && op.Type != "":
+		words += fmt.Sprintf(" of %d x %s", op.Count, op.Type)
+	case op.Count != 0:
+		words += fmt.Sprintf(" of %d elements", op.Count)
+	case op.Type != "":
+		words += " of " + op.Type
+	}
+	if op.Kind.HasRoot() && op.Peer >= 0 {
+		words += fmt.Sprintf(" with root %d", op.Peer)
+	}
+	return words
+}
+
+// operationFor names the meeting as s takes part in it: one rank's send is another's receive.
+func (m *meeting) operationFor(s *seat) string {
+	op := m.op
+	if op.Kind.IsTransfer() && s != m.seat {
+		op.Kind, op.Peer = opposite(op.Kind), m.seat.Rank
+	}
+	return s.describe(op)
+}
+
+func (m *meeting) placeFor(s *seat) string {
+	words := m.operationFor(s) + " in " + s.group.title()
+	if m.work.Graph != "" {
+		words += fmt.Sprintf(" (graph %q, replay %d)", m.work.Graph, m.work.Replay)
+	}
+	return words
+}
+
+func (m *meeting) place() string { return m.placeFor(m.seat) }
+func (a *absence) place() string { return a.meeting.placeFor(a.seat) }
+
+func nodesOf(seats []*seat) []*node {
+	nodes := make([]*node, len(seats))
+	for i, s := range seats {
+		nodes[i] = s.node
+	}
+	return nodes
+}
+
+func (m *meeting) waiters() []*node { return nodesOf(m.inside) }
+
+func (m *meeting) missing() []*node {
+	nodes := make([]*node, len(m.absences))
+	for i, a := range m.absences {
+		nodes[i] = a.seat.node
+	}
+	return nodes
+}
+
+// describeWait says who is in the meeting, since when, and whom it lacks.
+func (m *meeting) describeWait() string {
+	verb := "wait"
+	if len(m.inside) == 1 {
+		verb = "waits"
+	}
+	words := fmt.Sprintf("%s %s in %s", nameAll(m.waiters()), verb, m.place())
+	if len(m.absences) > 0 {
+		words += " for " + nameAll(m.missing())
+	}
+	if m.work.AgeMs > 0 {
+		words += ", for " + duration(m.work.AgeMs) + " so far"
+	}
+	return words
+}
+
+// lastWork is the last thing that the rank is known to have done, preferably at s.
+func (n *node) lastWork(s *seat) string {
+	if len(n.waits) > 0 {
+		w := n.waits[0]
+		return "began " + w.meeting.placeFor(w.seat)
+	}
+	recent := n.process.Recent
+	for i := len(recent) - 1; i >= 0; i-- {
+		for _, own := range n.seats {
+			if own.ID == recent[i].Group {
+				return "finished " + own.describe(recent[i].Op) + " in " + own.group.title()
+			}
+		}
+	}
+	if s != nil && s.Finished > 0 {
+		return fmt.Sprintf("finished collective #%d in %s", s.Finished, s.group.title())
+	}
+	return ""
+}
