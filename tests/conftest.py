@@ -9,6 +9,7 @@ pytest.register_assert_rewrite("support")
 from support.build_tree import BuildTree  # noqa: E402
 from support.job import Launcher, free_port  # noqa: E402
 from support.machine import Machine  # noqa: E402
+from support.scenario import Scenarios  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -37,11 +38,7 @@ def pytest_runtest_makereport(item):
 
 def pytest_terminal_summary(terminalreporter):
     reports = terminalreporter.getreports("passed") + terminalreporter.getreports("failed")
-    figures = [
-        f"{report.head_line}: {name} = {value}"
-        for report in reports
-        for name, value in report.user_properties
-    ]
+    figures = [f"{report.head_line}: {name} = {value}" for report in reports for name, value in report.user_properties]
     if figures:
         terminalreporter.section("measured")
         terminalreporter.line("\n".join(sorted(figures)))
@@ -63,6 +60,11 @@ def launch(machine, tmp_path):
     launcher = Launcher(machine, tmp_path)
     yield launcher
     launcher.close()
+
+
+@pytest.fixture
+def scenario(build, launch):
+    return Scenarios(build, launch)
 
 
 @pytest.fixture

@@ -15,6 +15,18 @@ def free_port():
 class Job(list):
     """The processes of one launch, in rank order."""
 
+    def __init__(self, rendezvous):
+        super().__init__()
+        self.rendezvous = rendezvous
+
+    def post(self, name):
+        """Lets every rank past support::await(name)."""
+        (self.rendezvous / name).touch()
+
+    def wait_for(self, pattern):
+        """Waits until every rank has printed it."""
+        return [process.wait_for(pattern) for process in self]
+
     def wait(self, timeout=PATIENCE):
         deadline = time.monotonic() + timeout
         for process in self:
@@ -63,7 +75,7 @@ class Launcher:
             "MASTER_PORT": free_port(),
             "RENDEZVOUS_DIR": rendezvous,
         }
-        job = Job()
+        job = Job(rendezvous)
         for rank in range(ranks):
             place = {"RANK": rank, **self._machine.placement(rank, ranks)}
             own = (rank_env or {}).get(rank, {})

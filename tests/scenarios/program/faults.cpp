@@ -1,0 +1,174 @@
+// Jobs in which one rank, mostly rank 2, holds up the others.
+#include <map>
+
+#include "rank.hpp"
+
+namespace {
+
+constexpr int culprit = 2;
+
+// Two healthy all-reduces come first, after the one that warms up.
+void startHealthy(const Rank& me) {
+  me.arm();
+  me.world.allReduce(me.stream);
+  me.world.allReduce(me.stream);
+  me.expectSum();
+}
+
+[[noreturn]] void hangInOps(const Rank& me, const Team& team, const Ops& ops) {
+  markStuck();
+  team.issue(me.stream, ops);
+  me.hang();
+}
+
+TeamOptions teamOf(std::vector<int32_t> members) {
+  TeamOptions options;
+  options.members = std::move(members);
+  return options;
+}
+
+}  // namespace
+
+SCENARIO(healthy_job) {
+  const Rank me;
+  startHealthy(me);
+  print("running", now());
+  await("go");
+  me.world.allReduce(me.stream);
+  me.expectSum();
+}
+
+SCENARIO(absent_rank) {
+  const Rank me;
+  startHealthy(me);
+  if (me.id == culprit) idleForEver();
+  me.hangIn(me.world);
+}
+
+SCENARIO(device_stall) {
+  const Rank me;
+  startHealthy(me);
+  if (me.id == culprit) me.gpu.spin(me.stream, me.gate);
+  me.hangIn(me.world);
+}
+
+// The test kills or stops the culprit, then says go.
+SCENARIO(lost_rank) {
+  const Rank me;
+  startHealthy(me);
+  print("running", now());
+  await("go");
+  me.hangIn(me.world);
+}
+
+SCENARIO(mismatch) {
+  const std::map<std::string, collwatchOp> oddOnes{
+      {"operation", operation(collwatchOpAllGather)},
+      {"count", operation(collwatchOpBroadcast, 0, 2 * smallCount)},
+      {"type", operation(collwatchOpBroadcast, 0, smallCount, ncclHalf)},
+      {"root", operation(collwatchOpBroadcast, 1)},
+  };
+  const Rank me;
+  startHealthy(me);
+  hangInOps(me, me.world, {me.id == culprit ? oddOnes.at(argument()) : operation(collwatchOpBroadcast, 0)});
+}
+
+SCENARIO(both_send_first) {
+  // Too large for NCCL's buffers, so that neither send can finish alone.
+  TeamOptions options;
+  options.capacity = 16 << 20;
+  const Rank me(options);
+  const Ops ring{operation(collwatchOpSend, 1 - me.id, options.capacity),
+                 operation(collwatchOpRecv, 1 - me.id, options.capacity)};
+  me.world.issue(me.stream, ring);
+  me.arm();
+  markStuck();
+  for (const auto& op : ring) me.world.issue(me.stream, {op});
+  me.hang();
+}
+
+SCENARIO(opposite_orders) {
+  const Rank me;
+  const Team tensor("tensor", me.stream), data("data", me.stream);
+  me.arm();
+  markStuck();
+  (me.id == 0 ? tensor : data).allReduce(me.stream);
+  (me.id == 0 ? data : tensor).allReduce(me.stream);
+  me.hang();
+}
+
+// Pairs of ranks are the stages of a pipeline. Rank 1, in the first stage, stops.
+SCENARIO(cascade) {
+  const Rank me;
+  const int stage = me.id / 2, lane = me.id % 2, stages = worldSize() / 2;
+  std::vector<int32_t> laneMembers;
+  for (int each = 0; each < stages; ++each) laneMembers.push_back(2 * each + lane);
+  const Team tensor("tp" + std::to_string(stage), me.stream, teamOf({2 * stage, 2 * stage + 1}));
+  const Team pipeline("pp" + std::to_string(lane), me.stream, teamOf(laneMembers));
+  const auto step = [&] {
+    if (stage > 0) pipeline.issue(me.stream, {operation(collwatchOpRecv, stage - 1)});
+    tensor.allReduce(me.stream);
+    if (stage + 1 < stages) pipeline.issue(me.stream, {operation(collwatchOpSend, stage + 1)});
+    me.world.allReduce(me.stream);
+  };
+  step();
+  me.arm();
+  if (me.id == 1) idleForEver();
+  markStuck();
+  step();
+  me.hang();
+}
+
+SCENARIO(capturing_rank) {
+  const Rank me;
+  startHealthy(me);
+  if (me.id != culprit) me.hangIn(me.world);
+  me.capture("late", [&] {
+    me.world.allReduce(me.stream);
+    idleForEver();
+  });
+}
+
+SCENARIO(transport_stall) {
+  const Rank me;
+  startHealthy(me);
+  hostBarrier("healthy");
+  SIMULATOR(simNcclStallTransport)(me.world.comm, 1);
+  if (argument() != "uneven_all_to_all") me.hangIn(me.world);
+
+  const auto countFrom = [](int rank) { return static_cast<size_t>(rank + 1); };
+  markStuck();
+  {
+    std::optional<collwatch::Work> work;
+    if (throughApi()) work.emplace(me.world.group, me.stream, operation(collwatchOpAllToAll, 0, countFrom(me.id)));
+    check(ncclGroupStart());
+    for (int peer = 0; peer < me.world.size; ++peer) {
+      me.world.enqueue(me.stream, operation(collwatchOpSend, peer, countFrom(me.id)));
+      me.world.enqueue(me.stream, operation(collwatchOpRecv, peer, countFrom(peer)));
+    }
+    check(ncclGroupEnd());
+  }
+  me.hang();
+}
+
+// The test says go once the other ranks have exited.
+SCENARIO(one_barrier_too_many) {
+  const Rank me;
+  startHealthy(me);
+  if (me.id != culprit) return;
+  await("go");
+  hangInOps(me, me.world, {operation(collwatchOpBarrier)});
+}
+
+SCENARIO(device_fault) {
+  const Rank me;
+  startHealthy(me);
+  if (me.id != culprit) me.hangIn(me.world);
+  // The gate keeps the fault back until the collective is queued behind it.
+  me.gpu.spin(me.stream, me.gate);
+  me.gpu.fault(me.stream);
+  me.world.allReduce(me.stream);
+  markStuck();
+  me.gate.open();
+  idleForEver();
+}

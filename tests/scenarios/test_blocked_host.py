@@ -1,0 +1,56 @@
+"""Calls that block on the host, the program's and collwatch's own."""
+
+import signal
+
+import pytest
+from support.scenario import (
+    ENDED_BY_COLLWATCH,
+    SLACK,
+    assert_timed_out,
+    both_ways,
+    lateness,
+    simulated,
+    variants,
+)
+
+
+def test_h1_blocked_creation_times_out(scenario):
+    assert_timed_out(scenario("blocked_creation", ranks=2)[0], "ncclCommInitRank")
+
+
+@both_ways
+def test_h1_blocked_connection_times_out(scenario, way):
+    assert_timed_out(scenario("blocked_connection", ranks=2, way=way)[0], "all_reduce #1", "world")
+
+
+def test_h1_blocked_destruction_times_out(scenario):
+    assert_timed_out(scenario("blocked_destruction")[0], "ncclCommDestroy")
+
+
+@variants("blocked", ["drain_hook"], "cuEventQuery", "cuCtxSetCurrent", "ncclCommGetAsyncError")
+def test_h2_the_exit_comes_although_a_call_blocks(scenario, blocked):
+    assert_timed_out(scenario(f"hang_while_blocked {blocked}")[0], "all_reduce #2")
+
+
+@simulated
+def test_h2_the_exit_comes_although_the_store_blocks(scenario, redis_server):
+    job = scenario("hang_while_blocked store", env={"COLLWATCH_STORE": redis_server.url})
+    job.wait_for("ready=")
+    redis_server.signal(signal.SIGSTOP)
+    job.post("go")
+    assert_timed_out(job[0], "all_reduce #2")
+
+
+@simulated
+def test_h2_the_exit_comes_although_the_disk_blocks(scenario):
+    [process] = scenario("hang_while_blocked disk")
+    if process.wait_for(r"planted=(\d)").group(1) == "0":
+        pytest.skip("this kernel cannot hold system calls for a seccomp listener")
+    assert_timed_out(process, "all_reduce #2")
+
+
+@simulated
+def test_h2_the_exit_comes_although_stderr_blocks(scenario):
+    [process] = scenario("hang_while_blocked stderr").wait()
+    assert process.code == ENDED_BY_COLLWATCH
+    assert -0.1 < lateness(process) < SLACK

@@ -1,0 +1,68 @@
+"""The ways of calling NCCL that the profiler plugin has to follow."""
+
+import pytest
+from support.scenario import assert_clean, assert_ended, assert_timed_out, both_ways, simulated, variants
+
+SOCKETS = {"SIM_NCCL_TRANSPORT": "socket"}
+NVLINK = {"SIM_NCCL_TRANSPORT": "nvlink"}
+NO_LAUNCH_EVENTS = {"SIM_NCCL_NO_LAUNCH_EVENTS": "1"}
+NEWEST = {"SIM_NCCL_VERSION": "23007"}
+CALLS = {
+    "grouped": ("grouped_calls", {}, "all_reduce"),
+    "nested": ("nested_groups", {}, "all_reduce"),
+    "sockets": ("sends_and_receives", SOCKETS, ""),
+    "nvlink": ("sends_and_receives", NVLINK, ""),
+    "no_launch_events": ("single_calls", NO_LAUNCH_EVENTS, "broadcast"),
+    "newest_nccl": ("single_calls", NEWEST, "broadcast"),
+}
+ON_GPU = [("grouped", "hang"), ("nested", "replay"), ("sockets", "hang"), ("sockets", "replay")]
+
+
+@variants(
+    "calls, ending",
+    ON_GPU,
+    *((calls, ending) for calls in CALLS for ending in ("hang", "replay") if (calls, ending) not in ON_GPU),
+)
+def test_calls_are_counted_and_a_hang_in_them_is_seen(scenario, calls, ending):
+    name, env, operation = CALLS[calls]
+    job = scenario(f"{name} {ending}", ranks=2, way="plugin", env=env)
+    assert_timed_out(job[0], operation, "replay 4" if ending == "replay" else "")
+    assert_ended(job)
+    assert [culprit["rank"] for culprit in scenario.diagnose()["culprits"]] == [1]
+
+
+@simulated
+@pytest.mark.parametrize("name", ["grouped_calls", "sends_and_receives", "single_calls"])
+def test_the_api_counts_the_same_calls_alike(scenario, name):
+    assert_clean(scenario(name, ranks=2))
+
+
+@both_ways
+def test_a_nonblocking_communicator_is_watched(scenario, way):
+    job = scenario("nonblocking_communicator hang", ranks=2, way=way)
+    assert_timed_out(job[0], "all_reduce #7")
+
+
+@simulated
+def test_several_gpus_in_one_process(scenario):
+    job = scenario("several_gpus_in_one_process", way="plugin", env={"SIM_DEVICES": 4})
+    assert_timed_out(job[0], "all_reduce #5")
+    verdict = scenario.diagnose()
+    assert verdict["kind"] == "absent"
+    assert [culprit["gpu"] for culprit in verdict["culprits"]] == [3]
+
+
+@simulated
+def test_an_old_nccl_runs_unwatched_and_is_reported(build, launch):
+    command = [build.command, "run", "--", build.program("scenario"), "checksum_of_results"]
+    job = launch(command, ranks=2, env={"SCENARIO_WAY": "bare", "SIM_NCCL_VERSION": "22703"})
+    assert_clean(job)
+    assert "2.28" in job[0].stderr
+
+
+def test_results_are_the_same_bit_for_bit(scenario):
+    runs = [("bare", "0"), ("api", "0"), ("plugin", "0"), ("plugin", "1")]
+    jobs = [scenario("checksum_of_results", ranks=2, way=way, env={"COLLWATCH_EXACT": exact}) for way, exact in runs]
+    for job in jobs:
+        assert_clean(job)
+    assert len({tuple(process.value("checksum") for process in job) for job in jobs}) == 1

@@ -1,0 +1,250 @@
+"""Who is at fault, as printed by the job and as diagnosed from its records, on both stores."""
+
+import re
+import signal
+import socket
+import time
+
+import pytest
+from support.process import eventually
+from support.scenario import SLACK, TIMEOUT, assert_clean, assert_ended, lateness, variants
+
+CULPRIT = 2
+SETUPS = ["api-directory", "api-redis", "plugin-directory", "plugin-redis"]
+
+
+def setups(*on_gpu, ways=("api", "plugin")):
+    return variants("setup", on_gpu, *(name for name in SETUPS if name not in on_gpu and name.startswith(ways)))
+
+
+@pytest.fixture
+def start(request, setup, scenario, launch):
+    """Starts a scenario the way and on the store that `setup` names."""
+    way, store = setup.split("-")
+    if store == "redis":
+        launch.env["COLLWATCH_STORE"] = request.getfixturevalue("redis_server").url
+    return lambda command, ranks=4, **options: scenario(command, ranks, way, **options)
+
+
+@pytest.fixture
+def assert_verdict(scenario):
+    def check(job, kind, culprits, *words):
+        verdict = scenario.diagnose()
+        assert (verdict["kind"], [culprit["rank"] for culprit in verdict["culprits"]]) == (kind, culprits)
+        printed = job.lines("verdict")
+        assert printed
+        for line in printed:
+            assert named_first(line) == culprits
+        assert all(word in job.stderr for word in words)
+        return verdict
+
+    return check
+
+
+def named_first(verdict_line):
+    """A verdict starts with the ranks at fault, if any."""
+    ranks = re.match(r"ranks? (\d+(?:(?:, ?| and |-)\d+)*)", verdict_line, re.IGNORECASE)
+    return [int(rank) for rank in re.findall(r"\d+", ranks.group(1))] if ranks else []
+
+
+def without_culprit(job):
+    return [process for rank, process in enumerate(job) if rank != CULPRIT]
+
+
+@setups("api-directory", "plugin-directory")
+def test_d1_a_rank_never_issues_the_collective(start, assert_verdict, machine, figure):
+    job = start("absent_rank")
+    assert_ended(job)
+    last_gone = max(process.exited_at for process in job) - float(job[0].value("stuck_at")) - TIMEOUT
+    figure("seconds from deadline until all ranks are gone", round(last_gone, 3))
+    assert last_gone < SLACK
+    verdict = assert_verdict(job, "absent", [CULPRIT], f"pid {job[CULPRIT].pid}", "all_reduce #4")
+    gpu = int(machine.placement(CULPRIT, len(job))["LOCAL_RANK"])
+    [culprit] = verdict["culprits"]
+    assert (culprit["host"], culprit["pid"], culprit["gpu"]) == (socket.gethostname(), job[CULPRIT].pid, gpu)
+
+
+@setups("plugin-directory")
+def test_d2_a_rank_is_stuck_in_earlier_gpu_work(start, assert_verdict):
+    job = start("device_stall")
+    assert_ended(job)
+    assert_verdict(job, "device_stall", [CULPRIT])
+
+
+@setups()
+@pytest.mark.parametrize("blow, kind", [(signal.SIGKILL, "dead"), (signal.SIGSTOP, "silent")], ids=["kill", "stop"])
+def test_d3_a_rank_is_killed_or_stopped(start, assert_verdict, blow, kind):
+    job = start("lost_rank")
+    job.wait_for("running=")
+    # Time for its last work to reach the store.
+    time.sleep(TIMEOUT / 2)
+    job[CULPRIT].signal(blow)
+    job.post("go")
+    assert_ended(without_culprit(job))
+    verdict = assert_verdict(job, kind, [CULPRIT])
+    assert "all_reduce #3" in verdict["culprits"][0]["last_work"]
+
+
+@setups()
+@pytest.mark.parametrize("difference", ["operation", "count", "type", "root"])
+def test_d4_ranks_disagree(start, assert_verdict, difference):
+    job = start(f"mismatch {difference}")
+    assert_ended(job)
+    sides = assert_verdict(job, "mismatch", [CULPRIT])["sides"]
+    assert [side["ranks"]["count"] for side in sides] == [3, 1]
+    assert sides[0]["operation"] != sides[1]["operation"]
+    assert all(side["operation"] in job.stderr for side in sides)
+
+
+@setups()
+def test_d4_uneven_all_to_all_sizes_are_no_mismatch(start, assert_verdict):
+    job = start("transport_stall uneven_all_to_all")
+    assert_ended(job)
+    assert_verdict(job, "transport", [])
+
+
+@setups("plugin-directory")
+@pytest.mark.parametrize("name", ["both_send_first", "opposite_orders"])
+def test_d5_ranks_wait_for_each_other(start, assert_verdict, name):
+    job = start(name, ranks=2)
+    assert_ended(job)
+    assert_verdict(job, "cycle", [0, 1])
+
+
+@setups("plugin-directory")
+def test_d6_a_cascade_is_traced_to_its_first_rank(start, assert_verdict, machine):
+    job = start("cascade", ranks=4 if machine.is_gpu else 6)
+    assert_ended(job)
+    assert assert_verdict(job, "absent", [1])["waiting"]["count"] == len(job) - 1
+
+
+@setups("plugin-directory")
+def test_d7_a_rank_captures_what_its_peers_run(start, assert_verdict):
+    job = start("capturing_rank", ranks=3)
+    assert_ended(job)
+    assert_verdict(job, "capturing", [CULPRIT])
+
+
+@setups()
+def test_d8_everyone_arrived_and_nobody_finishes(start, assert_verdict):
+    job = start("transport_stall")
+    assert_ended(job)
+    assert_verdict(job, "transport", [])
+
+
+@setups()
+def test_d9_one_barrier_after_the_peers_have_exited(start, assert_verdict):
+    timeout = 120
+    job = start("one_barrier_too_many", timeout=timeout)
+    assert [process.wait().code for process in without_culprit(job)] == [0, 0, 0]
+    job.post("go")
+    assert_ended([job[CULPRIT]])
+    assert lateness(job[CULPRIT], timeout=0) < timeout / 10
+    verdict = assert_verdict(job, "exited", [CULPRIT])
+    assert "#4" in verdict["operation"]
+
+
+@setups("api-directory")
+def test_d10_a_kernel_faults(start, assert_verdict):
+    job = start("device_fault", ranks=3)
+    assert_ended(job)
+    assert_verdict(job, "device_fault", [CULPRIT])
+    assert len(job[CULPRIT].lines("device fault")) == 1
+    assert job[CULPRIT].lines("timeout") == []
+
+
+@setups()
+@pytest.mark.parametrize("attempt", ["1", "2"], ids=["same_attempt", "next_attempt"])
+def test_d11_a_restart_obeys_no_old_verdict(start, attempt):
+    assert_ended(start("absent_rank", env={"COLLWATCH_JOB": "train", "COLLWATCH_ATTEMPT": "1"}))
+    job = start("healthy_job", env={"COLLWATCH_JOB": "train", "COLLWATCH_ATTEMPT": attempt})
+    job.wait_for("running=")
+    time.sleep(TIMEOUT)
+    job.post("go")
+    assert_clean(job)
+
+
+@setups()
+def test_d11_a_job_obeys_no_verdict_of_its_neighbour(start):
+    healthy = start("healthy_job", env={"COLLWATCH_JOB": "healthy"})
+    healthy.wait_for("running=")
+    stuck = start("absent_rank", env={"COLLWATCH_JOB": "stuck"})
+    assert_ended(stuck)
+    assert {tuple(named_first(line)) for line in stuck.lines("verdict")} == {(CULPRIT,)}
+    healthy.post("go")
+    assert_clean(healthy)
+
+
+@variants("way", [], "api", "plugin")
+def test_d11_peers_that_share_no_store_are_not_called_dead(scenario, launch, tmp_path, way):
+    other_host = {"COLLWATCH_STORE": tmp_path / "other-store", "COLLWATCH_RECORD_DIR": tmp_path / "other-records"}
+    job = scenario("eager_hang", ranks=2, way=way, rank_env={1: other_host})
+    assert_ended(job[:1])
+    assert lateness(job[0]) > -0.1
+    assert not any(named_first(line) or "dead" in line for line in job.lines("verdict"))
+    verdict = scenario.diagnose()
+    assert (verdict["kind"], verdict["culprits"], verdict["unseen"]["count"]) == ("unknown", [], 1)
+
+
+@setups()
+def test_s1_peers_wait_for_a_phase_within_its_budget(start):
+    assert_clean(start("phase_within_budget"), tolerating=("warning", "verdict"))
+
+
+@setups()
+def test_s1_an_overrun_names_the_phase(start, scenario):
+    job = start("phase_overrun")
+    assert_ended(job)
+    budget_end = float(job[1].value("stuck_at")) + 1.5 * TIMEOUT
+    assert min(process.exited_at for process in job) > budget_end - 0.1
+    assert any(named_first(line) == [1] and "checkpoint" in line for line in job.lines("verdict"))
+    verdict = scenario.diagnose()
+    assert verdict["kind"] == "phase_overrun"
+    assert [(culprit["rank"], culprit["phase"]) for culprit in verdict["culprits"]] == [(1, "checkpoint")]
+
+
+@setups()
+def test_r4_positions_agree_between_a_replaying_and_an_eager_rank(start, assert_verdict):
+    job = start("replay_against_eager then_hang", ranks=2)
+    assert_ended(job)
+    assert_verdict(job, "absent", [1], "all_reduce #62")
+
+
+@setups("plugin-directory")
+def test_r9_default_marks_cannot_tell_who_is_stuck_inside_a_replay(start, assert_verdict):
+    job = start("compute_stuck_in_replay", ranks=2)
+    assert_ended(job)
+    verdict = assert_verdict(job, "unknown", [], "replay 4", "COLLWATCH_EXACT")
+    assert verdict["graph"]
+    assert verdict["replay"] == 4
+
+
+@setups("plugin-directory")
+def test_r9_exact_marks_name_the_rank_stuck_inside_a_replay(start, assert_verdict):
+    job = start("compute_stuck_in_replay", ranks=2, env={"COLLWATCH_EXACT": "1"})
+    assert_ended(job)
+    assert_verdict(job, "device_stall", [1], "replay 4")
+
+
+@setups()
+def test_status_and_health_follow_a_live_job(start, scenario):
+    job = start("late_peer", ranks=2, timeout=600, env={"COLLWATCH_WARN": "1s"})
+    job[0].wait_for("warning: ")
+    eventually(lambda: scenario.collwatch("health").code == 1, "health to fail")
+    eventually(lambda: re.search("[Rr]ank 1.*all_reduce #2", scenario.collwatch("status").stdout), "the verdict")
+    job.post("go")
+    eventually(lambda: scenario.collwatch("health").code == 0, "health to recover")
+    assert "all_reduce #2 " not in scenario.collwatch("status").stdout
+    job.post("leave")
+    assert_clean(job, tolerating=("warning", "verdict"))
+
+
+@setups()
+def test_extend_keeps_a_stalled_job_alive(start, scenario):
+    job = start("late_peer", ranks=2, timeout=2 * TIMEOUT)
+    job[0].wait_for("stuck_at=")
+    assert scenario.collwatch("extend", "10m").code == 0
+    time.sleep(2.5 * TIMEOUT)
+    job.post("go")
+    job.post("leave")
+    assert_clean(job, tolerating=("warning", "verdict"))

@@ -1,0 +1,72 @@
+"""Running the scenario program, and judging how its ranks end."""
+
+import json
+from dataclasses import dataclass
+
+import pytest
+from support.build_tree import BuildTree
+from support.job import Launcher
+
+TIMEOUT = 2.0
+ENDED_BY_COLLWATCH = 75
+FINDINGS = ("warning", "timeout", "device fault", "NCCL error", "verdict")
+
+# How late a busy test machine may be. The benchmarks hold the real limits.
+SLACK = 3.0
+
+simulated = pytest.mark.simulator_only
+
+
+def variants(names, on_gpu, *others):
+    """Parametrizes a test. GPU time is scarce, so only the variants in `on_gpu` also run there."""
+    rest = [pytest.param(*(row if isinstance(row, tuple) else (row,)), marks=simulated) for row in others]
+    return pytest.mark.parametrize(names, [*on_gpu, *rest])
+
+
+both_ways = variants("way", ["api", "plugin"])
+plugin_on_gpu = variants("way", ["plugin"], "api")
+api_on_gpu = variants("way", ["api"], "plugin")
+
+
+@dataclass
+class Scenarios:
+    build: BuildTree
+    launch: Launcher
+
+    def __call__(self, command, ranks=1, way="api", timeout=TIMEOUT, env=None, rank_env=None):
+        """Starts "NAME [ARGUMENT]" through the "api", through the "plugin", or "bare"."""
+        settings = {"SCENARIO_WAY": way, "SCENARIO_TIMEOUT_MS": round(timeout * 1000)}
+        if way == "plugin":
+            settings["NCCL_PROFILER_PLUGIN"] = self.build.library
+        words = [self.build.program("scenario"), *command.split()]
+        return self.launch(words, ranks, settings | (env or {}), rank_env)
+
+    def collwatch(self, *words, env=None):
+        return self.launch.run([self.build.command, *words], env)
+
+    def diagnose(self):
+        return json.loads(self.collwatch("diagnose", self.launch.records, "--json").stdout)
+
+
+def assert_clean(job, tolerating=()):
+    """Every rank exits by itself with 0, and collwatch finds nothing."""
+    assert job.wait().codes == [0] * len(job)
+    assert [line for label in FINDINGS if label not in tolerating for line in job.lines(label)] == []
+
+
+def assert_ended(job):
+    """collwatch ends every rank, and releases none on the way."""
+    assert [process.wait().code for process in job] == [ENDED_BY_COLLWATCH] * len(job)
+    assert not any("released=" in process.stdout for process in job)
+
+
+def lateness(process, timeout=TIMEOUT):
+    """Seconds from the deadline of the process's stuck work until it was gone."""
+    return round(process.wait().exited_at - float(process.value("stuck_at")) - timeout, 3)
+
+
+def assert_timed_out(process, *words, timeout=TIMEOUT):
+    """The process ends at its deadline, having printed a timeout line with all the words."""
+    assert process.wait().code == ENDED_BY_COLLWATCH
+    assert -0.1 < lateness(process, timeout) < SLACK
+    assert any(all(word in line for word in words) for line in process.lines("timeout"))
