@@ -1,0 +1,67 @@
+"""What every test program needs: its rank, a way to meet its peers, and `PROGRAM SCENARIO [ARGUMENTS]`."""
+
+import itertools
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+RANK = int(os.environ.get("RANK", 0))
+WORLD_SIZE = int(os.environ.get("WORLD_SIZE", 1))
+
+_meetings = itertools.count()
+
+
+def show(**values):
+    sys.stdout.write("".join(f"{name}={value}\n" for name, value in values.items()))
+    sys.stdout.flush()
+
+
+def shared_path(name):
+    return Path(os.environ["RENDEZVOUS_DIR"], name)
+
+
+def post(name, content=b""):
+    draft = shared_path(f"{name}.draft")
+    draft.write_bytes(content)
+    draft.rename(shared_path(name))
+
+
+def wait_for(name):
+    while not shared_path(name).exists():
+        time.sleep(0.002)
+    return shared_path(name).read_bytes()
+
+
+def meet():
+    """A barrier that nothing watches, so that a slow start is no stall."""
+    if WORLD_SIZE > 1:
+        meeting = next(_meetings)
+        post(f"meeting-{meeting}-{RANK}")
+        for rank in range(WORLD_SIZE):
+            wait_for(f"meeting-{meeting}-{rank}")
+
+
+def start_clock():
+    """Call just before the hang."""
+    meet()
+    show(hung_at=time.monotonic())
+
+
+def idle():
+    time.sleep(3600)
+
+
+def caught(function, *arguments, **keywords):
+    try:
+        function(*arguments, **keywords)
+    except BaseException as error:
+        return error
+    return None
+
+
+def main(scenarios):
+    # A rank that a failed test leaves behind must not keep the GPU.
+    signal.alarm(180)
+    scenarios[sys.argv[1]](*sys.argv[2:])

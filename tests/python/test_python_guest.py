@@ -1,0 +1,80 @@
+import signal
+import subprocess
+
+import pytest
+
+SECOND_GO_LIBRARY = """
+package main
+
+import "C"
+import "runtime"
+
+//export churn
+func churn() C.int {
+	done := make(chan []byte)
+	go func() { done <- make([]byte, 1<<20) }()
+	runtime.GC()
+	return C.int(len(<-done))
+}
+
+func main() {}
+"""
+
+
+@pytest.mark.simulator_only
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        "forked_workers",
+        "launcher_forks_first",
+        "signal_handlers before",
+        "signal_handlers after",
+        "sigwait SIGTERM",
+        "sigwait SIGINT",
+        "sigwait SIGUSR1",
+        "broken_pipe",
+        "lost_stderr closed",
+        "lost_stderr broken",
+        "other_gpu",
+        "open_file_limit",
+        "tight_address_space",
+        "hundred_rounds",
+        "second_copy",
+    ],
+)
+def test_the_host_is_unharmed(launch, python, scenario):
+    process = launch.run(python("guest", *scenario.split()), {"SIM_DEVICES": 4})
+    assert process.code == 0
+    assert "Traceback" not in process.stderr
+
+
+@pytest.mark.parametrize("driver", ["running", pytest.param("shut_down", marks=pytest.mark.simulator_only)])
+def test_h4_exit_keeps_its_code(launch, python, machine, driver):
+    for _ in range(1 if machine.is_gpu else 10):
+        process = launch.run(python("guest", "exit_with_work_in_flight", driver))
+        assert process.code == 7
+        assert "Traceback" not in process.stderr
+
+
+@pytest.mark.simulator_only
+def test_h5_the_hosts_crash_is_its_own(launch, python):
+    process = launch.run(python("guest", "own_crash"))
+    assert process.code == -signal.SIGSEGV
+    assert "Fatal Python error: Segmentation fault" in process.stderr
+    assert "goroutine" not in process.stderr
+
+
+@pytest.mark.simulator_only
+def test_settings_are_read_as_they_are_now(launch, python):
+    process = launch.run(python("guest", "setting_made_after_start"))
+    assert process.code == 75
+    assert "COLLWATCH_TIMEOUT" in process.lines("timeout")[0]
+
+
+@pytest.mark.simulator_only
+def test_beside_a_second_go_library(launch, python, tmp_path):
+    (tmp_path / "other.go").write_text(SECOND_GO_LIBRARY)
+    subprocess.run(["go", "build", "-buildmode=c-shared", "-o", "libother.so", "other.go"], cwd=tmp_path, check=True)
+    process = launch.run(python("guest", "second_go_library", tmp_path / "libother.so"))
+    assert process.value("before") == process.value("after") == str(1 << 20)
+    assert process.code == 75

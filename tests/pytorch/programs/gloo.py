@@ -1,0 +1,115 @@
+"""Real PyTorch with no GPU."""
+
+import os
+import subprocess
+import sys
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+from harness import RANK, caught, idle, main, meet, shared_path, show
+from job import join
+from torch.distributed import init_process_group
+
+
+def go_is_loaded():
+    with open("/proc/self/maps") as maps:
+        return "libcollwatch-go" in maps.read()
+
+
+def alone(**arguments):
+    init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1, **arguments)
+
+
+def peer_never_joins(how):
+    if how == "enable":
+        import collwatch.pytorch
+
+        collwatch.pytorch.enable()
+    show(started_early=go_is_loaded(), plugin=os.environ["NCCL_PROFILER_PLUGIN"])
+    init_process_group("gloo", init_method=f"file://{os.getcwd()}/store-file", rank=1, world_size=2)
+
+
+def peer_skips_new_group():
+    import collwatch
+
+    join()
+    collwatch.set_timeout(1)
+    idle() if RANK == 1 else dist.new_group([0, 1])
+
+
+def teardown_blocks():
+    alone()
+    dist.ProcessGroup.shutdown = lambda _: idle()
+    dist.destroy_process_group()
+
+
+def errors_pass_through():
+    show(twice=(alone(), repr(caught(alone)))[1], unknown=type(caught(dist.new_group, colour=1)).__name__)
+    dist.destroy_process_group()
+    show(pending=sys.modules["collwatch"].stats().pending_work)
+
+
+def trains_alone():
+    alone()
+    dist.all_reduce(torch.ones(1))
+    dist.destroy_process_group()
+    show(done=True)
+
+
+def identity_stays_private():
+    alone()
+    show(inherited=subprocess.run("env | grep -c -e ^COLLWATCH_RANK -e ^COLLWATCH_WORLD", shell=True).returncode != 1)
+
+
+class Squares(torch.utils.data.Dataset):
+    def __len__(self):
+        return 8
+
+    def __getitem__(self, index):
+        return index * index, len(os.listdir("/proc/self/task")), go_is_loaded()
+
+
+def data_loader(context):
+    alone()
+    loader = torch.utils.data.DataLoader(Squares(), num_workers=2, multiprocessing_context=context)
+    items = [item for _ in range(2) for item in loader]
+    dist.all_reduce(torch.ones(1))
+    dist.destroy_process_group()
+    show(total=sum(int(item[0]) for item in items), go_in_workers=any(item[2] for item in items))
+    show(watching=sys.modules["collwatch"].stats().watching)
+
+
+def fork_workers():
+    def work(_):
+        alone()
+        show(watching=sys.modules["collwatch"].stats().watching)
+
+    torch.multiprocessing.start_processes(work, nprocs=1, start_method="fork")
+
+
+def timeouts_asked_for():
+    from collwatch.pytorch import _process_groups, _timeouts
+
+    asked, set_timeout = [], _timeouts.set_timeout
+    _timeouts.set_timeout = lambda timeout: (asked.append(timeout.total_seconds()), set_timeout(timeout))
+    alone()
+    dist.new_group(timeout=timedelta(seconds=10))
+    _process_groups.uses_nccl = lambda _: True
+    dist.new_group(timeout=timedelta(hours=1))
+    dist.new_group(timeout=timedelta(minutes=20))
+    dist.distributed_c10d._set_pg_timeout(timedelta(hours=2))
+    show(asked=asked)
+
+
+def explicit_timeout_holds():
+    import collwatch.pytorch
+
+    collwatch.init(timeout=1)
+    collwatch.pytorch.enable()
+    meet()
+    init_process_group("gloo", shared_path("store").as_uri(), timedelta(hours=1), world_size=2, rank=0)
+
+
+if __name__ == "__main__":
+    main(globals())

@@ -1,0 +1,83 @@
+"""The adapter on real PyTorch, with no GPU."""
+
+import json
+
+import pytest
+
+pytestmark = pytest.mark.simulator_only
+
+
+@pytest.fixture
+def installed(build, launch, program):
+    """Variables under which a program can import collwatch itself."""
+    return {"PYTHONPATH": f"{launch.env['PYTHONPATH']}:{build.file('lib/collwatch/python')}"}
+
+
+@pytest.mark.parametrize("how", ["run", "enable"])
+def test_h1_init_process_group_has_a_deadline(launch, program, watched, installed, build, how):
+    command = program("gloo", "peer_never_joins", how)
+    if how == "run":
+        process = launch.run(watched(command, timeout=1))
+    else:
+        process = launch.run(command, installed | {"COLLWATCH_TIMEOUT": 1})
+    assert process.code == 75
+    assert process.value("started_early") == "False"
+    assert build.library.samefile(process.value("plugin"))
+    assert "init_process_group" in process.lines("timeout")[0]
+    assert "collwatch [rank 1]: timeout: " in process.stderr
+
+
+def test_h1_new_group_has_a_deadline(launch, program, watched):
+    job = launch(watched(program("gloo", "peer_skips_new_group")), ranks=2)
+    assert job[0].wait().code == 75
+    assert "new_group" in job[0].lines("timeout")[0]
+
+
+def test_h1_destroy_process_group_has_a_deadline(launch, program, watched):
+    process = launch.run(watched(program("gloo", "teardown_blocks"), timeout=3))
+    assert process.code == 75
+    assert "destroy_process_group" in process.lines("timeout")[0]
+
+
+def test_pytorchs_errors_pass_through(launch, program, watched):
+    process = launch.run(watched(program("gloo", "errors_pass_through")))
+    assert "twice" in process.value("twice")
+    assert (process.value("unknown"), process.value("pending")) == ("TypeError", "0")
+
+
+@pytest.mark.parametrize("trouble", [{"COLLWATCH_LIBRARY": "/missing/libcollwatch.so.1"}, {"COLLWATCH_WARN": "soon"}])
+def test_trouble_in_collwatch_is_one_note(launch, program, build, trouble):
+    path = f"{build.file('lib/collwatch/python/bootstrap')}:{launch.env['PYTHONPATH']}"
+    process = launch.run(program("gloo", "trains_alone"), trouble | {"PYTHONPATH": path})
+    assert (process.code, process.value("done")) == (0, "True")
+    (note,) = process.lines("note")
+    assert "not watched" in note
+    assert next(iter(trouble.values())) in note
+
+
+def test_the_rank_is_not_passed_on_to_children(launch, program, watched):
+    assert launch.run(watched(program("gloo", "identity_stays_private"))).value("inherited") == "False"
+
+
+@pytest.mark.parametrize("context", ["fork", "spawn"])
+def test_h3_data_loader_workers_are_inert(launch, program, watched, context):
+    process = launch.run(watched(program("gloo", "data_loader", context)), timeout=170)
+    assert (process.code, process.value("total"), process.value("watching")) == (0, "280", "True")
+    if context == "spawn":
+        assert process.value("go_in_workers") == "False"
+    assert not process.lines("warning")
+
+
+def test_h3_forked_ranks_are_watched(launch, program, watched):
+    process = launch.run(watched(program("gloo", "fork_workers")))
+    assert (process.code, process.value("watching")) == (0, "True")
+
+
+def test_the_timeout_follows_pytorchs_upwards(launch, program, watched):
+    process = launch.run(watched(program("gloo", "timeouts_asked_for")))
+    # gloo's 30 minutes hold during its own call; those of an NCCL group hold for good.
+    assert json.loads(process.value("asked")) == [1800, 540, 3600, 7200]
+
+
+def test_a_timeout_given_to_collwatch_holds(launch, program, installed):
+    assert launch(program("gloo", "explicit_timeout_holds"), env=installed).wait().codes == [75]
