@@ -17,6 +17,11 @@ func (j *job) findFailures() {
 			n.failure = fate
 		}
 	}
+	for _, n := range j.nodes {
+		if !n.finishedCleanly() {
+			j.unfinished++
+		}
+	}
 	// What a failed rank had begun, it will not finish.
 	for m := range j.meetings {
 		m.inside = slices.DeleteFunc(m.inside, func(s *seat) bool {
@@ -67,7 +72,7 @@ func (j *job) stoppedAsVictim(n *node, lastWitness *process) bool {
 		return true // it went down with the job, well after the stall began
 	}
 	for _, w := range n.waits {
-		if w.work.AgeMs >= max(j.patienceMs, momentMs) && w.meeting.open() && w.seat.TimeoutMs != 0 {
+		if w.seat.age(w.work) >= max(j.patienceMs, momentMs) && w.meeting.open() && w.seat.TimeoutMs != 0 {
 			return true
 		}
 		if gone := w.meeting.firstGone(); gone != nil && (p.outlived(gone) || exited && p.TakenAt > gone.TakenAt) {
@@ -146,7 +151,7 @@ func (w wait) hopeless() []*absence {
 		return nil
 	}
 	// A dead rank's counts are stale: it may have done its part, so the wait must outlast it.
-	if dead := m.lost().dead; dead != nil && (w.settled || w.work.AgeMs >= momentMs) && p.outlived(dead) {
+	if dead := m.lost().dead; dead != nil && (w.settled || w.seat.age(w.work) >= momentMs) && p.outlived(dead) {
 		return m.lost().all
 	}
 	return m.lost().departed

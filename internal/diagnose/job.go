@@ -25,6 +25,9 @@ type job struct {
 	// patienceMs is the age from which a wait is taken seriously before it is overdue.
 	patienceMs int64
 
+	// unfinished counts the ranks that have not come to a clean end.
+	unfinished int
+
 	findings []*finding
 	search   search
 }

@@ -75,7 +75,7 @@ func (n *node) inLaunch() bool {
 
 func (l loop) oneWaitEach() bool {
 	return !slices.ContainsFunc(l.nodes, func(n *node) bool {
-		return slices.ContainsFunc(n.waits, func(w wait) bool { return w.work != n.waits[0].work && !w.meeting.over })
+		return slices.ContainsFunc(n.waits, func(w wait) bool { return w.seat != n.waits[0].seat && !w.meeting.over })
 	})
 }
 

@@ -7,6 +7,9 @@ import (
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
+// lookBack is how many finished collectives before a stall are compared too.
+const lookBack = 16
+
 // vote is one member's version of an operation.
 type vote struct {
 	seat *seat
@@ -94,7 +97,7 @@ func (g *group) tally() map[uint64][]vote {
 		// Recent does not say which of a process's ranks an entry belongs to.
 		if p := s.node.process; len(p.nodes) == 1 {
 			for _, entry := range p.Recent {
-				if entry.Group == g.ID && entry.Op.Seq <= s.Finished {
+				if entry.Group == g.ID && entry.Op.Seq <= s.Finished && entry.Op.Seq+lookBack >= g.collectives.seqs[0] {
 					add(s, entry.Op)
 				}
 			}

@@ -85,52 +85,7 @@ func (j *job) isExtraCall(m *meeting) bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(j.nodes, func(n *node) bool { return n != m.inside[0].node && !n.finishedCleanly() })
-}
-
-// noteAbsences tells each missing rank that it is waited for.
-func (m *meeting) noteAbsences() {
-	var background map[transferRole]bool
-	for _, a := range m.absences {
-		n := a.seat.node
-		if len(n.waits) > 0 && !m.op.Kind.IsTransfer() && !m.vague && m.work.State == snapshot.Started {
-			if background == nil {
-				background = m.backgroundTransfers()
-			}
-			if !slices.ContainsFunc(n.waits, func(w wait) bool { return !background[w.role()] }) {
-				n.outrun, n.wanted = true, a
-			}
-		}
-		if n.wanted == nil || !n.outrun && len(m.inside) > len(n.wanted.meeting.inside) {
-			n.wanted = a
-		}
-	}
-}
-
-// transferRole is equal for the transfers that parallel pipelines make at the same step.
-type transferRole struct {
-	kind         snapshot.OpKind
-	seq          uint64
-	size, stride int
-}
-
-func (w wait) role() transferRole {
-	op := w.meeting.op
-	return transferRole{op.Kind, op.Seq, w.seat.Size, op.Peer - w.seat.Rank}
-}
-
-// backgroundTransfers are those that ranks in the collective have left running beside it.
-// Such a transfer did not keep them from the collective, so it excuses no other rank either.
-func (m *meeting) backgroundTransfers() map[transferRole]bool {
-	roles := map[transferRole]bool{}
-	for _, s := range m.inside {
-		for _, w := range s.node.waits {
-			if w.meeting.op.Kind.IsTransfer() && w.meeting.op.Seq != 0 && w.work.State == snapshot.Started && w.seat != s {
-				roles[w.role()] = true
-			}
-		}
-	}
-	return roles
+	return j.unfinished == 1 && !m.inside[0].node.finishedCleanly()
 }
 
 // isOver recognises a marked collective of a replay that some member has visibly got past.

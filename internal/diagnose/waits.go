@@ -122,8 +122,16 @@ func (j *job) findSeatWaits(s *seat) {
 
 func (j *job) settled(s *seat, work *snapshot.Work) bool {
 	p := s.node.process
-	worst := p.Stall != nil && p.Stall.Group == s.ID && work == &s.Pending[0]
-	return worst || p.liveness == Unobserved || work.AgeMs >= j.patienceMs
+	worst := p.Stall != nil && p.Stall.Group == s.ID && s.age(work) == s.Pending[0].AgeMs
+	return worst || p.liveness == Unobserved || s.age(work) >= j.patienceMs
+}
+
+// age is the work's time without progress. Of works launched together, only the first says.
+func (s *seat) age(work *snapshot.Work) int64 {
+	if work.AgeMs == 0 && work.State == snapshot.Started && len(s.Pending) > 0 {
+		return s.Pending[0].AgeMs
+	}
+	return work.AgeMs
 }
 
 func (s *seat) meetingsOf(work *snapshot.Work) []*meeting {

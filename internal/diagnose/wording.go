@@ -191,16 +191,16 @@ func (m *meeting) missing() []*node {
 
 // describeWait says who is in the meeting, since when, and whom it lacks.
 func (m *meeting) describeWait() string {
-	verb := "wait"
+	verb := "have waited"
 	if len(m.inside) == 1 {
-		verb = "waits"
+		verb = "has waited"
+	}
+	if age := m.seat.age(m.work); age > 0 {
+		verb += " " + duration(age)
 	}
 	words := fmt.Sprintf("%s %s in %s", nameAll(m.waiters()), verb, m.place())
 	if len(m.absences) > 0 {
 		words += " for " + nameAll(m.missing())
-	}
-	if m.work.AgeMs > 0 {
-		words += ", for " + duration(m.work.AgeMs) + " so far"
 	}
 	return words
 }

@@ -1,0 +1,109 @@
+package diagnose_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/collwatch/collwatch/internal/diagnose"
+	"github.com/collwatch/collwatch/internal/jobgen"
+	"github.com/collwatch/collwatch/internal/report"
+)
+
+func culpritRanks(v diagnose.Verdict) []int {
+	ranks := []int{}
+	for _, c := range v.Culprits {
+		if c.Rank != nil {
+			ranks = append(ranks, *c.Rank)
+		}
+	}
+	return ranks
+}
+
+func requireNoInnocent(t *testing.T, seed uint64, job *jobgen.Job, v diagnose.Verdict) {
+	t.Helper()
+	excusable := job.Truth().Excusable
+	for _, rank := range culpritRanks(v) {
+		if !slices.Contains(excusable, rank) {
+			require.Failf(t, "an innocent rank was named", "rank %d, seed %d\n%+v\n%v\n%s", rank, seed, job.Layout, job.Faults, report.Text(v))
+		}
+	}
+}
+
+func TestTenThousandJobs(t *testing.T) {
+	planted, found := 0, 0
+	missed := map[jobgen.FaultKind]int{}
+	kinds := map[diagnose.Kind]int{}
+	for seed := range uint64(10_000) {
+		job := jobgen.Random(seed)
+		v := diagnose.Diagnose(job.Inputs())
+		requireNoInnocent(t, seed, job, v)
+		kinds[v.Kind]++
+		culprits := job.Truth().Culprits
+		for _, fault := range job.Faults {
+			if !slices.Contains(culprits, fault.Rank) {
+				continue
+			}
+			planted++
+			if slices.Contains(culpritRanks(v), fault.Rank) {
+				found++
+			} else {
+				missed[fault.Kind]++
+			}
+		}
+	}
+	t.Logf("found %d of %d culprits; missed %v; verdicts %v", found, planted, missed, kinds)
+	assert.Greater(t, planted, 10_000)
+	assert.GreaterOrEqual(t, float64(found), 0.99*float64(planted))
+}
+
+func TestLostSnapshotsNameNoInnocent(t *testing.T) {
+	for seed := uint64(10_000); seed < 12_000; seed++ {
+		job, random := jobgen.Random(seed), rand.New(rand.NewPCG(seed, 2))
+		inputs := slices.DeleteFunc(job.Inputs(), func(diagnose.Input) bool { return random.IntN(6) == 0 })
+		requireNoInnocent(t, seed, job, diagnose.Diagnose(inputs))
+	}
+}
+
+// Each rank is seen at another moment of a healthy run, some after they have exited.
+func TestSkewedViewsOfHealthyJobsProveNothing(t *testing.T) {
+	for seed := range uint64(500) {
+		layout, random := jobgen.Random(seed).Layout, rand.New(rand.NewPCG(seed, 3))
+		job := jobgen.New(layout, seed)
+		inputs := make([]diagnose.Input, layout.Size())
+		for moved := true; moved; moved = job.Step() {
+			for rank := range inputs {
+				if inputs[rank].Snapshot == nil || random.IntN(20) == 0 {
+					inputs[rank] = job.Input(rank, random.Int64N(3000))
+				}
+			}
+		}
+		last := random.IntN(len(inputs))
+		inputs[last] = job.Input(last, 0)
+		v := diagnose.Diagnose(inputs)
+		require.Equal(t, diagnose.Healthy, v.Kind, "seed %d: %s", seed, report.Text(v))
+	}
+}
+
+func TestLargeJobHasASmallVerdict(t *testing.T) {
+	v := diagnose.Diagnose(jobgen.Stalled(1638))
+	assert.Equal(t, []int{jobgen.StalledCulprit(1638)}, culpritRanks(v))
+	assert.Equal(t, diagnose.RankSet{Count: 1637, Ranks: "0-1022,1024-1637"}, v.Waiting)
+	assert.Less(t, len(report.Text(v)), 800)
+}
+
+func BenchmarkDiagnose(b *testing.B) {
+	for _, size := range []int{1638, 16384} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			inputs := jobgen.Stalled(size)
+			b.ReportAllocs()
+			for b.Loop() {
+				require.Len(b, diagnose.Diagnose(inputs).Culprits, 1)
+			}
+		})
+	}
+}

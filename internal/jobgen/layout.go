@@ -1,0 +1,112 @@
+// Package jobgen makes up parallel training jobs, plants faults in them, and runs them until
+// nothing moves. It knows how collectives block, and nothing of how stalls are diagnosed.
+package jobgen
+
+import (
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/collwatch/collwatch/internal/snapshot"
+)
+
+// Layout is a job's shape. Rank numbers run through Tensor, then Data, then Pipeline.
+type Layout struct {
+	Tensor, Data, Pipeline int
+	// Expert is the size of the expert groups within a stage; 1 for none.
+	Expert                           int
+	Iterations, Microbatches, Layers int
+
+	// AsyncSends and AsyncGradients do not hold up the work that follows them.
+	AsyncSends, AsyncGradients bool
+	// EarlyRecvs posts each receive one microbatch ahead.
+	EarlyRecvs bool
+	// BufferedSends finish without their receive.
+	BufferedSends bool
+	// SyncEvery is how many operations the host issues before it waits for the GPU; with 0
+	// it waits only at the end of an iteration.
+	SyncEvery int
+	// Plugin shows the job as NCCL's profiler does: no members, and all_to_all as transfers.
+	Plugin bool
+}
+
+// Size is the number of ranks.
+func (l Layout) Size() int { return l.Tensor * l.Data * l.Pipeline }
+
+func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
+
+func randomLayout(random *rand.Rand) Layout {
+	l := Layout{
+		Tensor: pick(random, 1, 2, 4), Data: pick(random, 1, 2, 3, 4), Pipeline: pick(random, 1, 2, 4), Expert: 1,
+		Iterations: 2, Microbatches: pick(random, 1, 2, 3), Layers: pick(random, 1, 2),
+		AsyncSends: pick(random, false, true), AsyncGradients: pick(random, false, true),
+		BufferedSends: pick(random, false, false, true), SyncEvery: pick(random, 0, 0, 1, 3, 7),
+		Plugin: pick(random, false, true),
+	}
+	if l.Size() == 1 {
+		l.Data = 2
+	}
+	if pick(random, false, true) {
+		l.Expert = pick(random, l.Tensor*l.Data, l.Tensor, l.Data)
+	}
+	// A stuck host with an early receive and no tensor peer looks exactly like two ranks that
+	// both receive first, so no diagnosis could be right about both.
+	l.EarlyRecvs = l.Tensor > 1 && pick(random, false, false, true)
+	return l
+}
+
+// Group is a communicator.
+type Group struct {
+	ID, Name string
+	Members  []int
+	packed   snapshot.Ranks
+}
+
+// seat is a rank's place in a group.
+type seat struct {
+	group *Group
+	rank  int
+}
+
+type seats struct{ world, tensor, data, pipeline, expert seat }
+
+func (s seats) all() []seat {
+	var all []seat
+	for _, one := range []seat{s.world, s.tensor, s.data, s.pipeline, s.expert} {
+		if one.group != nil {
+			all = append(all, one)
+		}
+	}
+	return all
+}
+
+// seatRanks builds the groups. Those of one member are left out.
+func (l Layout) seatRanks() []seats {
+	groups := map[string]*Group{}
+	join := func(name string, rank, stride, size int) seat {
+		if size == 1 {
+			return seat{}
+		}
+		index := rank / stride % size
+		first := rank - index*stride
+		id := fmt.Sprintf("%s-%d", name, first)
+		if groups[id] == nil {
+			members := make([]int, size)
+			for i := range members {
+				members[i] = first + i*stride
+			}
+			groups[id] = &Group{ID: id, Name: name, Members: members, packed: snapshot.PackRanks(members)}
+		}
+		return seat{groups[id], index}
+	}
+	all := make([]seats, l.Size())
+	for rank := range all {
+		all[rank] = seats{
+			world:    join("world", rank, 1, l.Size()),
+			tensor:   join("tensor", rank, 1, l.Tensor),
+			data:     join("data", rank, l.Tensor, l.Data),
+			pipeline: join("pipeline", rank, l.Tensor*l.Data, l.Pipeline),
+			expert:   join("expert", rank, 1, l.Expert),
+		}
+	}
+	return all
+}

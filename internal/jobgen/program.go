@@ -1,0 +1,136 @@
+package jobgen
+
+import "github.com/collwatch/collwatch/internal/snapshot"
+
+// step is one launch in a rank's program.
+type step struct {
+	seat seat
+	ops  []snapshot.Op
+	// async work runs beside what follows it.
+	async bool
+	// joins is an async step that must finish first, or nil.
+	joins *step
+	// syncs makes the host wait for the GPU after issuing it; drains, for async work too.
+	syncs, drains bool
+
+	started, finished bool
+}
+
+type writer struct {
+	Layout
+	seats seats
+	steps []*step
+	join  *step
+}
+
+func (w *writer) add(s seat, async bool, ops ...snapshot.Op) *step {
+	if s.group == nil {
+		return nil
+	}
+	next := &step{seat: s, ops: ops, async: async, joins: w.join}
+	if !async {
+		w.join = nil
+	}
+	w.steps = append(w.steps, next)
+	return next
+}
+
+func collective(kind snapshot.OpKind, count uint64) snapshot.Op {
+	op := snapshot.Op{Kind: kind, Count: count, Type: "bfloat16", Peer: snapshot.Unknown}
+	if kind.HasRoot() {
+		op.Peer = 0
+	}
+	return op
+}
+
+func transfer(kind snapshot.OpKind, peer int) snapshot.Op {
+	return snapshot.Op{Kind: kind, Count: 4096, Type: "bfloat16", Peer: peer}
+}
+
+// program writes a rank's steps: all microbatches forward, all backward, then the gradients.
+func (l Layout) program(s seats) []*step {
+	w := &writer{Layout: l, seats: s}
+	for range l.Iterations {
+		w.pass(+1)
+		w.pass(-1)
+		w.add(s.data, l.AsyncGradients, collective(snapshot.ReduceScatter, 1<<20))
+		w.add(s.tensor, false, collective(snapshot.AllReduce, 64))
+		w.add(s.data, false, collective(snapshot.AllGather, 1<<20))
+		w.add(s.world, false, collective(snapshot.AllReduce, 1)).drains = true
+	}
+	return w.steps
+}
+
+func (w *writer) pass(direction int) {
+	stage := w.seats.pipeline.rank
+	link := func(kind snapshot.OpKind, peer int, async bool) *step {
+		if peer < 0 || peer >= w.Pipeline {
+			return nil
+		}
+		return w.add(w.seats.pipeline, async, transfer(kind, peer))
+	}
+	var early *step
+	for microbatch := range w.Microbatches {
+		if w.join = early; early == nil {
+			link(snapshot.Recv, stage-direction, false)
+		}
+		w.add(w.seats.tensor, false, collective(snapshot.Broadcast, 512))
+		if w.EarlyRecvs && microbatch+1 < w.Microbatches {
+			early = link(snapshot.Recv, stage-direction, true)
+		}
+		for range w.Layers {
+			w.layer()
+		}
+		link(snapshot.Send, stage+direction, w.AsyncSends)
+	}
+}
+
+func (w *writer) layer() {
+	first := len(w.steps)
+	w.add(w.seats.tensor, false, collective(snapshot.AllGather, 8192))
+	if expert := w.seats.expert; w.Plugin && expert.group != nil {
+		var ops []snapshot.Op
+		for peer := range expert.group.Members {
+			ops = append(ops, transfer(snapshot.Send, peer), transfer(snapshot.Recv, peer))
+		}
+		w.add(expert, false, ops...)
+	} else {
+		// Each rank routes a different number of tokens.
+		w.add(expert, false, collective(snapshot.AllToAll, uint64(2000+expert.rank)))
+	}
+	w.add(w.seats.tensor, false, collective(snapshot.ReduceScatter, 8192))
+	for i, s := range w.steps[first:] {
+		s.syncs = w.SyncEvery > 0 && (first+i)%w.SyncEvery == 0
+	}
+}
+
+// number gives the operations their sequence numbers, once the program's order is final.
+func number(steps []*step) {
+	counts := map[channel]uint64{}
+	for _, s := range steps {
+		for i := range s.ops {
+			c := s.channel(s.ops[i])
+			counts[c]++
+			s.ops[i].Seq = counts[c]
+		}
+	}
+}
+
+// channel is a group's collectives, or its transfers from one member to another.
+type channel struct {
+	group    *Group
+	from, to int
+	// receiving tells the two ends of a transfer to oneself apart.
+	receiving bool
+}
+
+func (s *step) channel(op snapshot.Op) channel {
+	switch op.Kind {
+	case snapshot.Send:
+		return channel{s.seat.group, s.seat.rank, op.Peer, false}
+	case snapshot.Recv:
+		return channel{s.seat.group, op.Peer, s.seat.rank, true}
+	default:
+		return channel{s.seat.group, -1, -1, false}
+	}
+}
