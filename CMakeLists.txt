@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.18)
 file(STRINGS include/collwatch.h version_lines REGEX "^#define COLLWATCH_(MAJOR|MINOR|PATCH) ")
 string(REGEX MATCHALL "[0-9]+" version "${version_lines}")
 list(JOIN version . version)
-project(collwatch VERSION ${version} LANGUAGES C CXX
+project(collwatch VERSION ${version} LANGUAGES C
         DESCRIPTION "A watchdog for NCCL collectives that is safe around CUDA graphs")
 
 string(COMPARE EQUAL "${PROJECT_SOURCE_DIR}" "${CMAKE_SOURCE_DIR}" top_level)
@@ -34,6 +34,7 @@ if(COLLWATCH_INSTALL AND TARGET collwatch)
 endif()
 
 if(COLLWATCH_BUILD_TESTS)
+  enable_language(CXX)
   foreach(folder tests/sim tests/support tests/scenarios tests/bench examples)
     if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
       add_subdirectory(${folder})

@@ -63,7 +63,7 @@ case $command in
     ;;
   test)
     use_system_packages
-    use_python_tools
+    use_python_tools test
     use_golangci_lint
     build_all
     lint
@@ -71,20 +71,23 @@ case $command in
     pytest "$@"
     ;;
   lint)
-    use_python_tools
+    use_python_tools test
     use_golangci_lint
     lint
     ;;
   gpu-test)
     build_all_or_reuse
-    python3 -c 'import pytest, torch, xdist' 2>/dev/null || use_python_tools
+    python3 -c 'import pytest, torch, xdist' 2>/dev/null || use_python_tools test
     python3 -m pytest --gpu -n 4 -rP "$@"
     ;;
   bench)
     build_all_or_reuse
     python3 tests/bench/run.py "$@"
     ;;
-  wheel) scripts/wheel.sh "$@" ;;
+  wheel)
+    use_python_tools wheel
+    scripts/wheel.sh "${1:-$(uname -m)}" "${2:-dist}"
+    ;;
   -h | --help | help) usage ;;
   *)
     echo "build.sh: unknown command '$command'" >&2

@@ -24,14 +24,15 @@ use_system_packages() {
     apt-get update -qq
     DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
   else
-    echo "The tests that need these packages will be skipped: ${missing[*]}" >&2
+    echo "Some tests need these packages, which are missing: ${missing[*]}" >&2
   fi
 }
 
+# Takes "test" or "wheel".
 use_python_tools() {
-  local venv=$tools/venv requirements=scripts/requirements.txt
+  local venv=$tools/$1-venv requirements=scripts/$1-requirements.txt
   if ! cmp --silent "$requirements" "$venv/requirements.txt"; then
-    echo "Installing the Python tools and PyTorch in $venv" >&2
+    echo "Installing $requirements in $venv" >&2
     python3 -m venv "$venv"
     "$venv/bin/pip" install --quiet --disable-pip-version-check --requirement "$requirements"
     cp "$requirements" "$venv/requirements.txt"

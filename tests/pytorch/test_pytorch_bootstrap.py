@@ -38,7 +38,8 @@ def test_a_program_without_torch_sees_no_change(launch, run, site):
 def test_looking_for_torch_first_does_not_lose_the_adapter(run):
     process = run(
         "import importlib.util, sys; importlib.util.find_spec('torch'); print('torch' in sys.modules)\n"
-        "import torch; print(hasattr(torch.cuda.CUDAGraph.capture_begin, '__wrapped__'), type(torch.__loader__).__name__)"
+        "import torch\n"
+        "print(hasattr(torch.cuda.CUDAGraph.capture_begin, '__wrapped__'), type(torch.__loader__).__name__)"
     )
     assert process.stdout == "False\nTrue SourceFileLoader\n"
 

@@ -1,8 +1,10 @@
 """The adapter on real PyTorch, with no GPU."""
 
 import json
+import sys
 
 import pytest
+from support.build_tree import REPO
 
 pytestmark = pytest.mark.simulator_only
 
@@ -81,3 +83,9 @@ def test_the_timeout_follows_pytorchs_upwards(launch, program, watched):
 
 def test_a_timeout_given_to_collwatch_holds(launch, program, installed):
     assert launch(program("gloo", "explicit_timeout_holds"), env=installed).wait().codes == [75]
+
+
+def test_the_training_example(launch, installed, tmp_path):
+    job = launch([sys.executable, REPO / "examples/python/train.py"], ranks=2, env=installed).wait()
+    assert (job.codes, job[1].value("weight"), job.lines("note")) == ([0, 0], "2.0", [])
+    assert (tmp_path / "checkpoint.pt").exists()

@@ -11,7 +11,6 @@ pytestmark = pytest.mark.simulator_only
 def simulated(launch, program, build):
     launch.env.update(
         PYTHONPATH=f"{launch.env['PYTHONPATH']}:{build.file('lib/collwatch/python')}",
-        LD_PRELOAD=build.simulator / "libcuda.so.1",
         TEST_CUDA=build.simulator / "libcuda.so.1",
         TEST_NCCL=build.simulator / "libnccl.so.2",
     )

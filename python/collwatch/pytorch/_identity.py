@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import os
+import socket
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlsplit
+
+_LONGEST_ADDRESS = 120
 
 
 def variables(arguments: dict[str, Any]) -> dict[str, str]:
@@ -18,18 +21,15 @@ def variables(arguments: dict[str, Any]) -> dict[str, str]:
     found = {
         "COLLWATCH_RANK": place["rank"],
         "COLLWATCH_WORLD_SIZE": place.get("world_size"),
-        "COLLWATCH_JOB": _meeting_point(address, arguments.get("store")),
+        "COLLWATCH_JOB": _job(address),
     }
     return {name: value for name, value in found.items() if value}
 
 
-def _meeting_point(address: str, store: Any) -> str | None:
-    """Ranks that meet at one address are one job. Hosts may spell a store's host differently, so it is left out."""
-    if store is None:
-        if address == "env://":
-            return f"torch-{os.environ.get('MASTER_ADDR')}-{os.environ.get('MASTER_PORT')}"
-        return f"torch-{address}"
-    while hasattr(store, "underlying_store"):
-        store = store.underlying_store
-    where = getattr(store, "port", None) or getattr(store, "path", None)
-    return f"torch-{where}" if where else None
+def _job(address: str) -> str | None:
+    """Ranks that meet at one address are one job. The library itself finds that of env://."""
+    if address == "env://":
+        return None
+    if urlsplit(address).hostname in ("localhost", "127.0.0.1", "::1"):
+        address = f"{socket.gethostname()}-{address}"
+    return f"torch-{address[-_LONGEST_ADDRESS:]}"

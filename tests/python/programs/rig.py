@@ -14,8 +14,8 @@ CAPTURE_MODES = {"global": 0, "thread_local": 1, "relaxed": 2}
 NOT_READY = 600
 KERNELS = Path(__file__).parents[2] / "support/kernels.ptx.inc"
 
-cuda = ctypes.CDLL("libcuda.so.1")
-nccl = ctypes.CDLL("libnccl.so.2")
+cuda = ctypes.CDLL(os.environ.get("TEST_CUDA", "libcuda.so.1"))
+nccl = ctypes.CDLL(os.environ.get("TEST_NCCL", "libnccl.so.2"))
 
 
 class UniqueId(ctypes.Structure):

@@ -1,20 +1,13 @@
 """The adapter on real PyTorch classes, with the simulator standing in for PyTorch's calls into CUDA and NCCL."""
 
-import ctypes
-import os
 import threading
 from types import SimpleNamespace
 
+import collwatch.pytorch
 import torch
 import torch.distributed as dist
 from harness import RANK, WORLD_SIZE, caught, idle, main, meet, shared_path, show, start_clock
-
-# PyTorch has its real NCCL by now, so the simulator's is loaded by its path.
-for library in ("CUDA", "NCCL"):
-    ctypes.CDLL(os.environ[f"TEST_{library}"])
-
-import collwatch.pytorch  # noqa: E402
-from rig import Communicator, Gpu, cuda  # noqa: E402
+from rig import Communicator, Gpu, cuda
 
 gpu = Gpu()
 

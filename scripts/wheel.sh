@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# wheel.sh ARCHITECTURE FOLDER: builds a manylinux wheel. `./build.sh wheel` sets up its tools.
+# Zig's C compiler links against an old glibc on any host, and auditwheel checks the result.
+set -euo pipefail
+
+architecture=$1
+folder=$2
+glibc=2.17
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+# Go caches by the compiler's name, so the name is a fixed one and says what it builds for.
+compiler=zig-cc-$architecture-$glibc
+zig=$(python -c 'import ziglang; print(ziglang.__path__[0])')/zig
+printf '#!/usr/bin/env bash\nexec %q cc -target %q "$@"\n' "$zig" "$architecture-linux-gnu.$glibc" >"$(dirname "$zig")/$compiler"
+chmod +x "$(dirname "$zig")/$compiler"
+
+CC=$(dirname "$zig")/$compiler python -m build --wheel --outdir "$scratch" \
+  -Ccmake.define.CMAKE_SYSTEM_NAME=Linux \
+  -Ccmake.define.CMAKE_SYSTEM_PROCESSOR="$architecture" \
+  -Cwheel.tags="py3-none-linux_$architecture" \
+  -Cinstall.strip=false
+auditwheel repair --plat "manylinux_${glibc/./_}_$architecture" --only-plat --wheel-dir "$folder" "$scratch"/*.whl

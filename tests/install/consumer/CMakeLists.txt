@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.18)
+project(consumer LANGUAGES C CXX)
+
+if(COLLWATCH_SOURCE)
+  add_subdirectory(${COLLWATCH_SOURCE} collwatch)
+else()
+  find_package(collwatch 1.0 REQUIRED)
+endif()
+
+add_executable(from_c main.c)
+add_executable(from_cpp main.cpp)
+target_compile_features(from_cpp PRIVATE cxx_std_17)
+foreach(program from_c from_cpp)
+  target_link_libraries(${program} PRIVATE collwatch::collwatch)
+  target_compile_options(${program} PRIVATE -Wall -Wextra -Wpedantic -Werror)
+endforeach()
