@@ -40,35 +40,70 @@ func Default(getenv func(string) string, name string) Root {
 	return Root{Path: filepath.Join(private, name), private: private}
 }
 
-// Make creates the nested folders names under the root, each private to the user.
-func (r Root) Make(names ...string) (string, error) {
+// Inside creates the nested folders names under the root, each private to the user, and
+// calls use. It starts again when a process that is cleaning up removes one meanwhile.
+func (r Root) Inside(names []string, use func() error) error {
+	const attempts = 5
+	for attempt := 1; ; attempt++ {
+		err := r.make(names)
+		if err == nil {
+			err = use()
+		}
+		if raced := errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrExist); !raced || attempt == attempts {
+			return err
+		}
+	}
+}
+
+func (r Root) make(names []string) error {
 	if r.private != "" {
 		if err := makePrivate(r.private); err != nil {
-			return "", err
+			return err
 		}
 	}
 	if err := os.MkdirAll(r.Path, 0o700); err != nil {
-		return "", err
+		return err
 	}
 	path := r.Path
 	for _, name := range names {
 		path = filepath.Join(path, name)
 		if err := makePrivate(path); err != nil {
-			return "", err
+			return err
 		}
 	}
-	return path, nil
+	return nil
 }
 
-// Check refuses a default root that someone else has planted. A missing one is fine.
-func (r Root) Check() error {
-	if r.private == "" {
-		return nil
+// Jobs lists the keys of this user's job folders. A root that does not exist has none.
+func (r Root) Jobs() ([]string, error) {
+	var entries []fs.DirEntry
+	var err error
+	if r.private != "" {
+		err = CheckPrivate(r.private)
 	}
-	if err := CheckPrivate(r.private); !errors.Is(err, fs.ErrNotExist) {
-		return err
+	if err == nil {
+		entries, err = os.ReadDir(r.Path)
 	}
-	return nil
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var jobs []string
+	for _, entry := range entries {
+		if IsJobKey(entry.Name()) && CheckPrivate(filepath.Join(r.Path, entry.Name())) == nil {
+			jobs = append(jobs, entry.Name())
+		}
+	}
+	return jobs, err
+}
+
+// Check refuses a job's folder that someone else could have planted.
+func (r Root) Check(job string) error {
+	if r.private != "" {
+		if err := CheckPrivate(r.private); err != nil {
+			return err
+		}
+	}
+	return CheckPrivate(filepath.Join(r.Path, job))
 }
 
 func makePrivate(path string) error {

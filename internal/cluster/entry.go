@@ -1,0 +1,64 @@
+package cluster
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/collwatch/collwatch/internal/flightrecorder"
+	"github.com/collwatch/collwatch/internal/snapshot"
+	"github.com/collwatch/collwatch/internal/store"
+)
+
+// recentInStore is enough to name a process's last work. Its record has more.
+const recentInStore = 4
+
+// Entry is a process's item on the ranks shelf: a record whose snapshot has a few more fields.
+type Entry struct {
+	snapshot.Snapshot
+	// Origin is shared by the processes that one command started on one host.
+	Origin string `json:"origin,omitempty"`
+	// Answered is the latest call that the process had seen before it took the snapshot.
+	Answered uint64 `json:"answered,omitempty"`
+	// Held and Extended say that its deadlines are put off for a peer's phase, or by an operator.
+	Held     bool `json:"held,omitempty"`
+	Extended bool `json:"extended,omitempty"`
+	// Gone says that a process on the same host found it dead, and stored its last record
+	// LagMs after that was written.
+	Gone  bool  `json:"gone,omitempty"`
+	LagMs int64 `json:"lag_ms,omitempty"`
+
+	// written and born, on the store's clock, span the time for which it is known to have run.
+	written, born time.Time
+	// live says that it is known to be running now.
+	live bool
+}
+
+func entryName(processID string) string { return processID + flightrecorder.Extension }
+
+func (e *Entry) encode() ([]byte, error) {
+	e.Recent = e.Recent[max(0, len(e.Recent)-recentInStore):]
+	payload, err := flightrecorder.Encode(e, &e.Snapshot)
+	return flightrecorder.Frame(e.Serial, payload), err
+}
+
+// decodeEntry returns nil for what this version cannot read: that process is then unseen.
+func decodeEntry(item store.Item) *Entry {
+	payload, err := flightrecorder.Payload(item.Value)
+	e := new(Entry)
+	if err != nil || json.Unmarshal(payload, e) != nil || e.Version != snapshot.Version || e.Process.ID == "" || entryName(e.Process.ID) != item.Name {
+		return nil
+	}
+	e.written = item.Written.Add(-millis(e.LagMs))
+	e.born = e.written.Add(-millis(e.TakenAt - e.Process.StartedAt))
+	return e
+}
+
+func (e *Entry) presence() flightrecorder.Presence {
+	if e.Gone {
+		return flightrecorder.Gone
+	}
+	return flightrecorder.Probe(e.Process)
+}
+
+// overdue is how long a process may go unheard before that means something.
+func overdue(snap *snapshot.Snapshot) time.Duration { return 3*millis(snap.IntervalMs) + time.Second }

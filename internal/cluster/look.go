@@ -1,0 +1,164 @@
+package cluster
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/collwatch/collwatch/internal/flightrecorder"
+	"github.com/collwatch/collwatch/internal/snapshot"
+)
+
+// lookIfNeeded begins a diagnosis if one is due and nobody else is at it, and carries on with its own.
+func (l *link) lookIfNeeded(ctx context.Context, seen sight, p pace) error {
+	suspicious := seen.hasWaited(p.suspicion())
+	if suspicious || l.mood.troubled() || l.board.hasOpenCall() {
+		if err := l.reportDeaths(ctx, p); err != nil {
+			return err
+		}
+	}
+	if l.inquiry == nil && seen.State == snapshot.Running && !l.ordered.Load() && l.needsLook(suspicious) {
+		if err := l.claim(ctx, seen, p); err != nil {
+			return err
+		}
+	}
+	if l.inquiry == nil {
+		return nil
+	}
+	consultation := l.consultations.first()
+	concluded, err := l.inquiry.advance(ctx, consultation != nil && consultation.isHalfOver())
+	if !concluded || err != nil {
+		return err
+	}
+	l.inquiry = nil
+	return l.poll(ctx, p)
+}
+
+func (l *link) needsLook(suspicious bool) bool {
+	rested := time.Since(l.resultSeen)
+	held := !l.budgetEnds.IsZero()
+	switch {
+	case l.consultations.first() != nil && !l.isAdvised():
+		return true
+	case rested < millis(l.result.RestMs):
+		return false
+	case l.wanted > l.resultNumber, held && time.Now().After(l.budgetEnds):
+		return true
+	case !held && !suspicious && !l.mood.troubled():
+		return false
+	case l.board.hasNewDeparture():
+		return true
+	}
+	return rested >= millis(l.result.AgainMs) && (held || l.mood.troubled() || l.result.Departed)
+}
+
+// claim posts the next call. Of the ranks that try, one succeeds.
+func (l *link) claim(ctx context.Context, seen sight, p pace) error {
+	if l.board.hasOpenCall() && time.Since(l.callSeen) < p.lease(jobSize(seen.Snapshot)) {
+		open, err := readNotice[call](ctx, l.job(), noticeName(callNotice, l.board.call))
+		presence := flightrecorder.Probe(open.Holder)
+		if err != nil || presence != flightrecorder.Gone && presence != flightrecorder.Stopped && open.Holder.ID != l.ear.id {
+			return err
+		}
+	}
+	number := l.board.call + 1
+	won, err := l.job().post(ctx, noticeName(callNotice, number), call{Holder: l.view.process})
+	if !won || err != nil {
+		return err
+	}
+	l.board.call, l.callSeen = number, time.Now()
+	l.answered.Store(number)
+	l.inquiry = &inquiry{
+		job: l.job(), records: l.recorder.file, own: l.ear.id, number: number, pace: p,
+		previous: l.result, outdated: l.board.outdated(number), entries: map[string]*Entry{},
+	}
+	return l.publish(ctx)
+}
+
+// reportDeaths stores the last records of processes that have died on this host. Only a
+// neighbour can tell dead from silent, and their entries may be a heartbeat behind.
+func (l *link) reportDeaths(ctx context.Context, p pace) error {
+	if time.Since(l.searched) < p.suspicion()/2 {
+		return nil
+	}
+	l.searched = time.Now()
+	for _, last := range l.recorder.file.Departed() {
+		if last.TakenAt < l.view.process.StartedAt {
+			continue
+		}
+		e := &Entry{Snapshot: *last, Origin: l.view.place.Origin, Gone: true, LagMs: time.Now().UnixMilli() - last.TakenAt}
+		if err := l.job().putEntry(ctx, e); err != nil {
+			return err
+		}
+		if _, err := l.job().postDeparture(ctx); err != nil {
+			return err
+		}
+		l.wake.ring()
+	}
+	return nil
+}
+
+// consultation is a call of Consult that is waiting.
+type consultation struct {
+	deadline time.Time
+	limit    time.Duration
+	done     chan struct{}
+}
+
+func (c *consultation) isHalfOver() bool { return time.Until(c.deadline) < c.limit/2 }
+
+type consultations struct {
+	mu      sync.Mutex
+	waiting []*consultation
+}
+
+func (c *consultations) add(request *consultation) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.dropExpired()
+	c.waiting = append(c.waiting, request)
+}
+
+func (c *consultations) first() *consultation {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.dropExpired(); len(c.waiting) == 0 {
+		return nil
+	}
+	return c.waiting[0]
+}
+
+func (c *consultations) dropExpired() {
+	for len(c.waiting) > 0 && time.Now().After(c.waiting[0].deadline) {
+		c.waiting = c.waiting[1:]
+	}
+}
+
+func (c *consultations) finish() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, request := range c.waiting {
+		close(request.done)
+	}
+	c.waiting = nil
+}
+
+// isAdvised reports whether a hurried diagnosis could add anything to what this process knows.
+func (l *link) isAdvised() bool {
+	switch held := !l.budgetEnds.IsZero(); {
+	case l.ordered.Load() || l.view.isExtended() || l.mood.state != snapshot.Running:
+		return true
+	case held:
+		return time.Now().Before(l.view.heldUntil.Load())
+	case l.wanted > l.resultNumber:
+		return false
+	}
+	request, known := l.consultations.first(), l.standing.Load()
+	return request == nil || known != nil && known.Text != "" || time.Since(l.resultSeen) < request.limit
+}
+
+func (l *link) serveConsultations() {
+	if l.consultations.first() != nil && l.isAdvised() {
+		l.consultations.finish()
+	}
+}

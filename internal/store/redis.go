@@ -1,0 +1,103 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/collwatch/collwatch/internal/store/folder"
+)
+
+const keyPrefix = "collwatch:"
+
+// writeScript stamps a value with the server's time, and renews all of the job's shelves.
+// KEYS are the shelf and then every shelf; ARGV is HSET or HSETNX, name, value, retention.
+const writeScript = `
+local now = redis.call('TIME')
+local added = redis.call(ARGV[1], KEYS[1], ARGV[2], now[1] .. string.format('%06d ', now[2]) .. ARGV[3])
+for i = 2, #KEYS do redis.call('EXPIRE', KEYS[i], ARGV[4]) end
+return added`
+
+// server keeps each shelf in a hash.
+type server struct {
+	client *redis.Client
+	write  *redis.Script
+	name   string
+}
+
+func key(shelf Shelf) string { return keyPrefix + "{" + shelf.Job + "}:" + string(shelf.Kind) }
+
+func (s server) set(ctx context.Context, command string, shelf Shelf, name string, value []byte) (bool, error) {
+	keys := []string{key(shelf)}
+	for _, kind := range Kinds {
+		keys = append(keys, key(Shelf{shelf.Job, kind}))
+	}
+	return s.write.Run(ctx, s.client, keys, command, name, value, int(folder.Retention.Seconds())).Bool()
+}
+
+func (s server) Put(ctx context.Context, shelf Shelf, name string, value []byte) error {
+	_, err := s.set(ctx, "HSET", shelf, name, value)
+	return err
+}
+
+func (s server) Create(ctx context.Context, shelf Shelf, name string, value []byte) (bool, error) {
+	return s.set(ctx, "HSETNX", shelf, name, value)
+}
+
+func (s server) Names(ctx context.Context, shelf Shelf) ([]string, error) {
+	return s.client.HKeys(ctx, key(shelf)).Result()
+}
+
+func (s server) Exceeds(ctx context.Context, shelf Shelf, n int) (bool, error) {
+	count, err := s.client.HLen(ctx, key(shelf)).Result()
+	return count > int64(n), err
+}
+
+func (s server) Read(ctx context.Context, shelf Shelf, names ...string) ([]Item, error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	values, err := s.client.HMGet(ctx, key(shelf), names...).Result()
+	items := make([]Item, 0, len(values))
+	for i, value := range values {
+		text, _ := value.(string)
+		stamp, content, stamped := strings.Cut(text, " ")
+		if micros, err := strconv.ParseInt(stamp, 10, 64); stamped && err == nil && len(content) <= MaxValue {
+			items = append(items, Item{names[i], []byte(content), time.UnixMicro(micros)})
+		}
+	}
+	return items, err
+}
+
+func (s server) Delete(ctx context.Context, shelf Shelf, names ...string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	return s.client.HDel(ctx, key(shelf), names...).Err()
+}
+
+func (s server) Now(ctx context.Context, _ string) (time.Time, error) {
+	return s.client.Time(ctx).Result()
+}
+
+func (s server) Jobs(ctx context.Context) ([]string, error) {
+	before, after := keyPrefix+"{", "}:"+string(Ranks)
+	var jobs []string
+	keys := s.client.Scan(ctx, 0, before+"*"+after, 1000).Iterator()
+	for keys.Next(ctx) {
+		jobs = append(jobs, strings.TrimSuffix(strings.TrimPrefix(keys.Val(), before), after))
+	}
+	slices.Sort(jobs)
+	return slices.Compact(jobs), keys.Err()
+}
+
+// Sweep has nothing to do, since keys expire.
+func (s server) Sweep(context.Context) error { return nil }
+
+func (s server) String() string { return s.name }
+
+func (s server) Close() error { return s.client.Close() }

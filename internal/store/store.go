@@ -1,0 +1,103 @@
+// Package store is where the ranks of a job leave things for each other: a directory,
+// or a Redis or Valkey server.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/collwatch/collwatch/internal/store/folder"
+)
+
+// MaxValue is the size of the largest item that is read.
+const MaxValue = 16 << 20
+
+// Kind names one of a job's shelves.
+type Kind string
+
+// The shelves of a job.
+const (
+	Ranks   Kind = "ranks"
+	Present Kind = "present"
+	Notices Kind = "notices"
+	Lists   Kind = "lists"
+)
+
+// Kinds lists every shelf.
+var Kinds = []Kind{Ranks, Present, Notices, Lists}
+
+// Shelf is a set of named items. Job is a folder.JobKey.
+type Shelf struct {
+	Job  string
+	Kind Kind
+}
+
+// Item is a stored value.
+type Item struct {
+	Name  string
+	Value []byte
+	// Written is on the store's clock, which all hosts share.
+	Written time.Time
+}
+
+// Store may be used from several goroutines. A reader sees a value whole or not at all.
+// Item names are plain file names that do not start with a dot.
+type Store interface {
+	Put(ctx context.Context, shelf Shelf, name string, value []byte) error
+	// Create is Put for a name that is free. Of several rivals, exactly one gets true.
+	Create(ctx context.Context, shelf Shelf, name string, value []byte) (bool, error)
+	// Names lists a shelf, in no order.
+	Names(ctx context.Context, shelf Shelf) ([]string, error)
+	// Exceeds reports whether a shelf holds more than n items, at a cost that depends on n alone.
+	Exceeds(ctx context.Context, shelf Shelf, n int) (bool, error)
+	// Read returns those of the items that exist, in the order asked.
+	Read(ctx context.Context, shelf Shelf, names ...string) ([]Item, error)
+	Delete(ctx context.Context, shelf Shelf, names ...string) error
+	// Now reads the store's clock. The job must exist.
+	Now(ctx context.Context, job string) (time.Time, error)
+	// Jobs lists the keys of the jobs in the store.
+	Jobs(ctx context.Context) ([]string, error)
+	// Sweep removes the jobs that nobody has written to for folder.Retention.
+	Sweep(ctx context.Context) error
+	// String says where the store is, without its password.
+	String() string
+	Close() error
+}
+
+// Opener makes a store's client. It may start goroutines, but waits for no server.
+type Opener func() Store
+
+// Parse reads COLLWATCH_STORE's value. It returns nil for "off".
+func Parse(setting string, getenv func(string) string) (Opener, error) {
+	setting = strings.Trim(setting, " \t\r\n\"'")
+	scheme, rest, isURL := strings.Cut(setting, "://")
+	switch scheme = strings.ToLower(scheme); {
+	case setting == "":
+		root := folder.Default(getenv, "store")
+		return func() Store { return directory{root} }, nil
+	case strings.EqualFold(setting, "off"):
+		return nil, nil
+	case !isURL && (strings.HasPrefix(scheme, "redis:") || strings.HasPrefix(scheme, "rediss:")):
+		return nil, errors.New("COLLWATCH_STORE: a Redis URL starts with redis:// or rediss://")
+	case !isURL:
+		return parseDirectory(setting)
+	case scheme == "file" && strings.HasPrefix(rest, "/"):
+		return parseDirectory(rest)
+	case scheme == "redis" || scheme == "valkey":
+		return parseRedis("redis://"+rest, getenv)
+	case scheme == "rediss" || scheme == "valkeys":
+		return parseRedis("rediss://"+rest, getenv)
+	}
+	return nil, errors.New("COLLWATCH_STORE: this kind of URL is not a store; write a directory, a redis:// or rediss:// URL, or off")
+}
+
+func parseDirectory(path string) (Opener, error) {
+	root, err := folder.Chosen(path)
+	if err != nil {
+		return nil, fmt.Errorf("COLLWATCH_STORE: %w", err)
+	}
+	return func() Store { return directory{root} }, nil
+}
