@@ -27,8 +27,7 @@ inline constexpr Milliseconds noTimeout{COLLWATCH_NO_TIMEOUT};
 
 class Error : public std::runtime_error {
  public:
-  Error(collwatchStatus status, const std::string& message)
-      : std::runtime_error(message), status_(status) {}
+  Error(collwatchStatus status, const std::string& message) : std::runtime_error(message), status_(status) {}
   collwatchStatus status() const noexcept { return status_; }
 
  private:
@@ -65,9 +64,7 @@ Struct sized() noexcept {
   return value;
 }
 
-inline const char* orNull(const std::string& text) noexcept {
-  return text.empty() ? nullptr : text.c_str();
-}
+inline const char* orNull(const std::string& text) noexcept { return text.empty() ? nullptr : text.c_str(); }
 
 inline void requireCompatibleLibrary() {
   const int version = collwatchGetVersion();
@@ -244,9 +241,7 @@ class Group {
   collwatchGroup handle() const noexcept { return handle_.get(); }
 
   // Advises collwatchCommTaken when the communicator must not be destroyed.
-  Advice unregister() {
-    return handle() == 0 ? Advice{} : detail::advise(collwatchGroupUnregister(handle_.take()));
-  }
+  Advice unregister() { return handle() == 0 ? Advice{} : detail::advise(collwatchGroupUnregister(handle_.take())); }
 
   void setTimeout(Milliseconds timeout) const {
     detail::require(collwatchGroupSetTimeout(registered(), timeout.count()));
@@ -274,8 +269,7 @@ class Group {
 // ---- Work ----
 
 // `type` is COLLWATCH_NCCL_TYPE(...), and `peer` the root or the peer.
-inline collwatchOp op(collwatchOpKind kind, uint64_t count = 0, int32_t type = 0,
-                      int32_t peer = 0) noexcept {
+inline collwatchOp op(collwatchOpKind kind, uint64_t count = 0, int32_t type = 0, int32_t peer = 0) noexcept {
   return {sizeof(collwatchOp), kind, type, count, peer, 0};
 }
 
@@ -298,10 +292,8 @@ class Bracket {
 class Work : public Bracket {
  public:
   Work(const Group& group, void* stream, const collwatchOp* ops, size_t nOps)
-      : advice_(detail::advise(
-            collwatchWorkBegin(group.handle(), stream, ops, nOps, handle_.out()))) {}
-  Work(const Group& group, void* stream, const collwatchOp& single)
-      : Work(group, stream, &single, 1) {}
+      : advice_(detail::advise(collwatchWorkBegin(group.handle(), stream, ops, nOps, handle_.out()))) {}
+  Work(const Group& group, void* stream, const collwatchOp& single) : Work(group, stream, &single, 1) {}
   Work(const Group& group, void* stream, const std::vector<collwatchOp>& batch)
       : Work(group, stream, batch.data(), batch.size()) {}
 
@@ -315,9 +307,7 @@ class Work : public Bracket {
 // Brackets a call that blocks on the host.
 class HostCall : public Bracket {
  public:
-  explicit HostCall(const char* name) {
-    detail::require(collwatchHostCallBegin(0, name, handle_.out()));
-  }
+  explicit HostCall(const char* name) { detail::require(collwatchHostCallBegin(0, name, handle_.out())); }
   HostCall(const Group& group, const char* name) {
     detail::require(collwatchHostCallBegin(group.registered(), name, handle_.out()));
   }
@@ -366,9 +356,7 @@ class Phase {
 
 // ---- The whole process ----
 
-inline void setTimeout(Milliseconds timeout) {
-  detail::require(collwatchGroupSetTimeout(0, timeout.count()));
-}
+inline void setTimeout(Milliseconds timeout) { detail::require(collwatchGroupSetTimeout(0, timeout.count())); }
 
 // Throws collwatchGroupFailed, and advises collwatchStalled, for any group.
 inline Advice check() { return detail::advise(collwatchGroupCheck(0)); }

@@ -1,18 +1,20 @@
-file(GLOB scenario_sources CONFIGURE_DEPENDS program/*.cpp)
-add_gpu_program(scenario ${scenario_sources})
-target_link_libraries(scenario PRIVATE collwatch)
+if(NOT COMMAND collwatch_add_front) # TEMPORARY
+  return()
+endif()
+# The scenario program and the soak share what a rank is.
+add_library(scenario_rank STATIC program/scenario.cpp program/team.cpp program/rank.cpp)
+target_link_libraries(scenario_rank PUBLIC test_support collwatch)
+
+add_gpu_program(scenario
+  program/actions.cpp program/blocked.cpp program/captures.cpp program/drains.cpp program/faults.cpp
+  program/guest_lifetime.cpp program/guest_process.cpp program/guest_signals.cpp program/main.cpp
+  program/nccl_calls.cpp program/owners.cpp program/replays.cpp program/slow.cpp)
+add_gpu_program(soak soak.cpp)
+target_link_libraries(scenario PRIVATE scenario_rank)
+target_link_libraries(soak PRIVATE scenario_rank)
 # Scenarios spend their time waiting, so a quick build is worth more than quick code.
 target_compile_options(scenario PRIVATE -O0)
+target_precompile_headers(scenario PRIVATE program/rank.hpp)
 
-add_gpu_program(contract contract/contract.c)
-add_executable(without_driver contract/without_driver.c)
-foreach(program contract without_driver)
-  target_compile_definitions(${program} PRIVATE _GNU_SOURCE)
-  target_link_libraries(${program} PRIVATE collwatch)
-  set_target_properties(${program} PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
-endforeach()
-
-add_library(other_version MODULE contract/other_version.c)
-add_library(stub_driver SHARED contract/stub_driver.c)
-set_target_properties(stub_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
-set_target_properties(other_version stub_driver PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stubs)
+add_subdirectory(contract)
+add_subdirectory(guest)

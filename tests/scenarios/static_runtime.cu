@@ -18,10 +18,10 @@ int ncclAllReduce(const void* in, void* out, size_t count, int type, int op, voi
 }
 constexpr int ncclFloat = 7, ncclSum = 0, count = 256;
 
-#define CHECK(call)                                                \
-  if (const int error = (call)) {                                  \
-    std::fprintf(stderr, "%s failed with %d\n", #call, error);     \
-    std::exit(1);                                                  \
+#define CHECK(call)                                            \
+  if (const int error = (call)) {                              \
+    std::fprintf(stderr, "%s failed with %d\n", #call, error); \
+    std::exit(1);                                              \
   }
 
 __global__ void halve(float* data) { data[threadIdx.x] /= 2; }

@@ -59,8 +59,8 @@ def test_a_missing_driver_is_named(build, launch):
 
 
 def test_a_missing_symbol_is_named(build, launch):
-    stub = {"LD_PRELOAD": build.file("stubs/libcuda.so.1")}
-    assert_clean(launch([build.program("without_driver"), " cu"], env=stub))
+    old_driver = {"LD_PRELOAD": build.file("sim/without-cuEventQuery/libcuda.so.1")}
+    assert_clean(launch([build.program("without_driver"), "cuEventQuery"], env=old_driver))
 
 
 @pytest.mark.parametrize(

@@ -3,15 +3,16 @@
 import pytest
 from support.scenario import assert_clean, assert_ended, assert_timed_out, both_ways, simulated, variants
 
-SOCKETS = {"SIM_NCCL_TRANSPORT": "socket"}
-NVLINK = {"SIM_NCCL_TRANSPORT": "nvlink"}
-NO_LAUNCH_EVENTS = {"SIM_NCCL_NO_LAUNCH_EVENTS": "1"}
+SOCKETS = {"SIM_TRANSPORT": "sockets"}
+NVLINK = {"SIM_TRANSPORT": "nvlink"}
+NO_LAUNCH_EVENTS = {"SIM_SYMMETRIC": "1"}
 NEWEST = {"SIM_NCCL_VERSION": "23007"}
 CALLS = {
     "grouped": ("grouped_calls", {}, "all_reduce"),
     "nested": ("nested_groups", {}, "all_reduce"),
     "sockets": ("sends_and_receives", SOCKETS, ""),
     "nvlink": ("sends_and_receives", NVLINK, ""),
+    "split_into_kernels": ("grouped_calls", {"SIM_OPS_PER_KERNEL": 1}, ""),
     "no_launch_events": ("single_calls", NO_LAUNCH_EVENTS, "broadcast"),
     "newest_nccl": ("single_calls", NEWEST, "broadcast"),
 }

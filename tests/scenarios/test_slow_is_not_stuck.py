@@ -30,7 +30,8 @@ def test_s3_a_long_healthy_queue_is_no_timeout(scenario, way):
 def test_s4_a_waiting_server_is_healthy(scenario, name, way):
     job = scenario(name, ranks=2, way=way)
     job.wait_for("waited=")
-    assert scenario.collwatch("health").code == 0
+    health = scenario.collwatch("health")
+    assert (health.code, health.stdout.splitlines()[0]) == (0, "healthy: watched processes: 2")
     job.post("go")
     assert_clean(job)
 

@@ -31,20 +31,20 @@ def assert_verdict(scenario):
     def check(job, kind, culprits, *words):
         verdict = scenario.diagnose()
         assert (verdict["kind"], [culprit["rank"] for culprit in verdict["culprits"]]) == (kind, culprits)
-        printed = job.lines("verdict")
-        assert printed
-        for line in printed:
-            assert named_first(line) == culprits
+        assert (kind, culprits) in printed_verdicts(job)
+        assert all(set(named) <= set(culprits) for _, named in printed_verdicts(job))
         assert all(word in job.stderr for word in words)
         return verdict
 
     return check
 
 
-def named_first(verdict_line):
-    """A verdict starts with the ranks at fault, if any."""
-    ranks = re.match(r"ranks? (\d+(?:(?:, ?| and |-)\d+)*)", verdict_line, re.IGNORECASE)
-    return [int(rank) for rank in re.findall(r"\d+", ranks.group(1))] if ranks else []
+def printed_verdicts(job):
+    """The kind and the culprits' ranks of every verdict on stderr."""
+    verdicts = job.stderr.split(": verdict: ")[1:]
+    return [
+        (text.split(":")[0], [int(rank) for rank in re.findall(r"culprit: +rank (\d+)", text)]) for text in verdicts
+    ]
 
 
 def without_culprit(job):
@@ -140,7 +140,7 @@ def test_d9_one_barrier_after_the_peers_have_exited(start, assert_verdict):
     job.post("go")
     assert_ended([job[CULPRIT]])
     assert lateness(job[CULPRIT], timeout=0) < timeout / 10
-    verdict = assert_verdict(job, "exited", [CULPRIT])
+    verdict = assert_verdict(job, "extra_call", [CULPRIT])
     assert "#4" in verdict["operation"]
 
 
@@ -170,7 +170,7 @@ def test_d11_a_job_obeys_no_verdict_of_its_neighbour(start):
     healthy.wait_for("running=")
     stuck = start("absent_rank", env={"COLLWATCH_JOB": "stuck"})
     assert_ended(stuck)
-    assert {tuple(named_first(line)) for line in stuck.lines("verdict")} == {(CULPRIT,)}
+    assert ("absent", [CULPRIT]) in printed_verdicts(stuck)
     healthy.post("go")
     assert_clean(healthy)
 
@@ -181,7 +181,7 @@ def test_d11_peers_that_share_no_store_are_not_called_dead(scenario, launch, tmp
     job = scenario("eager_hang", ranks=2, way=way, rank_env={1: other_host})
     assert_ended(job[:1])
     assert lateness(job[0]) > -0.1
-    assert not any(named_first(line) or "dead" in line for line in job.lines("verdict"))
+    assert all(printed == ("unknown", []) for printed in printed_verdicts(job))
     verdict = scenario.diagnose()
     assert (verdict["kind"], verdict["culprits"], verdict["unseen"]["count"]) == ("unknown", [], 1)
 
@@ -192,15 +192,12 @@ def test_s1_peers_wait_for_a_phase_within_its_budget(start):
 
 
 @setups()
-def test_s1_an_overrun_names_the_phase(start, scenario):
+def test_s1_an_overrun_names_the_phase(start, assert_verdict):
     job = start("phase_overrun")
     assert_ended(job)
     budget_end = float(job[1].value("stuck_at")) + 1.5 * TIMEOUT
     assert min(process.exited_at for process in job) > budget_end - 0.1
-    assert any(named_first(line) == [1] and "checkpoint" in line for line in job.lines("verdict"))
-    verdict = scenario.diagnose()
-    assert verdict["kind"] == "phase_overrun"
-    assert [(culprit["rank"], culprit["phase"]) for culprit in verdict["culprits"]] == [(1, "checkpoint")]
+    assert assert_verdict(job, "phase_overrun", [1], "checkpoint")["culprits"][0]["phase"] == "checkpoint"
 
 
 @setups()

@@ -1,4 +1,4 @@
-add_library(test_support STATIC bootstrap.cpp check.cpp gpu.cpp graph.cpp)
+add_library(test_support STATIC bootstrap.cpp check.cpp footprint.cpp gpu.cpp graph.cpp)
 target_compile_features(test_support PUBLIC cxx_std_17)
 target_include_directories(test_support PUBLIC .. ../sim/include)
 target_link_libraries(test_support PUBLIC sim_nccl sim_cuda Threads::Threads ${CMAKE_DL_LIBS})

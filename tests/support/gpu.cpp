@@ -83,9 +83,7 @@ Gpu::Gpu(int device) {
   add_ = load(module, "test_add");
 }
 
-void Gpu::spin(CUstream stream, const Gate& gate) const {
-  launch(spin_, 1, 1, stream, static_cast<uint32_t*>(gate));
-}
+void Gpu::spin(CUstream stream, const Gate& gate) const { launch(spin_, 1, 1, stream, static_cast<uint32_t*>(gate)); }
 
 void Gpu::sleep(CUstream stream, std::chrono::nanoseconds duration) const {
   launch(sleep_, 1, 1, stream, static_cast<uint64_t>(duration.count()));

@@ -197,7 +197,8 @@ static void limitOfGroups(void) {
 static void limitOfOpenWork(void) {
   static collwatchWork open[COLLWATCH_MAX_OPEN_WORK];
   start();
-  for (int i = 0; i < COLLWATCH_MAX_OPEN_WORK; ++i) SUCCEEDS(collwatchWorkBegin(group, stream, &allReduce, 1, &open[i]));
+  for (int i = 0; i < COLLWATCH_MAX_OPEN_WORK; ++i)
+    SUCCEEDS(collwatchWorkBegin(group, stream, &allReduce, 1, &open[i]));
   FAILS(collwatchWorkBegin(group, stream, &allReduce, 1, &work), collwatchLimitExceeded, "work");
   for (int i = 0; i < COLLWATCH_MAX_OPEN_WORK; ++i) SUCCEEDS(collwatchWorkEnd(open[i]));
   SUCCEEDS(collwatchWaitForAllPendingWorks(-1));
@@ -233,11 +234,11 @@ int main(int argc, char** argv) {
     const char* name;
     void (*run)(void);
   } cases[] = {
-      {"before_init", beforeInit},       {"counted_init", countedInit},
-      {"null_pointers", nullPointers},   {"wrong_sizes", wrongSizes},
-      {"wrong_values", wrongValues},     {"bad_handles", badHandles},
-      {"unbalanced", unbalancedBegin},   {"limit_of_groups", limitOfGroups},
-      {"limit_of_batch", limitOfBatch},  {"limit_of_open_work", limitOfOpenWork},
+      {"before_init", beforeInit},      {"counted_init", countedInit},
+      {"null_pointers", nullPointers},  {"wrong_sizes", wrongSizes},
+      {"wrong_values", wrongValues},    {"bad_handles", badHandles},
+      {"unbalanced", unbalancedBegin},  {"limit_of_groups", limitOfGroups},
+      {"limit_of_batch", limitOfBatch}, {"limit_of_open_work", limitOfOpenWork},
       {"disabled", disabled},
   };
   for (size_t i = 0; argc == 2 && i < sizeof cases / sizeof *cases; ++i) {

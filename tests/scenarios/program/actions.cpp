@@ -54,9 +54,7 @@ SCENARIO(eager_hang) {
 // Leaves the timeout to the settings.
 SCENARIO(lone_hang) {
   const collwatch::Watchdog watchdog;
-  markStuck();
-  const collwatch::HostCall call("rendezvous");
-  idleForEver();
+  hangOnHost();
 }
 
 // The second hook frees nothing until the first has, and the other way round.

@@ -109,7 +109,8 @@ SCENARIO(several_gpus_in_one_process) {
   const auto allReduceOn = [&](int count) {
     check(ncclGroupStart());
     for (int i = 0; i < count; ++i) {
-      check(ncclAllReduce(members[i].data, members[i].data, smallCount, ncclFloat, ncclSum, comms[i], members[i].stream));
+      check(
+          ncclAllReduce(members[i].data, members[i].data, smallCount, ncclFloat, ncclSum, comms[i], members[i].stream));
     }
     check(ncclGroupEnd());
   };

@@ -5,7 +5,8 @@
 
 template <class... Owners>
 constexpr bool moveOnly = ((std::is_nothrow_move_constructible_v<Owners> && std::is_nothrow_move_assignable_v<Owners> &&
-                            std::is_nothrow_destructible_v<Owners> && !std::is_copy_constructible_v<Owners>)&&...);
+                            std::is_nothrow_destructible_v<Owners> && !std::is_copy_constructible_v<Owners>) &&
+                           ...);
 
 static_assert(moveOnly<collwatch::Watchdog, collwatch::Group, collwatch::Work, collwatch::HostCall, collwatch::Capture,
                        collwatch::Phase>);

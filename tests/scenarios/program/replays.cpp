@@ -3,6 +3,7 @@
 #include <random>
 
 #include "rank.hpp"
+#include "support/footprint.hpp"
 
 // Rank 1 stops after nine replays. Rank 0 launches as many as the argument says.
 SCENARIO(skipped_replay) {
@@ -101,10 +102,8 @@ SCENARIO(many_graphs) {
     collectives += churnGraphs(me, std::stoi(argument()), random);
     expectFinished(collectives, 2);
     eventually([] { return collwatch::stats().graphs == 0; }, "destroyed graphs to be forgotten");
-    if (const auto live = reinterpret_cast<decltype(&simLiveCount)>(dlsym(RTLD_DEFAULT, "simLiveCount"))) {
-      eventually([&] { return live("user_objects") == 0; }, "every user object to be freed");
-      print("pinned", live("host_allocations") + live("registered_ranges"));
-    }
+    eventually([] { return simulatorCount("user_objects") == 0; }, "every user object to be freed");
+    print("pinned", Footprint::now().pinned);
   }
 }
 

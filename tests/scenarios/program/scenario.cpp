@@ -1,22 +1,9 @@
 #include "scenario.hpp"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <cstdlib>
-#include <map>
-
-namespace {
-
-std::map<std::string, void (*)()>& scenarios() {
-  static std::map<std::string, void (*)()> all;
-  return all;
-}
-
-std::string theArgument;
-
-}  // namespace
-
-bool addScenario(const char* name, void (*body)()) { return scenarios().emplace(name, body).second; }
-
-const std::string& argument() { return theArgument; }
 
 void expect(bool holds, const std::string& what, const char* file, int line) {
   if (holds) return;
@@ -56,15 +43,27 @@ void* simulatorControl(const char* name) {
   return control;
 }
 
-// Exceptions are left uncaught: that prints them, and runs no teardown that could block.
-int main(int argc, char** argv) {
-  const auto found = scenarios().find(argc > 1 ? argv[1] : "");
-  if (found == scenarios().end()) {
-    std::cerr << "usage: scenario NAME [ARGUMENT], with one of these names:\n";
-    for (const auto& [name, body] : scenarios()) std::cerr << "  " << name << '\n';
-    return 2;
+int inChild(const std::function<void()>& body) {
+  const pid_t child = fork();
+  if (child == 0) {
+    body();
+    std::exit(0);
   }
-  if (argc > 2) theArgument = argv[2];
-  found->second();
-  return 0;
+  int status = -1;
+  expect(child > 0 && waitpid(child, &status, 0) == child, "a child");
+  return status;
+}
+
+void keepWatchdogBusy(Milliseconds duration) {
+  for (const auto end = std::chrono::steady_clock::now() + duration; std::chrono::steady_clock::now() < end;) {
+    const collwatch::HostCall call("busy");
+    collwatch::stats();
+    sleep_for(100us);
+  }
+}
+
+void hangOnHost() {
+  markStuck();
+  const collwatch::HostCall call("rendezvous");
+  idleForEver();
 }

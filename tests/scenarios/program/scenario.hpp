@@ -33,8 +33,9 @@ const std::string& argument();
 void expect(bool holds, const std::string& what, const char* file = __builtin_FILE(), int line = __builtin_LINE());
 
 // The advice has this status, and its message holds every word.
-void expectAdvice(const collwatch::Advice& advice, collwatchStatus status, std::initializer_list<const char*> words = {},
-                  const char* file = __builtin_FILE(), int line = __builtin_LINE());
+void expectAdvice(const collwatch::Advice& advice, collwatchStatus status,
+                  std::initializer_list<const char*> words = {}, const char* file = __builtin_FILE(),
+                  int line = __builtin_LINE());
 
 // The status and message of the collwatch::Error that `call` throws.
 collwatch::Advice thrownBy(const std::function<void()>& call);
@@ -59,3 +60,12 @@ inline void markStuck() { print("stuck_at", now()); }
 // One of the simulator's controls, which a real driver lacks.
 #define SIMULATOR(function) reinterpret_cast<decltype(&function)>(simulatorControl(#function))
 void* simulatorControl(const char* name);
+
+// Runs `body` in a forked child, which then calls exit. Returns the status from waitpid.
+int inChild(const std::function<void()>& body);
+
+// Keeps collwatch's threads at work with no GPU: it polls, publishes and collects garbage.
+void keepWatchdogBusy(Milliseconds duration);
+
+// Blocks in a host call until collwatch ends the process.
+[[noreturn]] void hangOnHost();

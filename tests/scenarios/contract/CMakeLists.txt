@@ -1,0 +1,10 @@
+add_gpu_program(contract contract.c)
+add_executable(without_driver without_driver.c)
+foreach(program contract without_driver)
+  target_compile_definitions(${program} PRIVATE _GNU_SOURCE)
+  target_link_libraries(${program} PRIVATE collwatch)
+  set_target_properties(${program} PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+endforeach()
+
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stubs)
+add_library(other_version MODULE other_version.c)
