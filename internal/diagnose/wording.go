@@ -46,9 +46,12 @@ func ranksOf(nodes []*node) []int {
 	return ranks
 }
 
-func setOf(nodes []*node) RankSet {
-	runs, _ := rankRuns(ranksOf(nodes))
-	return RankSet{len(nodes), strings.Join(runs, ",")}
+func setOf(nodes []*node) RankSet { return NewRankSet(ranksOf(nodes)) }
+
+// NewRankSet counts all the ranks, and lists those that are known.
+func NewRankSet(ranks []int) RankSet {
+	runs, _ := rankRuns(ranks)
+	return RankSet{len(ranks), strings.Join(runs, ",")}
 }
 
 // String names the ranks in words, and cuts a long list short.

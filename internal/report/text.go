@@ -88,3 +88,12 @@ func Printable(line string) string {
 	}
 	return out.String()
 }
+
+// PrintableLines is Printable for text of several lines.
+func PrintableLines(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = Printable(line)
+	}
+	return strings.Join(lines, "\n")
+}

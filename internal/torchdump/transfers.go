@@ -1,0 +1,119 @@
+package torchdump
+
+import "github.com/collwatch/collwatch/internal/snapshot"
+
+// half is an unfinished send or receive.
+type half struct {
+	launch *launch
+	op     *snapshot.Op
+}
+
+// pipe is the unfinished transfers from one member to another.
+type pipe struct{ sends, recvs []half }
+
+// matchTransfers numbers the unfinished sends and receives so that partners have equal
+// numbers. PyTorch counts a group's transfers together, whoever the peer, so its numbers do
+// not pair them. Transfers finish in order, though, so the unfinished ones pair off in order.
+func (g *group) matchTransfers() {
+	pipes := map[[2]int]*pipe{}
+	for _, u := range g.uses {
+		for _, l := range u.unfinished {
+			for i := range l.ops {
+				op := &l.ops[i]
+				if !op.Kind.IsTransfer() || op.Peer < 0 {
+					continue
+				}
+				ends := [2]int{u.rank, op.Peer}
+				if op.Kind == snapshot.Recv {
+					ends = [2]int{op.Peer, u.rank}
+				}
+				if pipes[ends] == nil {
+					pipes[ends] = &pipe{}
+				}
+				if p := pipes[ends]; op.Kind == snapshot.Send {
+					p.sends = append(p.sends, half{l, op})
+				} else {
+					p.recvs = append(p.recvs, half{l, op})
+				}
+			}
+		}
+	}
+	for ends, p := range pipes {
+		p.number(g.byRank[ends[0]], g.byRank[ends[1]], ends)
+	}
+}
+
+// number takes nil for an end that left no dump.
+func (p *pipe) number(sender, receiver *use, ends [2]int) {
+	sent, received, exact := p.finishedCounts(sender, receiver)
+	assign := func(u, peer *use, halves []half, d direction, done, peerIssued uint64) {
+		if u == nil {
+			return
+		}
+		u.setLink(d, done, done+uint64(len(halves)))
+		for i, h := range halves {
+			h.op.Seq = done + uint64(i) + 1
+			if !exact {
+				h.op.Count, h.op.Type = 0, ""
+			}
+			if peer != nil && h.op.Seq > peerIssued {
+				h.launch.lacks = append(h.launch.lacks, peer)
+			}
+		}
+	}
+	assign(sender, receiver, p.sends, direction{snapshot.Send, ends[1]}, sent, received+uint64(len(p.recvs)))
+	assign(receiver, sender, p.recvs, direction{snapshot.Recv, ends[0]}, received, sent+uint64(len(p.sends)))
+	if sender != nil && len(p.sends) > 0 && received > sent {
+		sender.dump.frozen = true // its data has arrived
+	}
+}
+
+// finishedCounts says how many transfers each end has finished, from some common start.
+func (p *pipe) finishedCounts(sender, receiver *use) (sent, received uint64, exact bool) {
+	both := sender != nil && receiver != nil
+	if both && sender.dump.whole && receiver.dump.whole {
+		return sender.transfersDone[direction{snapshot.Send, receiver.rank}], receiver.transfersDone[direction{snapshot.Recv, sender.rank}], true
+	}
+	first := p.recvs
+	if len(first) == 0 {
+		first = p.sends
+	}
+	start := max(first[0].launch.seq, 1) - 1
+	if !both || len(sender.group.roster.ranks) != 2 || sender.batches || receiver.batches || first[0].launch.seq == 0 {
+		return start, start, false
+	}
+	// In a pair of ranks, a transfer has the same number on both.
+	return start + finishedBy(sender, p.recvs), start + finishedBy(receiver, p.sends), false
+}
+
+// finishedBy counts the leading halves whose partner u has finished.
+func finishedBy(u *use, halves []half) (count uint64) {
+	issued := u.issuedTransfers
+	if id, known := u.dump.localIDs()[u.name]; known && u.issued == 0 {
+		issued = max(issued, uint64(max(u.dump.statuses[id].Enqueued, 0)))
+	}
+	for _, l := range u.unfinished {
+		if l.isTransfer() {
+			issued = max(l.seq, 1) - 1
+			break
+		}
+	}
+	for count < uint64(len(halves)) && halves[count].launch.seq <= issued {
+		count++
+	}
+	return count
+}
+
+func (u *use) setLink(d direction, done, issued uint64) {
+	if u.links == nil {
+		u.links = map[int]snapshot.Link{}
+	}
+	link := u.links[d.peer]
+	link.Peer = d.peer
+	if d.kind == snapshot.Send {
+		link.SendsFinished, link.SendsIssued = done, issued
+	} else {
+		link.RecvsFinished, link.RecvsIssued = done, issued
+	}
+	u.links[d.peer] = link
+}
