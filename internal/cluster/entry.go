@@ -19,9 +19,11 @@ type Entry struct {
 	Origin string `json:"origin,omitempty"`
 	// Answered is the latest call that the process had seen before it took the snapshot.
 	Answered uint64 `json:"answered,omitempty"`
-	// Held and Extended say that its deadlines are put off for a peer's phase, or by an operator.
-	Held     bool `json:"held,omitempty"`
-	Extended bool `json:"extended,omitempty"`
+	// Held says that its deadlines are put off for a peer's phase.
+	Held bool `json:"held,omitempty"`
+	// Extension is the latest extension that it has read, and ExtendedMs the time left of it.
+	Extension  uint64 `json:"extension,omitempty"`
+	ExtendedMs int64  `json:"extended_ms,omitempty"`
 	// Gone says that a process on the same host found it dead, and stored its last record
 	// LagMs after that was written.
 	Gone  bool  `json:"gone,omitempty"`

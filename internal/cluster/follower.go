@@ -23,7 +23,6 @@ type follower struct {
 	callSeen, resultSeen time.Time
 	result               result
 	resultNumber         uint64
-	extensionNumber      uint64
 	ordersRead           []string
 
 	mood mood
@@ -102,7 +101,7 @@ func (l *link) poll(ctx context.Context, p pace) error {
 }
 
 func (l *link) readExtension(ctx context.Context) error {
-	if l.board.extension == l.extensionNumber {
+	if l.board.extension == l.extension.Load() {
 		return nil
 	}
 	e, err := readNotice[extension](ctx, l.job(), noticeName(extensionNotice, l.board.extension))
@@ -113,7 +112,7 @@ func (l *link) readExtension(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	l.extensionNumber = l.board.extension
+	l.extension.Store(l.board.extension)
 	if heard {
 		d := millis(e.DurationMs)
 		l.view.extendedUntil.Store(time.Now().Add(d))
@@ -186,8 +185,8 @@ func (l *link) readResult(ctx context.Context, p pace) error {
 	} else {
 		l.standing.Store(nil)
 	}
-	l.keepHold(f, part, p)
 	l.announce(f.id(), f.Text)
+	l.keepHold(f, part, p)
 	switch {
 	case f.Ended != "" && part.bound && !l.hasEnded:
 		l.obey(f.Ended)

@@ -16,7 +16,7 @@ const sharedNameAdvice = "Several running processes claim the same rank in one g
 // judge diagnoses one circle. It returns nil if its processes have nothing to learn.
 func (q *inquiry) judge(ctx context.Context, c circle, liveness map[*Entry]diagnose.Liveness) (*finding, error) {
 	everyone := c.everyone()
-	troubled := slices.ContainsFunc(everyone, func(e *Entry) bool { return e.live && isTroubled(&e.Snapshot) })
+	troubled := c.isTroubled()
 	held := slices.ContainsFunc(everyone, func(e *Entry) bool { return e.live && e.Held })
 	if !troubled && !held && !c.hasDeparted() {
 		return nil, nil
@@ -27,7 +27,8 @@ func (q *inquiry) judge(ctx context.Context, c circle, liveness map[*Entry]diagn
 		slices.ContainsFunc(verdict.Culprits, func(c diagnose.Culprit) bool { return c.Kind == diagnose.PhaseOverrun })
 
 	var doomed []string
-	if before := q.earlier(f.Key); before != nil {
+	before := q.earlier(f.Key)
+	if before != nil {
 		f.Since = before.Since
 		if f.Proof != "" && f.Proof == before.Proof {
 			doomed, f.Summary = verdict.Doomed, verdict.Summary
@@ -36,11 +37,13 @@ func (q *inquiry) judge(ctx context.Context, c circle, liveness map[*Entry]diagn
 	// Just after a phase, the rank that was in it still looks absent.
 	justExcused := held && len(verdict.Held) == 0 && !f.Overrun && verdict.Kind != diagnose.DeviceFault
 	alarming := verdict.Kind != diagnose.Healthy && verdict.Kind != diagnose.InPhase
-	if alarming && (len(doomed) > 0 || f.Overrun || troubled && !justExcused) {
-		f.Text = report.Text(verdict)
-	}
-	if f.Text == "" && f.Proof == "" && f.Ended == "" && len(verdict.Held) == 0 {
+	alarming = alarming && (len(doomed) > 0 || f.Overrun || troubled && !justExcused)
+	if !alarming && f.Proof == "" && f.Ended == "" && len(verdict.Held) == 0 {
 		return nil, nil
+	}
+	// Ranks pass warn one by one, so a first look that names nobody is often just early.
+	if alarming && (verdict.Kind != diagnose.Unknown || before != nil || q.consulted || slices.ContainsFunc(everyone, isFailing)) {
+		f.Text = report.Text(verdict)
 	}
 	var err error
 	for to, ids := range map[*audience][]string{&f.Told: processIDs(everyone), &f.Bound: processIDs(c.members), &f.Doomed: doomed, &f.Held: verdict.Held} {
@@ -51,6 +54,8 @@ func (q *inquiry) judge(ctx context.Context, c circle, liveness map[*Entry]diagn
 	return &f, nil
 }
 
+func isFailing(e *Entry) bool { return len(e.Faults) > 0 || e.Stall != nil && e.Stall.TimedOut }
+
 func (c circle) diagnose(liveness map[*Entry]diagnose.Liveness) diagnose.Verdict {
 	inputs := make([]diagnose.Input, 0, len(c.members)+len(c.guests))
 	for _, e := range c.everyone() {
@@ -58,14 +63,8 @@ func (c circle) diagnose(liveness map[*Entry]diagnose.Liveness) diagnose.Verdict
 		if !known {
 			continue
 		}
-		// A hold may hide the stall that it excuses, which must still be followed to its phase.
-		if e.Held && e.Stall == nil {
-			if group, age := longestWait(&e.Snapshot); group != nil {
-				e.Stall = &snapshot.Stall{Group: group.ID, AgeMs: age.Milliseconds()}
-			} else if len(e.HostCalls)+len(e.Replays) > 0 {
-				e.Stall = &snapshot.Stall{}
-			}
-		}
+		// The diagnosis compares the times of different hosts, so they go on the store's clock.
+		e.TakenAt, e.Process.StartedAt = e.written.UnixMilli(), e.born.UnixMilli()
 		inputs = append(inputs, diagnose.Input{Snapshot: &e.Snapshot, Liveness: l})
 	}
 	verdict := diagnose.Diagnose(inputs)
@@ -109,11 +108,7 @@ func (q *inquiry) proof(verdict diagnose.Verdict) string {
 		}
 		position := id
 		if group, _ := longestWait(&e.Snapshot); group != nil {
-			finished := group.Finished
-			for _, link := range group.Links {
-				finished += link.SendsFinished + link.RecvsFinished
-			}
-			position = fmt.Sprint(id, " ", group.ID, " ", finished)
+			position = fmt.Sprint(id, " ", group.ID, " ", group.Finished+finishedTransfers(group))
 		}
 		positions = append(positions, position)
 	}

@@ -33,6 +33,7 @@ type link struct {
 	opened        atomic.Bool
 	pace          atomic.Duration
 	answered      atomic.Uint64
+	extension     atomic.Uint64
 	// ordered says that the job's end was somebody else's decision.
 	ordered atomic.Bool
 	// standing is the latest finding about this process.
@@ -190,6 +191,7 @@ func (l *link) put(ctx context.Context) (sight, error) {
 	l.publications++
 	return seen, job.putEntry(ctx, &Entry{
 		Snapshot: *seen.Snapshot, Origin: l.view.place.Origin, Answered: answered,
-		Held: !l.view.heldUntil.Load().IsZero(), Extended: l.view.isExtended(),
+		Held:      !l.view.heldUntil.Load().IsZero(),
+		Extension: l.extension.Load(), ExtendedMs: max(0, time.Until(l.view.extendedUntil.Load()).Milliseconds()),
 	})
 }

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/collwatch/collwatch/internal/flightrecorder"
@@ -26,6 +25,7 @@ func (l *link) lookIfNeeded(ctx context.Context, seen sight, p pace) error {
 		return nil
 	}
 	consultation := l.consultations.first()
+	l.inquiry.consulted = consultation != nil
 	concluded, err := l.inquiry.advance(ctx, consultation != nil && consultation.isHalfOver())
 	if !concluded || err != nil {
 		return err
@@ -72,6 +72,9 @@ func (l *link) claim(ctx context.Context, seen sight, p pace) error {
 		job: l.job(), records: l.recorder.file, own: l.ear.id, number: number, pace: p,
 		previous: l.result, outdated: l.board.outdated(number), entries: map[string]*Entry{},
 	}
+	if l.wanted != 0 || l.board.hasNewDeparture() {
+		l.inquiry.previous.AgainMs = 0
+	}
 	return l.publish(ctx)
 }
 
@@ -87,6 +90,7 @@ func (l *link) reportDeaths(ctx context.Context, p pace) error {
 			continue
 		}
 		e := &Entry{Snapshot: *last, Origin: l.view.place.Origin, Gone: true, LagMs: time.Now().UnixMilli() - last.TakenAt}
+		e.IntervalMs = recordLag.Milliseconds()
 		if err := l.job().putEntry(ctx, e); err != nil {
 			return err
 		}
@@ -96,69 +100,4 @@ func (l *link) reportDeaths(ctx context.Context, p pace) error {
 		l.wake.ring()
 	}
 	return nil
-}
-
-// consultation is a call of Consult that is waiting.
-type consultation struct {
-	deadline time.Time
-	limit    time.Duration
-	done     chan struct{}
-}
-
-func (c *consultation) isHalfOver() bool { return time.Until(c.deadline) < c.limit/2 }
-
-type consultations struct {
-	mu      sync.Mutex
-	waiting []*consultation
-}
-
-func (c *consultations) add(request *consultation) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.dropExpired()
-	c.waiting = append(c.waiting, request)
-}
-
-func (c *consultations) first() *consultation {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.dropExpired(); len(c.waiting) == 0 {
-		return nil
-	}
-	return c.waiting[0]
-}
-
-func (c *consultations) dropExpired() {
-	for len(c.waiting) > 0 && time.Now().After(c.waiting[0].deadline) {
-		c.waiting = c.waiting[1:]
-	}
-}
-
-func (c *consultations) finish() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, request := range c.waiting {
-		close(request.done)
-	}
-	c.waiting = nil
-}
-
-// isAdvised reports whether a hurried diagnosis could add anything to what this process knows.
-func (l *link) isAdvised() bool {
-	switch held := !l.budgetEnds.IsZero(); {
-	case l.ordered.Load() || l.view.isExtended() || l.mood.state != snapshot.Running:
-		return true
-	case held:
-		return time.Now().Before(l.view.heldUntil.Load())
-	case l.wanted > l.resultNumber:
-		return false
-	}
-	request, known := l.consultations.first(), l.standing.Load()
-	return request == nil || known != nil && known.Text != "" || time.Since(l.resultSeen) < request.limit
-}
-
-func (l *link) serveConsultations() {
-	if l.consultations.first() != nil && l.isAdvised() {
-		l.consultations.finish()
-	}
 }

@@ -13,6 +13,8 @@ import (
 
 const (
 	recordEvery = 100 * time.Millisecond
+	// recordLag is the most that a dead process's record is taken to be behind.
+	recordLag = 5 * recordEvery
 	// agesEvery keeps the ages in a waiting process's record close to the truth.
 	agesEvery = time.Second
 	// pokeGap bounds the cost of a host that begins and ends phases without pause.

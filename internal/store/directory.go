@@ -137,16 +137,17 @@ func (d directory) Delete(ctx context.Context, shelf Shelf, names ...string) err
 	return nil
 }
 
-func (d directory) Now(_ context.Context, job string) (now time.Time, err error) {
-	err = d.stage(Shelf{job, Ranks}, nil, func(staged string) error {
-		info, err := os.Stat(staged)
-		if err != nil {
-			return err
-		}
-		now = info.ModTime()
-		return os.Remove(staged)
-	})
-	return now, err
+// Now keeps away from the shelves, whose times say whether the job is abandoned.
+func (d directory) Now(_ context.Context, job string) (time.Time, error) {
+	file, err := os.CreateTemp(filepath.Join(d.root.Path, job), ".now")
+	if err != nil {
+		return time.Time{}, err
+	}
+	info, err := file.Stat()
+	if err := errors.Join(err, file.Close(), os.Remove(file.Name())); err != nil {
+		return time.Time{}, err
+	}
+	return info.ModTime(), nil
 }
 
 func (d directory) Jobs(context.Context) ([]string, error) { return d.root.Jobs() }

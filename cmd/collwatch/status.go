@@ -1,0 +1,103 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/collwatch/collwatch/internal/cluster"
+	"github.com/collwatch/collwatch/internal/report"
+)
+
+// maxStatusRows keeps the text of a large job to one screen.
+const maxStatusRows = 32
+
+func init() { commands = append(commands, newStatusCommand) }
+
+func newStatusCommand() *cobra.Command {
+	var choice jobChoice
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show a running job's ranks, and who holds it up",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return choice.withOnly(cmd.Context(), func(job *cluster.Status) error {
+				if asJSON {
+					return json.NewEncoder(cmd.OutOrStdout()).Encode(job)
+				}
+				return printStatus(cmd.OutOrStdout(), job)
+			})
+		},
+	}
+	choice.addFlags(cmd)
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object, with every process")
+	return cmd
+}
+
+func printStatus(out io.Writer, job *cluster.Status) error {
+	counts := countConditions(job.Processes)
+	var parts []string
+	for _, condition := range cluster.Conditions {
+		if counts[condition] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[condition], condition))
+		}
+	}
+	fmt.Fprintf(out, "%s: %s\n%s\n\n", jobTitle(job), strings.Join(parts, ", "), report.Text(job.Verdict))
+
+	rows := job.Processes
+	if len(rows) > maxStatusRows {
+		// The few that differ from the crowd are the ones worth a row.
+		rows = slices.Clone(rows)
+		slices.SortStableFunc(rows, func(a, b cluster.ProcessStatus) int { return counts[a.Condition] - counts[b.Condition] })
+		rows = rows[:maxStatusRows]
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "RANK\tHOST\tPID\tSTATE\tCOLLECTIVES\tHEARD\tDETAIL")
+	for _, p := range rows {
+		detail := p.Detail
+		if p.ExtendedMs > 0 {
+			detail = strings.TrimPrefix(fmt.Sprintf("%s; deadlines put off for %s", detail, wholeSeconds(p.ExtendedMs)), "; ")
+		}
+		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%d\t%s ago\t%s\n",
+			rankText(p, "?"), report.Printable(p.Host), p.PID, p.Condition, p.Collectives, wholeSeconds(p.HeardMs), report.Printable(detail))
+	}
+	if more := len(job.Processes) - len(rows); more > 0 {
+		fmt.Fprintf(table, "and %d more; --json lists them all\n", more)
+	}
+	return table.Flush()
+}
+
+func countConditions(processes []cluster.ProcessStatus) map[cluster.Condition]int {
+	counts := map[cluster.Condition]int{}
+	for _, p := range processes {
+		counts[p.Condition]++
+	}
+	return counts
+}
+
+func rankText(p cluster.ProcessStatus, unknown string) string {
+	if p.Rank == nil {
+		return unknown
+	}
+	return strconv.Itoa(*p.Rank)
+}
+
+func processTitle(p cluster.ProcessStatus) string {
+	where := fmt.Sprintf("pid %d on %s", p.PID, report.Printable(p.Host))
+	if p.Rank == nil {
+		return where
+	}
+	return fmt.Sprintf("rank %d (%s)", *p.Rank, where)
+}
+
+func wholeSeconds(ms int64) time.Duration {
+	return (time.Duration(ms) * time.Millisecond).Round(time.Second)
+}

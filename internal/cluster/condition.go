@@ -1,0 +1,123 @@
+package cluster
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/collwatch/collwatch/internal/diagnose"
+	"github.com/collwatch/collwatch/internal/snapshot"
+)
+
+// Condition is one word for how a process is doing. The values are part of the commands' output.
+type Condition string
+
+// The conditions.
+const (
+	Idle      Condition = "idle"
+	Working   Condition = "working"
+	InPhase   Condition = "phase"
+	Held      Condition = "held" // stalled, with its deadlines put off
+	Stalled   Condition = "stalled"
+	Failed    Condition = "failed"
+	Stopped   Condition = "stopped"
+	Silent    Condition = "silent"
+	Dead      Condition = "dead"
+	Exited    Condition = "exited"
+	Unwatched Condition = "unwatched"
+)
+
+// Conditions lists them all.
+var Conditions = []Condition{Idle, Working, InPhase, Held, Stalled, Failed, Stopped, Silent, Dead, Exited, Unwatched}
+
+// ProcessStatus is one process as an operator sees it.
+type ProcessStatus struct {
+	ID string `json:"id"`
+	// Rank is null when it is not known.
+	Rank      *int      `json:"rank"`
+	Host      string    `json:"host"`
+	PID       int       `json:"pid"`
+	Condition Condition `json:"state"`
+	Detail    string    `json:"detail,omitempty"`
+	// Collectives and Transfers are those finished, in all of its groups.
+	Collectives uint64 `json:"collectives"`
+	Transfers   uint64 `json:"transfers"`
+	// StalledMs is the age of its stall, and HeardMs that of all these facts.
+	StalledMs  int64 `json:"stalled_ms"`
+	HeardMs    int64 `json:"heard_ms"`
+	ExtendedMs int64 `json:"extended_ms"`
+}
+
+func processStatus(e *Entry, liveness diagnose.Liveness, heard time.Duration) ProcessStatus {
+	p := ProcessStatus{
+		ID: e.Process.ID, Host: e.Process.Host, PID: e.Process.PID,
+		HeardMs: heard.Milliseconds(), ExtendedMs: max(0, e.ExtendedMs-heard.Milliseconds()),
+	}
+	p.Condition, p.Detail = condition(&e.Snapshot, liveness)
+	if p.Condition == Stalled && (e.Held || p.ExtendedMs > 0) {
+		p.Condition = Held
+	}
+	if e.Stall != nil {
+		p.StalledMs = e.Stall.AgeMs
+	}
+	rank := e.Process.Rank
+	for i := range e.Groups {
+		group := &e.Groups[i]
+		if rank == snapshot.Unknown {
+			rank = group.GlobalRank
+		}
+		p.Collectives += group.Finished
+		p.Transfers += finishedTransfers(group)
+	}
+	if rank != snapshot.Unknown {
+		p.Rank = &rank
+	}
+	return p
+}
+
+func finishedTransfers(group *snapshot.Group) (finished uint64) {
+	for _, link := range group.Links {
+		finished += link.SendsFinished + link.RecvsFinished
+	}
+	return finished
+}
+
+func condition(snap *snapshot.Snapshot, liveness diagnose.Liveness) (Condition, string) {
+	trouble := ""
+	if len(snap.Faults) > 0 {
+		trouble = snap.Faults[0].Message
+	} else if snap.Stall != nil {
+		trouble = snap.Stall.Message
+	}
+	switch {
+	case snap.State == snapshot.Off:
+		return Unwatched, "watching is off: " + snap.OffReason
+	case snap.State == snapshot.Exited && snap.ExitCode != nil:
+		return Exited, fmt.Sprintf("exit code %d", *snap.ExitCode)
+	case snap.State == snapshot.Exited:
+		return Exited, ""
+	case snap.State == snapshot.Ended || len(snap.Faults) > 0:
+		return Failed, trouble
+	case liveness == diagnose.Dead:
+		return Dead, ""
+	case liveness == diagnose.Stopped:
+		return Stopped, "by a signal or a debugger"
+	case liveness == diagnose.Silent:
+		return Silent, "it no longer reports"
+	case snap.Stall != nil:
+		return Stalled, trouble
+	case snap.Phase != nil:
+		return InPhase, fmt.Sprintf("%q, %s of %s", snap.Phase.Name, millis(snap.Phase.ElapsedMs).Round(time.Second), millis(snap.Phase.BudgetMs))
+	case hasWork(snap):
+		return Working, ""
+	}
+	return Idle, ""
+}
+
+func hasWork(snap *snapshot.Snapshot) bool {
+	for i := range snap.Groups {
+		if len(snap.Groups[i].Pending) > 0 {
+			return true
+		}
+	}
+	return len(snap.HostCalls)+len(snap.Replays) > 0
+}
