@@ -1,0 +1,68 @@
+package main
+
+import (
+	"errors"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/collwatch/collwatch/internal/run"
+)
+
+func init() { commands = append(commands, newRunCommand) }
+
+func newRunCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- COMMAND [ARGUMENT...]",
+		Short: "Run an unmodified program under the watchdog",
+		Long: `Run a program, or a launcher such as torchrun, mpirun or srun, with its NCCL calls and
+graph replays watched. Arguments, standard streams, signals and the exit code pass through.
+
+Each flag sets the COLLWATCH_ variable of the same name. A duration is 90, 90s or 1.5m.`,
+		Example: `  collwatch run -- torchrun --nproc-per-node 8 train.py
+  collwatch run --timeout 2m --exact -- mpirun -np 16 ./solver`,
+		DisableFlagsInUseLine: true,
+		RunE:                  runWatched,
+	}
+	flags := cmd.Flags()
+	flags.SetInterspersed(false) // the first word that is no flag begins the command
+	flags.SortFlags = false
+	for _, option := range run.Options {
+		if option.IsSwitch {
+			flags.Var(new(switchText), option.Name, option.Help)
+			flags.Lookup(option.Name).NoOptDefVal = "true"
+		} else {
+			flags.String(option.Name, "", option.Help)
+		}
+	}
+	return cmd
+}
+
+// switchText looks like a bool flag, but keeps its text for the settings' own parser.
+type switchText string
+
+func (s *switchText) Set(text string) error { *s = switchText(text); return nil }
+func (s *switchText) String() string        { return string(*s) }
+func (s *switchText) Type() string          { return "bool" }
+
+func runWatched(cmd *cobra.Command, argv []string) error {
+	if len(argv) == 0 {
+		return errors.New("no command to run; write it after --, as in: collwatch run -- python train.py")
+	}
+	env := run.Environment(os.Environ())
+	for _, option := range run.Options {
+		if flag := cmd.Flags().Lookup(option.Name); flag.Changed {
+			if err := option.Apply(&env, flag.Value.String()); err != nil {
+				return err
+			}
+		}
+	}
+	ending, err := run.Command(argv, env, cmd.ErrOrStderr())
+	if failure, ok := errors.AsType[*run.StartError](err); ok {
+		return exitError{code: failure.ExitCode(), err: failure}
+	}
+	if err != nil {
+		return err
+	}
+	return exitError{code: ending.Repeat()}
+}
