@@ -52,7 +52,7 @@ func (m *meeting) backgroundTransfers() map[transferRole]bool {
 	roles := map[transferRole]bool{}
 	for _, inside := range m.inside {
 		for _, s := range inside.node.seats {
-			if s == inside || len(s.Pending) == 0 || s.Pending[0].State != snapshot.Started {
+			if s == inside || len(s.Pending) == 0 || s.standingOf(&s.Pending[0]) != running {
 				continue
 			}
 			for _, work := range s.Pending {

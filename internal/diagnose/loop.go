@@ -44,12 +44,19 @@ func (j *job) judgeLoop(component []*vertex) *finding {
 		f := l.cycleFinding()
 		f.proven = l.overdueAndAlive()
 		return f
+	case slices.ContainsFunc(l.meetings, (*meeting).perhapsDone):
+		return l.undecidedFinding(free)
 	case len(free) == 1 && len(l.nodes) > 1:
 		return l.skippedFinding(free[0])
 	case l.oneWaitEach():
 		return l.cycleFinding()
 	}
 	return l.undecidedFinding(free)
+}
+
+// perhapsDone reports whether the meeting is a transfer that its rank may have got past.
+func (m *meeting) perhapsDone() bool {
+	return m.op.Kind.IsTransfer() && m.work.State == snapshot.Reached
 }
 
 // freeHosts returns an absence for each rank whose host is not known to be blocked.
@@ -146,7 +153,7 @@ func (l loop) undecidedFinding(free []*absence) *finding {
 	}
 	return &finding{
 		kind: Unknown, meeting: l.meetings[0], evidence: l.steps(),
-		summary: fmt.Sprintf("%s wait for each other, with work in the background: either a deadlock, or the host of one of %s is stuck",
+		summary: fmt.Sprintf("%s seem to wait for each other: either a deadlock, or one of %s is stuck for a reason of its own",
 			nameAll(l.nodes), nameAll(hosts)),
 	}
 }

@@ -28,8 +28,9 @@ type Dump struct {
 	// last is the newest launch, finished or not.
 	last *launch
 
-	// whole says that every launch since the start is listed.
-	whole bool
+	// fromStart says that the entries run from the first without a gap; whole, also that
+	// none is left out at the end.
+	fromStart, whole bool
 	// listsFinished is false for a dump of active work only.
 	listsFinished bool
 	// timed says that some entry shows as started; with timing off, none ever does.
@@ -95,6 +96,8 @@ type launch struct {
 	// lacks are the members that have not issued their part.
 	lacks   []*use
 	running bool
+	// unpaired says that a partner was not found, and might have finished unlisted.
+	unpaired bool
 }
 
 func (l *launch) isTransfer() bool { return l.ops[0].Kind.IsTransfer() }
@@ -132,14 +135,16 @@ func (d *Dump) survey(entries []rawEntry) {
 		completed = completed || e.State == "completed"
 		d.timed = d.timed || e.State == "started"
 		d.retiresBlindly = d.retiresBlindly || e.Retired
-		d.timeoutMs = max(d.timeoutMs, int64(e.TimeoutMs))
+		if e.TimeoutMs > 0 && (d.timeoutMs == 0 || int64(e.TimeoutMs) < d.timeoutMs) {
+			d.timeoutMs = int64(e.TimeoutMs)
+		}
 		d.lastNs = max(d.lastNs, int64(e.CreatedNs))
 	}
 	d.listsFinished = completed || d.retiresBlindly
 	d.retiresBlindly = d.retiresBlindly && !completed
 	if len(entries) > 0 {
 		d.firstNs = int64(entries[0].CreatedNs)
-		d.whole = d.listsFinished && int(entries[len(entries)-1].RecordID) == len(entries)-1
+		d.fromStart = int(entries[len(entries)-1].RecordID) == len(entries)-1
 	}
 }
 
@@ -203,7 +208,9 @@ func (d *Dump) file(launches []*launch) {
 	laterFinished := false
 	for i, l := range slices.Backward(launches) {
 		gap := i+1 < len(launches) && launches[i+1].firstRecord > l.lastRecord+1
-		l.finished = l.finished || d.leftBehind(l, gap || i+1 == len(launches))
+		if d.leftBehind(l, gap || i+1 == len(launches)) {
+			l.finished, l.use.batches = true, true
+		}
 		l.overtaken = laterFinished || gap
 		laterFinished = l.overtaken || l.finished
 	}

@@ -55,8 +55,9 @@ func (j *Job) skip(d *Dump, reason string) { j.Skipped = append(j.Skipped, Skipp
 
 func (j *Job) convert(dumps []*Dump) ([]diagnose.Input, error) {
 	byRank := make(map[int]*Dump, len(dumps))
+	listFinished := slices.ContainsFunc(dumps, func(d *Dump) bool { return d.listsFinished })
 	for _, d := range dumps {
-		byRank[d.rank] = d
+		byRank[d.rank], d.whole = d, d.fromStart && listFinished
 	}
 	if err := j.checkGroups(dumps, byRank); err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package torchdump
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 )
@@ -9,6 +10,7 @@ const (
 	opProto = 0x80
 	opStop  = '.'
 	opFrame = 0x95
+	maxLine = 32
 )
 
 // effect is what an opcode does to the stack.
@@ -28,7 +30,9 @@ type opcode struct {
 	// width is the bytes that follow; with counted, they give the length of more.
 	width   int
 	counted bool
-	takes   int
+	// line says that a short line of text follows instead.
+	line  bool
+	takes int
 }
 
 // dataOpcodes are those that build plain data. All that name or call code are missing.
@@ -38,7 +42,7 @@ var dataOpcodes = [256]opcode{
 	'h': {effect: pushes, width: 1}, 'j': {effect: pushes, width: 4},
 	'N': {effect: pushes}, 0x88: {effect: pushes}, 0x89: {effect: pushes},
 	'K': {effect: pushes, width: 1}, 'M': {effect: pushes, width: 2}, 'J': {effect: pushes, width: 4},
-	'G':  {effect: pushes, width: 8},
+	'G': {effect: pushes, width: 8}, 'I': {effect: pushes, line: true},
 	0x8a: {effect: pushes, width: 1, counted: true},
 	0x8c: {effect: pushes, width: 1, counted: true}, 'X': {effect: pushes, width: 4, counted: true},
 	'C': {effect: pushes, width: 1, counted: true}, 'B': {effect: pushes, width: 4, counted: true},
@@ -66,6 +70,13 @@ func checkPickle(data []byte) error {
 		}
 		if at += 1 + op.width; at > len(data) {
 			return errCutOff
+		}
+		if op.line {
+			end := bytes.IndexByte(data[at:min(len(data), at+maxLine)], '\n')
+			if end < 0 {
+				return errCutOff
+			}
+			at += end + 1
 		}
 		if op.counted || code == opFrame {
 			length := littleEndian(data[at-op.width : at])

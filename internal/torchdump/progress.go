@@ -136,7 +136,10 @@ func (g *group) compareProgress(outdated map[*Dump]*Dump) {
 			l.lacks = p.lacking(l.seq)
 			finishers := p.finishers(l.seq)
 			version, known := p.versions[l.seq]
-			if finishers == 0 || !needsEveryone(l.ops[0].Kind) || known && version != l.ops[0] && version.Kind != snapshot.AllToAll {
+			differs := known && version != l.ops[0]
+			// A root can finish while this rank is rightly held by earlier work, or by a third.
+			excused := !needsEveryone(l.ops[0].Kind) && (l != u.dump.unfinished[0] || len(l.lacks) > 0)
+			if finishers == 0 || differs || excused {
 				continue
 			}
 			// One operation that only a few have finished may be stuck in the network.

@@ -58,6 +58,7 @@ func (p *pipe) number(sender, receiver *use, ends [2]int) {
 			}
 			if peer != nil && h.op.Seq > peerIssued {
 				h.launch.lacks = append(h.launch.lacks, peer)
+				h.launch.unpaired = !exact && len(u.group.roster.ranks) > 2 && !peer.dump.fromStart
 			}
 		}
 	}
@@ -66,12 +67,16 @@ func (p *pipe) number(sender, receiver *use, ends [2]int) {
 	if sender != nil && len(p.sends) > 0 && received > sent {
 		sender.dump.frozen = true // its data has arrived
 	}
+	// A send can finish early, but then nothing holds up a receive that is first in line.
+	if len(p.recvs) > 0 && sent > received && p.recvs[0].launch == receiver.dump.unfinished[0] && len(p.recvs[0].launch.ops) == 1 {
+		receiver.dump.frozen = true
+	}
 }
 
 // finishedCounts says how many transfers each end has finished, from some common start.
 func (p *pipe) finishedCounts(sender, receiver *use) (sent, received uint64, exact bool) {
 	both := sender != nil && receiver != nil
-	if both && sender.dump.whole && receiver.dump.whole {
+	if both && sender.dump.fromStart && receiver.dump.fromStart {
 		return sender.transfersDone[direction{snapshot.Send, receiver.rank}], receiver.transfersDone[direction{snapshot.Recv, sender.rank}], true
 	}
 	first := p.recvs
@@ -79,10 +84,10 @@ func (p *pipe) finishedCounts(sender, receiver *use) (sent, received uint64, exa
 		first = p.sends
 	}
 	start := max(first[0].launch.seq, 1) - 1
-	if !both || len(sender.group.roster.ranks) != 2 || sender.batches || receiver.batches || first[0].launch.seq == 0 {
+	if !both || len(sender.group.roster.ranks) != 2 || first[0].launch.seq == 0 || sender.listed && receiver.listed && sender.batches != receiver.batches {
 		return start, start, false
 	}
-	// In a pair of ranks, a transfer has the same number on both.
+	// In a pair of ranks that batch alike, a transfer has the same number on both.
 	return start + finishedBy(sender, p.recvs), start + finishedBy(receiver, p.sends), false
 }
 

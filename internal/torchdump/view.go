@@ -92,7 +92,9 @@ func (u *use) view() snapshot.Group {
 	}
 	for _, l := range u.unfinished[:min(len(u.unfinished), worksShown)] {
 		work := snapshot.Work{State: snapshot.Queued, Ops: l.ops}
-		if l.running {
+		if l.running && l.unpaired {
+			work.State = snapshot.Reached
+		} else if l.running {
 			work.State = snapshot.Started
 		}
 		g.Pending = append(g.Pending, work)
