@@ -6,9 +6,7 @@ import (
 	"slices"
 
 	"github.com/collwatch/collwatch/internal/diagnose"
-	"github.com/collwatch/collwatch/internal/flightrecorder"
 	"github.com/collwatch/collwatch/internal/report"
-	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
 const sharedNameAdvice = "Several running processes claim the same rank in one group. If they belong to different jobs, give each its own COLLWATCH_JOB."
@@ -103,7 +101,7 @@ func (q *inquiry) proof(verdict diagnose.Verdict) string {
 		if e == nil {
 			continue
 		}
-		if !q.isSettled(e) || mayRunUnwatched(e) {
+		if !q.isSettled(e) {
 			return ""
 		}
 		position := id
@@ -113,13 +111,4 @@ func (q *inquiry) proof(verdict diagnose.Verdict) string {
 		positions = append(positions, position)
 	}
 	return digest(positions...)
-}
-
-// mayRunUnwatched reports a process that shut collwatch down and lives on.
-func mayRunUnwatched(e *Entry) bool {
-	if e.State != snapshot.Exited || e.ExitCode != nil {
-		return false
-	}
-	presence := e.presence()
-	return presence == flightrecorder.Alive || presence == flightrecorder.Stopped
 }

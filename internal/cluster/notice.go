@@ -26,8 +26,10 @@ func noticeName(kind string, number uint64) string {
 
 func splitNotice(name string) (kind string, number uint64) {
 	kind, rest, _ := strings.Cut(name, "-")
-	number, _ = strconv.ParseUint(rest, 10, 63)
-	return kind, number
+	if number, err := strconv.ParseUint(rest, 10, 63); err == nil {
+		return kind, number
+	}
+	return kind, 0
 }
 
 // call asks every rank for a fresh snapshot. Posting it first is the lease to diagnose.

@@ -68,10 +68,10 @@ func (b bell) sleep(ctx context.Context, timer *time.Timer, d time.Duration) boo
 	return ctx.Err() == nil
 }
 
-// untilNext is the time to the next multiple of period since start. The two loops count
-// from one start, so that they wake the process together.
-func untilNext(start time.Time, period time.Duration) time.Duration {
-	return period - time.Since(start)%period
+// untilNext is the time to the next multiple of period since epoch. The two loops count
+// from the same moment, so that they wake the process together.
+func untilNext(period time.Duration) time.Duration {
+	return period - (time.Since(epoch)%period+period)%period
 }
 
 var epoch = time.Now()

@@ -43,7 +43,7 @@ func (r *recorder) run(ctx context.Context) {
 	flightrecorder.Sweep(r.root)
 
 	excused := false
-	for r.wake.sleep(ctx, timer, untilNext(epoch, recordEvery)) {
+	for r.wake.sleep(ctx, timer, untilNext(recordEvery)) {
 		if early := pokeGap - time.Since(written.at); early > 0 && !bell(nil).sleep(ctx, timer, early) {
 			return
 		}
@@ -69,7 +69,7 @@ func (v *view) awaitActivity(ctx context.Context, wake bell, timer *time.Timer) 
 		if v.current(); v.active.Load() {
 			return true
 		}
-		wake.sleep(ctx, timer, untilNext(epoch, time.Second))
+		wake.sleep(ctx, timer, untilNext(time.Second))
 	}
 	return false
 }

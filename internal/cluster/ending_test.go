@@ -1,0 +1,159 @@
+package cluster
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/collwatch/collwatch/internal/snapshot"
+	"github.com/collwatch/collwatch/internal/store"
+)
+
+func TestEndOrdersTheCulpritTooAndKeepsTheEvidence(t *testing.T) {
+	onBoth(t, func(t *testing.T, job *testJob) {
+		ranks := job.launch("tp", here, elsewhere)
+		stall(ranks[0])
+		requireVerdict(t, "absent: rank 1", ranks...)
+		ranks[0].End("timeout", ample)
+		requireFailure(t, "rank 0 (pid ", ranks[1])
+		ranks[1].End("ordered", ample)
+		for _, r := range ranks {
+			r.Leave(new(75), ample)
+			assert.Equal(t, snapshot.Ended, r.record().State)
+			assert.Equal(t, snapshot.Ended, job.entry(r).State)
+			assert.Len(t, r.Heard().Verdicts, 1)
+		}
+		assert.NotEmpty(t, ranks[0].record().Groups[0].Pending)
+		b, err := job.stored().board(t.Context())
+		require.NoError(t, err)
+		assert.Len(t, b.orders, 1, "a rank that was ordered gives no order")
+	})
+}
+
+func TestEndWithoutAVerdictOrdersOnlyThoseConnected(t *testing.T) {
+	onBoth(t, func(t *testing.T, job *testJob) {
+		ours, theirs := job.launch("ours", here, elsewhere), job.launch("theirs", here, elsewhere)
+		ours[0].End("NCCL error", ample)
+		requireFailure(t, "has failed: NCCL error", ours[1])
+		job.awaitPolls(theirs...)
+		requireUndisturbed(t, theirs...)
+	})
+}
+
+func TestAnOrderThatWasNeverPostedIsPassedOn(t *testing.T) {
+	onBoth(t, func(t *testing.T, job *testJob) {
+		ranks := job.launch("tp", elsewhere, here, elsewhere)
+		ranks[0].view.freeze(snapshot.Ended, nil)
+		require.NoError(t, ranks[0].link.publish(t.Context()))
+		ranks[0].vanish()
+		stall(ranks[1])
+		requireFailure(t, "rank 0 (pid ", ranks[1], ranks[2])
+	})
+}
+
+func TestAFailedProcessRunsAgainOnceItHasANewGroup(t *testing.T) {
+	onBoth(t, func(t *testing.T, job *testJob) {
+		ranks := job.launch("old", here, here)
+		stall(ranks[0])
+		requireVerdict(t, "absent: rank 1", ranks...)
+		ranks[0].Failed("timeout")
+		ranks[0].Finish()
+		requireFailure(t, "has failed", ranks[1])
+		ranks[1].Failed("ordered")
+		job.awaitPolls(ranks...)
+		assert.NotNil(t, ranks[0].record().Stall, "the release does not erase the evidence")
+
+		for _, r := range ranks {
+			r.Change(func(s *snapshot.Snapshot) { s.Groups = nil })
+			r.Register("new", r.Rank(), 2)
+			eventually(t, "it runs again", func() bool { return job.entry(r).State == snapshot.Running })
+		}
+		job.awaitPolls(ranks...)
+		assert.Len(t, ranks[1].Heard().Failures, 1)
+		ranks[0].Failed("again")
+		eventually(t, "a second order", func() bool { return len(ranks[1].Heard().Failures) == 2 })
+	})
+}
+
+func TestTurnOffShowsWithoutAnotherSnapshot(t *testing.T) {
+	onBoth(t, func(t *testing.T, job *testJob) {
+		r := job.launch("tp", here)[0]
+		r.TurnOff("a panic")
+		snapshots := r.Heard().Snapshots
+		eventually(t, "the state is off", func() bool { return r.record().State == snapshot.Off && job.entry(r).State == snapshot.Off })
+		r.Leave(new(0), ample)
+		assert.Equal(t, "a panic", r.record().OffReason)
+		assert.Len(t, r.record().Groups, 1)
+		assert.Equal(t, snapshots, r.Heard().Snapshots)
+	})
+}
+
+func TestACleanRunLeavesNothing(t *testing.T) {
+	onBoth(t, func(t *testing.T, job *testJob) {
+		ranks := job.launch("tp", here, here, elsewhere)
+		ranks[0].Leave(new(0), ample)
+		assert.Equal(t, snapshot.Exited, job.entry(ranks[0]).State, "its peers may still wait for it")
+		assert.Equal(t, snapshot.Exited, ranks[0].record().State)
+
+		done := make(chan struct{})
+		go func() {
+			defer close(done)
+			ranks[1].Leave(nil, ample)
+		}()
+		ranks[2].Leave(new(0), ample)
+		<-done
+		assert.Empty(t, contents(t, job.records))
+		for _, kind := range store.Kinds {
+			assert.Zero(t, job.count(kind), kind)
+		}
+		jobs, err := job.stored().Store.Jobs(t.Context())
+		require.NoError(t, err)
+		assert.Empty(t, jobs)
+	})
+}
+
+func TestAKilledRankKeepsItsRunAsEvidenceButNotTheNext(t *testing.T) {
+	onBoth(t, func(t *testing.T, job *testJob) {
+		first := job.launch("tp", here, withBody)
+		first[1].kill(t)
+		first[0].Leave(new(1), ample)
+		assert.NotNil(t, job.entry(first[0]))
+		assert.NotNil(t, first[0].record())
+
+		time.Sleep(50 * time.Millisecond)
+		for _, r := range job.launch("tp", here, here) {
+			r.Leave(new(0), ample)
+			defer func() {
+				assert.Nil(t, job.entry(r))
+				assert.Nil(t, r.record())
+			}()
+		}
+		assert.NotNil(t, job.entry(first[1]))
+		assert.NotNil(t, first[1].record())
+	})
+}
+
+func TestAnEarlyLeaverStaysForPeersThatHaveNotCome(t *testing.T) {
+	onBoth(t, func(t *testing.T, job *testJob) {
+		early, late := job.bare(0, 2, elsewhere), job.bare(1, 2, here)
+		job.register("tp", 2, early)
+		early.Leave(new(0), ample)
+		job.register("tp", 2, late)
+		late.Issue(snapshot.Barrier, 0)
+		requireFailure(t, "the wait cannot end", late)
+	})
+}
+
+func TestAProcessWithNothingToWatchTouchesNothing(t *testing.T) {
+	t.Parallel()
+	job := newJob(t, t.TempDir())
+	r := job.bare(0, 1, here)
+	r.Poke()
+	r.Consult(10 * time.Millisecond)
+	assert.Empty(t, contents(t, job.records))
+	r.Leave(new(0), ample)
+	assert.False(t, r.link.opened.Load())
+	assert.Empty(t, contents(t, job.records))
+}

@@ -1,0 +1,185 @@
+package cluster
+
+import (
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/collwatch/collwatch/internal/snapshot"
+	"github.com/collwatch/collwatch/internal/store"
+)
+
+func TestD1EveryRankPrintsTheVerdictOnce(t *testing.T) {
+	onBoth(t, func(t *testing.T, job *testJob) {
+		ranks := job.launch("tp", here, elsewhere, here)
+		stall(ranks[0], ranks[1])
+		requireVerdict(t, `absent: rank 2 never issued all_reduce #4 in group "tp"`, ranks...)
+		job.awaitLooks(4)
+		for _, r := range ranks {
+			assert.Len(t, r.Heard().Verdicts, 1)
+		}
+		requireSpared(t, ranks...)
+		assert.LessOrEqual(t, job.count(store.Notices), 7, "old calls and results are removed")
+	})
+}
+
+func TestASecondStallGetsAVerdictOfItsOwn(t *testing.T) {
+	onBoth(t, func(t *testing.T, job *testJob) {
+		ranks := job.launch("tp", here, here)
+		stall(ranks[0])
+		requireVerdict(t, "absent: rank 1", ranks...)
+		for _, r := range ranks {
+			r.Finish()
+			r.Poke()
+		}
+		eventually(t, "the finding is withdrawn", func() bool { return ranks[1].link.standing.Load() == nil })
+		stall(ranks[0])
+		eventually(t, "a second verdict", func() bool { return len(ranks[1].Heard().Verdicts) == 2 })
+		assert.Contains(t, ranks[1].Heard().Verdicts[1], "all_reduce #5")
+	})
+}
+
+func TestD3ADeadNeighbourIsProvenBeforeWarn(t *testing.T) {
+	onBoth(t, func(t *testing.T, job *testJob) {
+		job.patience = time.Minute
+		ranks := job.launch("tp", here, withBody, elsewhere)
+		for _, r := range ranks {
+			r.Finish()
+		}
+		eventually(t, "the record is ahead of the store", func() bool { return ranks[1].record().Groups[0].Finished == 4 })
+		ranks[1].kill(t)
+		ranks[0].Issue(snapshot.AllReduce, 0)
+		ranks[2].Issue(snapshot.AllReduce, 0)
+
+		requireVerdict(t, "dead: rank 1", ranks[0], ranks[2])
+		requireFailure(t, "the wait cannot end: rank 1", ranks[0], ranks[2])
+		assert.Equal(t, uint64(4), job.entry(ranks[1]).Groups[0].Finished)
+	})
+}
+
+func TestD3AStoppedOrSilentRankIsNamedButNotProvenDead(t *testing.T) {
+	onBoth(t, func(t *testing.T, job *testJob) {
+		ranks := job.launch("tp", here, withBody, elsewhere)
+		ranks[1].vanish()
+		require.NoError(t, ranks[1].body.Process.Signal(syscall.SIGSTOP))
+		ranks[2].vanish()
+		stall(ranks[0])
+		requireVerdict(t, "silent: ", ranks[0])
+		assert.Regexp(t, `culprit: +rank 1 .*\n +culprit: +rank 2 `, ranks[0].Heard().Verdicts[0])
+		job.awaitLooks(3)
+		requireSpared(t, ranks[0])
+	})
+}
+
+func TestD5AProvenCycleFailsItsRanksBeforeTheTimeout(t *testing.T) {
+	onBoth(t, func(t *testing.T, job *testJob) {
+		ranks := job.launch("a", here, elsewhere)
+		job.register("b", 2, ranks...)
+		ranks[1].Change(func(s *snapshot.Snapshot) { slices.Reverse(s.Groups) })
+		for _, r := range ranks {
+			r.Change(func(s *snapshot.Snapshot) {
+				second := snapshot.Op{Kind: snapshot.AllReduce, Seq: 4, Peer: snapshot.Unknown}
+				s.Groups[1].Issued, s.Groups[1].Pending = 4, []snapshot.Work{{State: snapshot.Queued, Ops: []snapshot.Op{second}}}
+			})
+		}
+		stall(ranks...)
+		requireFailure(t, "the wait cannot end", ranks...)
+		job.awaitLooks(2)
+		for _, r := range ranks {
+			heard := r.Heard()
+			assert.Contains(t, heard.Verdicts[len(heard.Verdicts)-1], "cycle: ")
+			assert.Len(t, heard.Failures, 1, "a rank that only reports is not failed again")
+		}
+	})
+}
+
+func TestD9ACallAfterThePeersHaveExitedFailsAtOnce(t *testing.T) {
+	onBoth(t, func(t *testing.T, job *testJob) {
+		job.patience = time.Minute
+		ranks := job.launch("world", here, elsewhere, elsewhere)
+		ranks[1].Leave(new(0), ample)
+		ranks[2].Leave(new(0), ample)
+		ranks[0].Issue(snapshot.Barrier, 0)
+		requireVerdict(t, "extra_call: rank 0", ranks[0])
+		requireFailure(t, "the wait cannot end", ranks[0])
+	})
+}
+
+func TestAPeerThatOnlyShutWatchingDownDoomsNobody(t *testing.T) {
+	onBoth(t, func(t *testing.T, job *testJob) {
+		ranks := job.launch("world", here, here)
+		ranks[1].Leave(nil, ample)
+		ranks[0].Issue(snapshot.Barrier, 0)
+		job.awaitLooks(3)
+		requireUndisturbed(t, ranks[0])
+	})
+}
+
+func TestD10AFaultEndsEveryRankWithItsVerdict(t *testing.T) {
+	onBoth(t, func(t *testing.T, job *testJob) {
+		job.patience = time.Minute
+		ranks := job.launch("tp", elsewhere, here, elsewhere)
+		ranks[1].Change(func(s *snapshot.Snapshot) {
+			s.Faults = []snapshot.Fault{{Kind: snapshot.DeviceFault, Device: 1, Message: "an illegal memory access"}}
+		})
+		ranks[1].Poke()
+		eventually(t, "a consultation that is in time", func() bool {
+			ranks[1].Consult(150 * time.Millisecond)
+			return len(ranks[1].Heard().Verdicts) > 0
+		})
+		ranks[1].End("device fault", ample)
+		requireVerdict(t, "device_fault: rank 1", ranks...)
+		requireFailure(t, "has failed", ranks[0], ranks[2])
+	})
+}
+
+func TestConsultGivesAVerdictWithoutAWarningBeforeIt(t *testing.T) {
+	onBoth(t, func(t *testing.T, job *testJob) {
+		ranks := job.launch("tp", here, here)
+		ranks[0].Stall(snapshot.AllReduce)
+		ranks[0].Consult(ample)
+		require.Len(t, ranks[0].Heard().Verdicts, 1)
+		requireVerdict(t, "absent: rank 1", ranks...)
+	})
+}
+
+func TestAnotherRankTakesOverFromAHolderThatHasVanished(t *testing.T) {
+	onBoth(t, func(t *testing.T, job *testJob) {
+		ranks := job.launch("tp", here, elsewhere)
+		ranks[1].vanish()
+		won, err := job.stored().post(t.Context(), noticeName(callNotice, 1), call{ranks[1].view.process})
+		require.NoError(t, err)
+		require.True(t, won)
+		stall(ranks[0])
+		requireVerdict(t, "silent: rank 1", ranks[0])
+	})
+}
+
+func TestAShorterPatienceSpeedsTheRanksUp(t *testing.T) {
+	onBoth(t, func(t *testing.T, job *testJob) {
+		job.patience = time.Hour
+		r := job.launch("tp", here)[0]
+		assert.Equal(t, int64(10_000), job.entry(r).IntervalMs)
+		r.SetPatience(time.Second)
+		eventually(t, "the new interval", func() bool { return job.entry(r).IntervalMs == 250 })
+	})
+}
+
+func TestAJobTooLargeForInlineAudiencesEndsTogether(t *testing.T) {
+	onBoth(t, func(t *testing.T, job *testJob) {
+		job.patience = 20 * time.Second
+		ranks := job.launch("dp", slices.Repeat([]place{elsewhere}, maxInline+2)...)
+		for _, r := range ranks[1:] {
+			r.Issue(snapshot.AllReduce, job.patience)
+		}
+		stall(ranks[1])
+		requireVerdict(t, "absent: rank 0", ranks...)
+		assert.Positive(t, job.count(store.Lists))
+		ranks[1].End("timeout", ample)
+		requireFailure(t, "has failed", slices.Delete(slices.Clone(ranks), 1, 2)...)
+	})
+}
