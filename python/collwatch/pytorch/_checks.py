@@ -48,7 +48,7 @@ def install() -> None:
         wrap_attribute(owner, "query", _check_after)
     wrap_attribute(torch.distributed.Work, "wait", _check_after)
     # torch.save reads through the storage.
-    wrap_attribute(torch.UntypedStorage, "cpu", _check_after_device_read)
+    wrap_attribute(torch.UntypedStorage, "copy_", _check_after_device_read)
     for name in _TENSOR_READS:
         wrap_attribute(torch.Tensor, name, _check_after_device_read)
     # Replaying a graph whose communicator is gone can crash the process.
