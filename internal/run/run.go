@@ -18,7 +18,7 @@ const pluginVariable = "NCCL_PROFILER_PLUGIN"
 // means that it never started.
 func Command(argv []string, env Environment, stderr io.Writer) (Ending, error) {
 	if disabled, _ := settings.ParseSwitch(env.Get("COLLWATCH_DISABLE")); disabled {
-		reachRemoteWorkers(&env)
+		reachRemoteWorkers(&env, argv)
 		return supervise(argv, env)
 	}
 	if err := validate(env); err != nil {
@@ -36,7 +36,10 @@ func Command(argv []string, env Environment, stderr io.Writer) (Ending, error) {
 			pluginVariable, otherPlugin)
 	}
 	marks, err := newMarks(&env)
-	reachRemoteWorkers(&env)
+	if !reachRemoteWorkers(&env, argv) {
+		note("mpirun has its own list of variables to export, to which collwatch cannot add under Open MPI 4; " +
+			"to watch workers on other hosts there, write: mpirun ... collwatch run -- PROGRAM")
+	}
 	if err != nil {
 		note("cannot tell afterwards whether anything was watched: %v", err)
 		return supervise(argv, env)
