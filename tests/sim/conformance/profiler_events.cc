@@ -8,7 +8,7 @@
 
 namespace {
 
-void (*recorderTake)(std::string*) = nullptr;
+const char* (*recorderTake)() = nullptr;
 
 ncclResult_t exchange(ncclComm_t comm, int peer, const Floats& data, CUstream stream,
                       bool nestedPairBetween = false) {
@@ -73,11 +73,7 @@ void recordProfilerEvents() {
   setenv("NCCL_PROFILER_PLUGIN", path.c_str(), 1);
 }
 
-std::string takeProfilerEvents() {
-  std::string events;
-  recorderTake(&events);
-  return events;
-}
+std::string takeProfilerEvents() { return recorderTake(); }
 
 void checkProfilerEvents() {
   const ncclComm_t comm = oneRankComm();

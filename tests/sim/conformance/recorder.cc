@@ -1,9 +1,10 @@
 // A profiler plugin that writes down what NCCL tells it, one word an event:
-// "Name<Parent" starts one, "/Name" stops it, and "~" marks another thread than the first.
+// "Name<Parent" starts one, "/Name" stops it, and "~" marks any thread but the main one.
+#include <unistd.h>
+
 #include <deque>
 #include <mutex>
 #include <string>
-#include <thread>
 #include <utility>
 
 #include "nccl_profiler_api.h"
@@ -13,14 +14,13 @@ namespace {
 std::mutex mutex;
 std::deque<std::string> names;  // an event's handle points to its name
 std::string words;
-const std::thread::id firstThread = std::this_thread::get_id();
 
 const std::string& nameOf(void* event) { return *static_cast<std::string*>(event); }
 
 ncclResult_t note(const std::string& word) {
   const std::lock_guard lock(mutex);
   words += words.empty() ? "" : " ";
-  words += (std::this_thread::get_id() == firstThread ? "" : "~") + word;
+  words += (gettid() == getpid() ? "" : "~") + word;
   return ncclSuccess;
 }
 
@@ -68,9 +68,12 @@ extern "C" {
 
 ncclProfiler ncclProfiler_v5 = {"recorder", {init}, start, stop, recordState, finalize};
 
-void recorderTake(std::string* taken) {
+// The words since the last call. They last until the next.
+const char* recorderTake() {
+  static std::string taken;
   const std::lock_guard lock(mutex);
-  *taken = std::exchange(words, {});
+  taken = std::exchange(words, {});
+  return taken.c_str();
 }
 
 #pragma GCC visibility pop

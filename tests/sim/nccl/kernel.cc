@@ -17,7 +17,7 @@ struct Transfer {
   bool done = false;
 
   // Moves one slot. Data from a different operation is never taken, so a mismatch hangs.
-  bool step() {
+  bool step(bool& peerMustWake) {
     const uint64_t written = mailbox->written, read = mailbox->read;
     Mailbox::Slot& slot = mailbox->slots[(sending ? written : read) % Mailbox::kSlots];
     const size_t bytes = std::min(bytesLeft, Mailbox::kSlotBytes);
@@ -26,10 +26,12 @@ struct Transfer {
       slot.signature = signature;
       std::copy_n(data, bytes, slot.data);
       ++mailbox->written;
+      peerMustWake = true;
     } else {
       if (written == read || slot.signature != signature) return false;
       std::copy_n(slot.data, bytes, data);
       ++mailbox->read;
+      peerMustWake |= mailbox->written - read >= Mailbox::kSlots;
     }
     data += bytes;
     bytesLeft -= bytes;
@@ -93,10 +95,7 @@ class Kernel {
     while (!transfers_.empty() && !released()) {
       const uint32_t seen = fabric_.doorbell();
       const bool peerHasLeft = silent && awaitsPeerThatLeft();
-      if (stepTransfers()) {
-        fabric_.ring();
-        continue;
-      }
+      if (stepTransfers()) continue;
       if (peerHasLeft) comm_.transportError = ncclRemoteError;
       silent = !fabric_.sleep(seen);
     }
@@ -130,15 +129,16 @@ class Kernel {
 
   // Transfers through one mailbox go in order; the others go side by side.
   bool stepTransfers() {
-    bool moved = false;
+    bool moved = false, peerMustWake = false;
     uint64_t busyPeers[2] = {};
     for (Transfer& transfer : transfers_) {
       uint64_t& busy = busyPeers[transfer.sending];
       const uint64_t peer = uint64_t{1} << transfer.peer;
       if ((busy & peer) != 0) continue;
-      while (!transfer.done && transfer.step()) moved = true;
+      while (!transfer.done && transfer.step(peerMustWake)) moved = true;
       if (!transfer.done) busy |= peer;
     }
+    if (peerMustWake) fabric_.ring();
     const auto isDone = [](const Transfer& transfer) { return transfer.done; };
     transfers_.erase(std::remove_if(transfers_.begin(), transfers_.end(), isDone), transfers_.end());
     return moved;
