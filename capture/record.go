@@ -1,0 +1,187 @@
+package capture
+
+import (
+	"slices"
+
+	"github.com/collwatch/collwatch/core"
+)
+
+// track is a group's marks in one graph.
+type track struct {
+	*core.Track
+	group *core.Group
+	slot  slot
+
+	// end is a leaf, so that it delays nothing. It moves behind each launch in turn, which
+	// needs no word of when the capture ends. endAfter and endStream are its latest place.
+	end       Node
+	endAfter  []Node
+	endStream Stream
+}
+
+type bracket struct {
+	gpu    *GPU
+	stream Stream
+	graph  *graph
+	track  *track
+}
+
+// Ending says what is known about a bracket's kernels when it closes.
+type Ending int
+
+// The endings. The numbers are shared with the C front.
+const (
+	// Launched means that they are on the stream.
+	Launched Ending = iota
+	// Cancelled means that there are none.
+	Cancelled
+	// PerhapsLaunching means that another thread may be adding them at this moment.
+	PerhapsLaunching
+	// LaunchedLater means that Relaunch will follow.
+	LaunchedLater
+)
+
+// BeginWork records ops in the graph that stream is capturing.
+func (gs *Graphs) BeginWork(gpu *GPU, group *core.Group, id core.WorkID, stream Stream, ops []core.Op) error {
+	return gpu.inside(func() error {
+		b, err := gs.locate(gpu, group, stream)
+		if b.track == nil {
+			return err
+		}
+		b.graph.editing.Lock()
+		defer b.graph.editing.Unlock()
+		stepped := gs.exact || !b.track.HasSteps()
+		if stepped {
+			if err := b.step(); err != nil {
+				return gs.abandon(b, err)
+			}
+		}
+		update(gs.ledger, func(registry *core.Registry) {
+			if stepped {
+				b.track.AddStepBefore()
+			}
+			registry.Record(b.track.Track, id, ops)
+			gs.brackets[id] = b
+		})
+		return nil
+	})
+}
+
+// EndWork closes a bracket from BeginWork.
+func (gs *Graphs) EndWork(id core.WorkID, ending Ending) error {
+	var b bracket
+	update(gs.ledger, func(registry *core.Registry) {
+		b = gs.brackets[id]
+		delete(gs.brackets, id)
+		if b.track != nil && ending == Cancelled {
+			registry.Unrecord(b.track.Track, id)
+		}
+	})
+	if b.track == nil || ending == LaunchedLater {
+		return nil
+	}
+	return b.gpu.inside(func() error {
+		b.graph.editing.Lock()
+		defer b.graph.editing.Unlock()
+		if ending != PerhapsLaunching {
+			return gs.moveEnd(b)
+		}
+		// Only a launch is safe while another thread uses the stream.
+		if err := b.step(); err != nil {
+			return gs.abandon(b, err)
+		}
+		update(gs.ledger, func(*core.Registry) { b.track.AddStepAfter() })
+		return nil
+	})
+}
+
+// Relaunch says that a group's recorded work from since on has been launched only now.
+func (gs *Graphs) Relaunch(gpu *GPU, group *core.Group, since core.WorkID, stream Stream) error {
+	return gpu.inside(func() error {
+		b, err := gs.locate(gpu, group, stream)
+		if b.track == nil {
+			return err
+		}
+		b.graph.editing.Lock()
+		defer b.graph.editing.Unlock()
+		update(gs.ledger, func(*core.Registry) { b.track.Relaunched(since) })
+		return gs.moveEnd(b)
+	})
+}
+
+// locate finds or makes the group's track in the stream's capture. It has none if the
+// capture is already invalid.
+func (gs *Graphs) locate(gpu *GPU, group *core.Group, stream Stream) (bracket, error) {
+	b := bracket{gpu: gpu, stream: stream}
+	info, err := gpu.Driver.CaptureOf(stream)
+	if err != nil || info.ID == 0 {
+		return b, err
+	}
+	update(gs.ledger, func(*core.Registry) { b.graph = gs.byCapture[info.ID] })
+	if b.graph == nil {
+		if b.graph, err = gs.watch(gpu, info.Graph, info.ID); err != nil {
+			return b, err
+		}
+	}
+	b.graph.editing.Lock()
+	defer b.graph.editing.Unlock()
+	if i := slices.IndexFunc(b.graph.tracks, func(t *track) bool { return t.group == group }); i >= 0 {
+		b.track = b.graph.tracks[i]
+		return b, nil
+	}
+	counters, err := gpu.Counters.take(gpu.Driver)
+	if err != nil {
+		return b, err
+	}
+	update(gs.ledger, func(registry *core.Registry) {
+		b.track = &track{Track: registry.AddTrack(b.graph.Graph, group), group: group, slot: counters}
+		b.graph.tracks = append(b.graph.tracks, b.track)
+	})
+	return b, nil
+}
+
+func (b bracket) step() error {
+	return b.gpu.Driver.Launch(b.stream, b.gpu.Counters.kernel, b.track.slot.stepsAddress())
+}
+
+// moveEnd puts the track's end mark behind the stream's last node.
+func (gs *Graphs) moveEnd(b bracket) error {
+	driver, t := b.gpu.Driver, b.track
+	info, err := driver.CaptureOf(b.stream)
+	switch {
+	case err != nil:
+		return gs.abandon(b, err)
+	case info.ID == 0:
+		return gs.abandon(b, nil)
+	case info.ID != b.graph.captureID:
+		return gs.abandon(b, core.Errorf(core.InvalidUsage, "the bracket began in another capture than it ends in"))
+	case t.end == 0:
+		if t.end, err = driver.AddNode(info.Graph, info.Tail, b.gpu.Counters.kernel, t.slot.endsAddress()); err != nil {
+			return gs.abandon(b, err)
+		}
+		t.endAfter, t.endStream = info.Tail, b.stream
+		update(gs.ledger, func(*core.Registry) { t.AddEnd() })
+		return nil
+	}
+	added := without(info.Tail, t.endAfter)
+	if err := driver.Link(info.Graph, added, slices.Repeat([]Node{t.end}, len(added))); err != nil {
+		return gs.abandon(b, err)
+	}
+	// On the same stream the new edges imply the old. Keeping those is harmless, which is as
+	// well: CUDA refuses to remove edges from a graph that allocates memory.
+	if stale := without(t.endAfter, info.Tail); b.stream == t.endStream {
+		_ = driver.Unlink(info.Graph, stale, slices.Repeat([]Node{t.end}, len(stale)))
+	}
+	t.endAfter, t.endStream = info.Tail, b.stream
+	return nil
+}
+
+// abandon gives up on a track with missing marks, which would read as a hang.
+func (gs *Graphs) abandon(b bracket, cause error) error {
+	update(gs.ledger, func(registry *core.Registry) { registry.Abandon(b.track.Track) })
+	return cause
+}
+
+func without(nodes, others []Node) []Node {
+	return slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return slices.Contains(others, n) })
+}

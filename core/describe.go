@@ -1,0 +1,92 @@
+package core
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/collwatch/collwatch/internal/snapshot"
+)
+
+var stateWords = map[snapshot.WorkState]string{
+	snapshot.Launching: "the host is still inside the call",
+	snapshot.Queued:    "queued behind other work on the GPU",
+	snapshot.Started:   "started, waiting for peers",
+	snapshot.Reached:   "in it, or in the kernels after it",
+	snapshot.Replaying: "in one of them, or in a kernel between two",
+}
+
+func seconds(d time.Duration) string { return fmt.Sprintf("%.1fs", d.Seconds()) }
+
+// describeStall names the work, its age and the setting that fired.
+func (r *Registry) describeStall(s stall) string {
+	what, how := r.describe(s)
+	if s.work != nil && s.work.lane != nil && r.now-s.work.device.lookedAt > SilentDriverGrace {
+		how += "; the CUDA driver is not answering"
+	}
+	if s.group != nil && s.group.GlobalRank() == snapshot.Unknown {
+		how += fmt.Sprintf("; this is rank %d of %d in the group", s.group.Rank, s.group.Size)
+	}
+	message := fmt.Sprintf("%s has made no progress for %s (%s); %s",
+		what, seconds(r.now-s.since), how, r.limitsOfStall(s).describe(s.level))
+	if p := r.lastPhase(); p != nil {
+		message += fmt.Sprintf("; phase %q has overrun its budget of %s", p.name, p.budget)
+	}
+	return message
+}
+
+func (l limits) describe(level Level) string {
+	timeout := "COLLWATCH_TIMEOUT is " + l.timeout.String()
+	if l.ofGroup {
+		timeout = "the group's timeout is " + l.timeout.String()
+	}
+	switch {
+	case level == TimedOut || l.warn == Off:
+		return timeout
+	case l.halved:
+		return "warning at half time: " + timeout
+	}
+	return "COLLWATCH_WARN is " + l.warn.String()
+}
+
+// describe says what s is, and how far it has come.
+func (r *Registry) describe(s stall) (what, how string) {
+	switch {
+	case s.call != nil && s.group == nil:
+		return fmt.Sprintf("host call %q", s.call.name), "blocked on the host"
+	case s.call != nil:
+		return fmt.Sprintf("host call %q in group %q", s.call.name, s.group.Name), "blocked on the host"
+	case s.group == nil:
+		return fmt.Sprintf("graph %q, replay %d", s.track.graph.Name, s.track.finishedReplays()+1), "outside any watched collective"
+	}
+	view := r.viewOf(s)
+	what = fmt.Sprintf("%s in group %q", describeOps(view), s.group.Name)
+	if view.Graph != "" {
+		what += fmt.Sprintf(", graph %q, replay %d,", view.Graph, view.Replay)
+	}
+	return what, stateWords[view.State]
+}
+
+func describeOps(view snapshot.Work) string {
+	if len(view.Ops) == 0 {
+		return "work"
+	}
+	op := view.Ops[0]
+	text := string(op.Kind)
+	if op.Seq != 0 {
+		text += fmt.Sprintf(" #%d", op.Seq)
+	}
+	if op.Peer != snapshot.Unknown {
+		switch op.Kind {
+		case snapshot.Send:
+			text += fmt.Sprintf(" to peer %d", op.Peer)
+		case snapshot.Recv:
+			text += fmt.Sprintf(" from peer %d", op.Peer)
+		default:
+			text += fmt.Sprintf(" with root %d", op.Peer)
+		}
+	}
+	if more := len(view.Ops) + view.OpsOmitted - 1; more > 0 {
+		text += fmt.Sprintf(" and %d more", more)
+	}
+	return text
+}

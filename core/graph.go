@@ -1,0 +1,87 @@
+package core
+
+import "slices"
+
+// Graph is a captured CUDA graph with its clones and executables.
+type Graph struct {
+	Name   string
+	device *Device
+	tracks []*Track
+	// whole counts entire replays. It is nil unless a hook saw the capture.
+	whole *Track
+}
+
+// SetOpenCaptures says how many captures the hooks have seen begin and not end.
+func (r *Registry) SetOpenCaptures(n int) {
+	r.openCaptures = n
+	r.revision++
+}
+
+// AddGraph starts to watch a graph.
+func (r *Registry) AddGraph(name string, device *Device) *Graph {
+	graph := &Graph{Name: name, device: device}
+	r.graphs[graph] = struct{}{}
+	return graph
+}
+
+// AddTrack gives a group a track in the graph.
+func (r *Registry) AddTrack(graph *Graph, group *Group) *Track {
+	track := &Track{graph: graph, group: group}
+	if group.left {
+		track.dropped = true
+		return track
+	}
+	graph.tracks = append(graph.tracks, track)
+	group.tracks = append(group.tracks, track)
+	if group.Device == nil {
+		group.Device = graph.device
+	}
+	return track
+}
+
+// AddWholeTrack counts a graph's replays by a step before all its nodes and an end after them.
+func (r *Registry) AddWholeTrack(graph *Graph) *Track {
+	graph.whole = &Track{graph: graph, steps: []step{{}}, hasEnd: true}
+	return graph.whole
+}
+
+// DropGraph stops watching a graph. What it ran stays counted.
+func (r *Registry) DropGraph(graph *Graph) {
+	if _, alive := r.graphs[graph]; !alive {
+		return
+	}
+	r.totals.replays += graph.replays()
+	for _, track := range slices.Clone(graph.tracks) {
+		r.dropTrack(track)
+	}
+	delete(r.graphs, graph)
+	r.revision++
+}
+
+func (r *Registry) dropTrack(track *Track) {
+	same := func(other *Track) bool { return other == track }
+	group := track.group
+	track.addFinished(&group.finished)
+	group.tracks = slices.DeleteFunc(group.tracks, same)
+	track.graph.tracks = slices.DeleteFunc(track.graph.tracks, same)
+	if group.lastCaptured == track {
+		group.lastCaptured = nil
+	}
+	for _, launch := range track.launches {
+		delete(r.awaitingPeer, launch.id)
+	}
+	track.dropped = true
+}
+
+// replays counts the finished ones.
+func (g *Graph) replays() (finished uint64) {
+	if g.whole != nil {
+		return g.whole.finishedReplays()
+	}
+	for i, track := range g.tracks {
+		if n := track.finishedReplays(); i == 0 || n < finished {
+			finished = n
+		}
+	}
+	return finished
+}

@@ -1,0 +1,200 @@
+package core
+
+import (
+	"fmt"
+	"time"
+)
+
+// SilentDriverGrace is how long a deadline waits for a look that does not come back.
+const SilentDriverGrace = 500 * time.Millisecond
+
+// FindingKind says what Judge found.
+type FindingKind int
+
+// The kinds of finding.
+const (
+	Warning FindingKind = iota + 1
+	AllClear
+	Timeout
+	// Overrun is a phase past its budget. That alone is no stall.
+	Overrun
+)
+
+// Finding is a change that the user should hear of.
+type Finding struct {
+	Kind FindingKind
+	// Group is nil for a whole graph, or a host call of no group.
+	Group *Group
+	// OnGPU is false for a host call.
+	OnGPU   bool
+	Message string
+}
+
+type streamKey struct {
+	device *Device
+	stream uintptr
+}
+
+// notice is a stall as Judge saw it. It stays true when the work is gone.
+type notice struct {
+	level   Level
+	group   *Group
+	message string
+	since   Time
+}
+
+// Judge brings every age up to date and returns what has changed, with one finding at most
+// for each threshold. Look at the devices and observe the tracks first.
+func (r *Registry) Judge() (findings []Finding) {
+	r.excuseWaits()
+	var worst stall
+	var crossed [TimedOut + 1]stall
+	held, inPhase := r.Held(), r.inPhase()
+	r.eachWait(func(s stall) {
+		level := r.levelOf(s, held, inPhase)
+		if level > s.level && s.moreTellingThan(crossed[level]) {
+			crossed[level] = s
+		}
+		if s.level = level; level == Healthy {
+			return
+		}
+		if worst.wait == nil || level > worst.level || (level == worst.level && s.moreTellingThan(worst)) {
+			worst = s
+		}
+	})
+
+	for level, kind := range [...]FindingKind{Warned: Warning, TimedOut: Timeout} {
+		if s := crossed[level]; s.wait != nil {
+			findings = append(findings, Finding{kind, s.group, s.call == nil, r.describeStall(s)})
+		}
+	}
+	if last := r.worst; worst.wait == nil && last.level != Healthy && r.Failed(nil) == nil && (last.group == nil || !last.group.left) {
+		findings = append(findings, Finding{Kind: AllClear, Group: last.group, Message: "the stall is over after " + seconds(r.now-last.since)})
+	}
+	r.remember(worst)
+	return r.appendOverruns(findings)
+}
+
+func (r *Registry) remember(worst stall) {
+	last := r.worst
+	r.worst = notice{}
+	if worst.wait != nil {
+		r.worst = notice{worst.level, worst.group, r.describeStall(worst), worst.since}
+	}
+	if r.worst.level != last.level {
+		r.revision++
+	}
+}
+
+// excuseWaits restarts the clock of whatever is only waiting its turn.
+func (r *Registry) excuseWaits() {
+	clear(r.streamHead)
+	for _, device := range r.devices {
+		device.replaying = false
+	}
+	r.eachWait(func(s stall) {
+		if s.track != nil {
+			s.device().replaying = true
+		} else if s.work != nil {
+			key := streamKey{s.work.device, s.work.stream}
+			if head, seen := r.streamHead[key]; !seen || s.ticket < head {
+				r.streamHead[key] = s.ticket
+			}
+		}
+	})
+	r.eachWait(func(s stall) {
+		if r.waitsItsTurn(s) {
+			s.restart(r.now)
+		}
+	})
+	for _, device := range r.devices {
+		device.progress = progress{}
+	}
+	for _, group := range r.groups {
+		group.progress = progress{}
+	}
+}
+
+func (r *Registry) waitsItsTurn(s stall) bool {
+	device := s.device()
+	switch {
+	case device == nil:
+		return false
+	case s.queued():
+		// Whatever is ahead of it has a deadline of its own.
+		return device.progress.finishedAhead(s.ticket) || device.progress.replayed || device.replaying ||
+			r.streamHead[streamKey{device, s.work.stream}] < s.ticket
+	case s.group == nil:
+		return device.progress.finishedAhead(s.ticket)
+	default:
+		// NCCL runs a communicator's launches in order, whichever streams they are on.
+		return s.group.progress.finishedAhead(s.ticket) || (s.work != nil && s.group.progress.replayed)
+	}
+}
+
+func (r *Registry) levelOf(s stall, held, inPhase bool) Level {
+	if device := s.device(); inPhase || (device != nil && !device.Usable()) || (s.group != nil && s.group.failure != "") {
+		return Healthy
+	}
+	limits, age := r.limitsOfStall(s), r.provenAge(s)
+	switch {
+	case limits.timeout != Off && age >= limits.timeout && !held:
+		return TimedOut
+	case limits.warn != Off && age >= limits.warn, limits.timeout != Off && age >= limits.timeout:
+		return Warned
+	}
+	return Healthy
+}
+
+// provenAge is how long s is known to have been unfinished. Eager work is as old as it was
+// at the last look, unless the driver has stopped answering.
+func (r *Registry) provenAge(s stall) time.Duration {
+	if s.work == nil || s.work.lane == nil {
+		return r.now - s.since
+	}
+	return max(s.work.device.lookedAt, r.now-SilentDriverGrace) - s.since
+}
+
+// moreTellingThan prefers what the GPU is at to what stands behind it, and then the older.
+func (s stall) moreTellingThan(other stall) bool {
+	if other.wait == nil {
+		return true
+	}
+	if a, b := s.queued() || s.call != nil, other.queued() || other.call != nil; a != b {
+		return b
+	}
+	return s.ticket < other.ticket
+}
+
+func (r *Registry) appendOverruns(findings []Finding) []Finding {
+	for _, p := range r.phases {
+		if r.now >= p.end() && !p.reported {
+			p.reported = true
+			r.revision++
+			findings = append(findings, Finding{Kind: Overrun, Message: fmt.Sprintf("phase %q has overrun its budget of %s", p.name, p.budget)})
+		}
+	}
+	return findings
+}
+
+// Stalled reports whether the last Judge found anything past its warn threshold.
+func (r *Registry) Stalled() bool { return r.worst.level != Healthy }
+
+// Overdue describes a group's timed-out work, or with nil any; it is empty if there is none.
+func (r *Registry) Overdue(group *Group) (message string) {
+	if r.worst.level != TimedOut {
+		return ""
+	}
+	r.eachWait(func(s stall) {
+		if message == "" && s.level == TimedOut && (group == nil || s.group == group) {
+			message = r.describeStall(s)
+		}
+	})
+	return message
+}
+
+// Reprieve takes back every timeout, so that a later Judge finds it again.
+func (r *Registry) Reprieve() {
+	r.eachWait(func(s stall) { s.level = min(s.level, Warned) })
+	r.worst.level = min(r.worst.level, Warned)
+}

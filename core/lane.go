@@ -1,0 +1,86 @@
+package core
+
+import (
+	"cmp"
+	"slices"
+)
+
+type laneKey struct {
+	group *Group
+	Launch
+}
+
+// lane is work that finishes in order: one group's, from one thread, on one stream.
+// Only its head can stall, and one finished work proves all before it. It is never empty.
+type lane struct {
+	laneKey
+	device *Device
+	queue  []*work
+	head   int
+}
+
+func (l *lane) works() []*work { return l.queue[l.head:] }
+
+// before counts the works submitted before ticket.
+func (l *lane) before(ticket Ticket) int {
+	n, _ := slices.BinarySearchFunc(l.works(), ticket, func(w *work, t Ticket) int { return cmp.Compare(w.ticket, t) })
+	return n
+}
+
+func (r *Registry) enqueue(w *work, launch Launch) {
+	key := laneKey{w.group, launch}
+	l := r.lanes[key]
+	if l == nil {
+		l = r.openLane(key)
+	}
+	if len(l.queue) == cap(l.queue) && l.head > len(l.queue)/2 {
+		l.queue, l.head = slices.Delete(l.queue, 0, l.head), 0
+	}
+	w.lane, w.stream, w.ticket = l, launch.Stream, r.takeTicket()
+	l.queue = append(l.queue, w)
+}
+
+func (r *Registry) openLane(key laneKey) *lane {
+	var l *lane
+	if last := len(r.spareLanes) - 1; last >= 0 {
+		l, r.spareLanes = r.spareLanes[last], r.spareLanes[:last]
+	} else {
+		l = &lane{}
+	}
+	l.laneKey, l.device = key, key.Device
+	r.lanes[key] = l
+	l.group.lanes = append(l.group.lanes, l)
+	l.device.lanes = append(l.device.lanes, l)
+	return l
+}
+
+func (r *Registry) closeLane(l *lane) {
+	same := func(other *lane) bool { return other == l }
+	delete(r.lanes, l.laneKey)
+	l.group.lanes = slices.DeleteFunc(l.group.lanes, same)
+	l.device.lanes = slices.DeleteFunc(l.device.lanes, same)
+	*l = lane{queue: l.queue[:0]}
+	r.spareLanes = append(r.spareLanes, l)
+}
+
+// finishFirst finishes a lane's first n works. The next one's age starts now.
+func (r *Registry) finishFirst(l *lane, n int) {
+	for _, w := range l.works()[:n] {
+		r.finish(w)
+	}
+	if l.head += n; l.head == len(l.queue) {
+		r.closeLane(l)
+		return
+	}
+	l.works()[0].restart(r.now)
+}
+
+func (r *Registry) dequeue(w *work) {
+	l := w.lane
+	at := l.head + l.before(w.ticket)
+	if l.queue = slices.Delete(l.queue, at, at+1); l.head == len(l.queue) {
+		r.closeLane(l)
+	} else if at == l.head {
+		l.works()[0].restart(r.now)
+	}
+}

@@ -1,0 +1,183 @@
+// Package core keeps a process's groups, their unfinished work and its deadlines.
+//
+// It has no cgo, goroutine, lock or clock: events and the time go in, and findings
+// come out. Callers serialise all use of a Registry and of what it hands out.
+package core
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/collwatch/collwatch/internal/snapshot"
+)
+
+// maxDeparted bounds the unregistered groups whose final counts peers can still read.
+const maxDeparted = 64
+
+type (
+	// Time is how long the process has been running, less the time it spent stopped.
+	Time = time.Duration
+	// GroupID is a group's handle.
+	GroupID uint64
+	// WorkID is a bracket's serial number.
+	WorkID uint64
+	// Mark is a GPU event that collwatch owns.
+	Mark uintptr
+	// Ticket is a moment in the order of submission.
+	Ticket uint64
+)
+
+// Registry is every group of the process, with its work.
+type Registry struct {
+	policy Policy
+	now    Time
+
+	groups   map[GroupID]*Group
+	departed []*Group
+	devices  []*Device
+
+	open         map[WorkID]*work
+	awaitingPeer map[WorkID]peerTarget
+	lanes        map[laneKey]*lane
+	hostCalls    map[WorkID]*hostCall
+	graphs       map[*Graph]struct{}
+	phases       map[PhaseID]*phase
+	holds        map[string]Time
+
+	openCaptures int
+
+	next     Ticket
+	revision uint64
+	history  history
+	totals   totals
+	// worst is the stall that the last Judge found most telling.
+	worst notice
+
+	spareWorks []*work
+	spareLanes []*lane
+	streamHead map[streamKey]Ticket
+}
+
+// NewRegistry returns an empty registry.
+func NewRegistry(policy Policy) *Registry {
+	return &Registry{
+		policy:       policy,
+		next:         1,
+		groups:       map[GroupID]*Group{},
+		open:         map[WorkID]*work{},
+		awaitingPeer: map[WorkID]peerTarget{},
+		lanes:        map[laneKey]*lane{},
+		hostCalls:    map[WorkID]*hostCall{},
+		graphs:       map[*Graph]struct{}{},
+		phases:       map[PhaseID]*phase{},
+		holds:        map[string]Time{},
+		streamHead:   map[streamKey]Ticket{},
+	}
+}
+
+// Advance sets the time of the events that follow.
+func (r *Registry) Advance(now Time) { r.now = max(r.now, now) }
+
+// Now is the time last given to Advance.
+func (r *Registry) Now() Time { return r.now }
+
+// Ticket returns a ticket later than all work so far.
+func (r *Registry) Ticket() Ticket { return r.next }
+
+// Revision changes whenever a snapshot would differ in more than its ages.
+func (r *Registry) Revision() uint64 { return r.revision }
+
+func (r *Registry) takeTicket() Ticket {
+	r.next++
+	r.revision++
+	return r.next - 1
+}
+
+// Register adds a group.
+func (r *Registry) Register(id GroupID, spec GroupSpec) *Group {
+	group := &Group{GroupSpec: spec, ID: id}
+	r.groups[id] = group
+	r.departed = slices.DeleteFunc(r.departed, func(old *Group) bool {
+		return old.Key == spec.Key && old.Rank == spec.Rank
+	})
+	r.revision++
+	return group
+}
+
+// Group returns a registered group, or nil.
+func (r *Registry) Group(id GroupID) *Group { return r.groups[id] }
+
+// Groups returns the registered groups, oldest first.
+func (r *Registry) Groups() []*Group {
+	groups := make([]*Group, 0, len(r.groups))
+	for _, group := range r.groups {
+		groups = append(groups, group)
+	}
+	slices.SortFunc(groups, func(a, b *Group) int { return cmp.Compare(a.ID, b.ID) })
+	return groups
+}
+
+// Unregister removes a group and forgets its unfinished work.
+func (r *Registry) Unregister(group *Group) {
+	for _, track := range slices.Clone(group.tracks) {
+		r.dropTrack(track)
+	}
+	r.dropWork(func(w *work) bool { return w.group == group })
+	r.forgetProvisional(group, len(group.provisional))
+	for id, call := range r.hostCalls {
+		if call.group == group {
+			delete(r.hostCalls, id)
+		}
+	}
+	r.totals.collectives += group.finished.collectives
+	r.totals.transfers += group.finished.totalTransfers()
+
+	group.left = true
+	delete(r.groups, group.ID)
+	if len(r.departed) == maxDeparted {
+		r.departed = slices.Delete(r.departed, 0, 1)
+	}
+	r.departed = append(r.departed, group)
+	r.revision++
+}
+
+// Fail marks a group failed for good. The first reason stays.
+func (r *Registry) Fail(group *Group, reason string) {
+	if group.failure == "" {
+		group.failure = reason
+		r.revision++
+	}
+}
+
+// Failed returns group if it has failed, or with nil the oldest that has; otherwise nil.
+func (r *Registry) Failed(group *Group) (failed *Group) {
+	if group != nil {
+		if group.failure != "" {
+			return group
+		}
+		return nil
+	}
+	for _, group := range r.groups {
+		if group.failure != "" && (failed == nil || group.ID < failed.ID) {
+			failed = group
+		}
+	}
+	return failed
+}
+
+// FailFromNCCL fails a group whose communicator reported an error.
+func (r *Registry) FailFromNCCL(group *Group, reason string) {
+	r.Fail(group, reason)
+	group.fault = &snapshot.Fault{Kind: snapshot.NCCLError, Device: group.ordinal(), Group: group.Key, Message: reason}
+}
+
+// Unwatch records that some of a group's work went uncounted, and reports whether that is news.
+func (r *Registry) Unwatch(group *Group, reason string) bool {
+	if group.unwatched != "" {
+		return false
+	}
+	group.unwatched = reason
+	r.revision++
+	return true
+}

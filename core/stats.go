@@ -1,0 +1,54 @@
+package core
+
+// totals keeps what departed groups and dead graphs finished.
+type totals struct {
+	collectives, transfers int64
+	replays                uint64
+}
+
+// Stats are counts for a process, or for one of its groups.
+type Stats struct {
+	Groups, PendingWork, OpenCaptures, Graphs int
+	Collectives, Transfers, Replays           uint64
+}
+
+// Stats counts for the process; given a group, its work and operations alone.
+func (r *Registry) Stats(only *Group) Stats {
+	stats := Stats{Groups: len(r.groups), PendingWork: r.pendingWork(only), OpenCaptures: r.openCaptures, Graphs: len(r.graphs), Replays: r.totals.replays}
+	for graph := range r.graphs {
+		stats.Replays += graph.replays()
+	}
+	groups := []*Group{only}
+	if only == nil {
+		groups = r.Groups()
+		stats.Collectives, stats.Transfers = uint64(r.totals.collectives), uint64(r.totals.transfers)
+	}
+	for _, group := range groups {
+		position := group.position()
+		stats.Collectives += uint64(position.collectives)
+		stats.Transfers += uint64(position.totalTransfers())
+	}
+	return stats
+}
+
+func (r *Registry) pendingWork(only *Group) (n int) {
+	for _, l := range r.lanes {
+		if only == nil || l.group == only {
+			n += len(l.works())
+		}
+	}
+	for _, w := range r.open {
+		if only == nil || w.group == only {
+			n++
+		}
+	}
+	for _, call := range r.hostCalls {
+		if only == nil || call.group == only {
+			n++
+		}
+	}
+	return n
+}
+
+// HasWork reports whether any eager work or host call is unfinished.
+func (r *Registry) HasWork() bool { return len(r.lanes)+len(r.open)+len(r.hostCalls) > 0 }

@@ -1,0 +1,62 @@
+package core
+
+import "maps"
+
+// tally counts operations the way that ranks match them up: collectives in one
+// sequence, sends and receives in one for each directed pair.
+type tally struct {
+	collectives int64
+	transfers   map[direction]int64
+}
+
+type direction struct {
+	peer int32
+	kind OpKind
+}
+
+// add counts op n times, and returns the new count of its sequence.
+func (t *tally) add(op Op, n int64) uint64 {
+	if !op.isTransfer() {
+		t.collectives += n
+		return uint64(t.collectives)
+	}
+	if t.transfers == nil {
+		t.transfers = map[direction]int64{}
+	}
+	key := direction{op.Peer, op.Kind}
+	count := t.transfers[key] + n
+	t.transfers[key] = count
+	return uint64(count)
+}
+
+func (t *tally) addAll(ops []Op, n int64) {
+	for _, op := range ops {
+		t.add(op, n)
+	}
+}
+
+// addTally counts everything in other n times.
+func (t *tally) addTally(other *tally, n int64) {
+	t.collectives += other.collectives * n
+	for key, count := range other.transfers {
+		t.add(Op{Kind: key.kind, Peer: key.peer}, count*n)
+	}
+}
+
+// movePeer recounts one op under the peer that it turned out to have.
+func (t *tally) movePeer(op Op, peer int32) {
+	t.add(op, -1)
+	op.Peer = peer
+	t.add(op, 1)
+}
+
+func (t *tally) clone() tally {
+	return tally{t.collectives, maps.Clone(t.transfers)}
+}
+
+func (t *tally) totalTransfers() (total int64) {
+	for _, count := range t.transfers {
+		total += count
+	}
+	return total
+}

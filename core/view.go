@@ -1,0 +1,97 @@
+package core
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/collwatch/collwatch/internal/snapshot"
+)
+
+// Snapshot describes the registry for other ranks. wall is the wall time now.
+func (r *Registry) Snapshot(wall time.Time) *snapshot.Snapshot {
+	view := &snapshot.Snapshot{
+		State:        snapshot.Running,
+		Phase:        r.phaseView(),
+		OpenCaptures: r.openCaptures,
+		Faults:       r.faults(),
+		Recent:       r.history.view(wall.Add(-r.now)),
+	}
+	if worst := r.worst; worst.level != Healthy {
+		view.Stall = &snapshot.Stall{
+			Group: keyOf(worst.group), Message: worst.message,
+			AgeMs: (r.now - worst.since).Milliseconds(), TimedOut: worst.level == TimedOut,
+		}
+	}
+	for _, call := range r.hostCalls {
+		view.HostCalls = append(view.HostCalls, snapshot.HostCall{Name: call.name, Group: keyOf(call.group), AgeMs: (r.now - call.since).Milliseconds()})
+	}
+	slices.SortFunc(view.HostCalls, func(a, b snapshot.HostCall) int { return cmp.Compare(b.AgeMs, a.AgeMs) })
+	for graph := range r.graphs {
+		if whole := graph.whole; whole != nil && whole.inFlight() {
+			view.Replays = append(view.Replays, snapshot.Replay{
+				Graph: graph.Name, Number: whole.finishedReplays() + 1,
+				Device: graph.device.Ordinal, AgeMs: (r.now - whole.since).Milliseconds(),
+			})
+		}
+	}
+	slices.SortFunc(view.Replays, func(a, b snapshot.Replay) int { return cmp.Compare(b.AgeMs, a.AgeMs) })
+	for _, group := range append(r.Groups(), r.departed...) {
+		view.Groups = append(view.Groups, r.groupView(group))
+	}
+	return view
+}
+
+func keyOf(group *Group) string {
+	if group == nil {
+		return ""
+	}
+	return group.Key
+}
+
+func (r *Registry) groupView(group *Group) snapshot.Group {
+	finished := group.position()
+	issued := finished.clone()
+	issued.addTally(&group.pending, 1)
+	view := snapshot.Group{
+		ID: group.Key, Name: group.Name, Size: group.Size, Rank: group.Rank,
+		GlobalRank: group.GlobalRank(), Device: group.ordinal(), Members: group.Members,
+		TimeoutMs: max(r.limitsOf(group).timeout, 0).Milliseconds(),
+		Left:      group.left, Unwatched: group.unwatched, Captured: group.lastCaptured != nil,
+		Finished: uint64(finished.collectives),
+	}
+	position := finished.clone()
+	for _, s := range r.queueOf(group, maxWorksShown) {
+		view.Pending = append(view.Pending, r.views(s, &position)...)
+		if s.track != nil {
+			from, _, _ := s.track.window()
+			issued.addAll(s.track.ops[from:], 1)
+		}
+	}
+	view.Issued = uint64(issued.collectives)
+	view.Links = links(&finished, &issued)
+	for _, track := range group.tracks {
+		if track.stepCount > 0 && !track.closed() {
+			view.Unwatched = "a graph holds a bracket that was never ended"
+		}
+	}
+	return view
+}
+
+func links(finished, issued *tally) []snapshot.Link {
+	var links []snapshot.Link
+	for key, count := range issued.transfers {
+		send, recv := direction{key.peer, Send}, direction{key.peer, Recv}
+		// Each peer is listed once: for its sends, or failing those for its receives.
+		if key.peer == snapshot.Unknown || count == 0 || (key == recv && issued.transfers[send] != 0) {
+			continue
+		}
+		links = append(links, snapshot.Link{
+			Peer:          int(key.peer),
+			SendsFinished: uint64(finished.transfers[send]), SendsIssued: uint64(issued.transfers[send]),
+			RecvsFinished: uint64(finished.transfers[recv]), RecvsIssued: uint64(issued.transfers[recv]),
+		})
+	}
+	slices.SortFunc(links, func(a, b snapshot.Link) int { return a.Peer - b.Peer })
+	return links
+}

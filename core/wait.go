@@ -1,0 +1,108 @@
+package core
+
+// Level is how many thresholds a wait has passed.
+type Level uint8
+
+// The levels.
+const (
+	Healthy Level = iota
+	Warned
+	TimedOut
+)
+
+// wait is the clock on one unfinished thing.
+type wait struct {
+	// since is when it last had reason to be unfinished.
+	since  Time
+	ticket Ticket
+	level  Level
+}
+
+func (r *Registry) newWait() wait { return wait{since: r.now, ticket: r.takeTicket()} }
+
+func (w *wait) restart(now Time) { w.since, w.level = now, Healthy }
+
+// progress is what has moved in a group or on a device since the last Judge.
+type progress struct {
+	// oldestWork is the earliest ticket to have finished, or 0.
+	oldestWork Ticket
+	replayed   bool
+}
+
+func (p *progress) noteWork(ticket Ticket) {
+	if p.oldestWork == 0 || ticket < p.oldestWork {
+		p.oldestWork = ticket
+	}
+}
+
+// finishedAhead reports whether work submitted before ticket has finished. Later work is
+// no excuse: it could hide a hang for ever.
+func (p *progress) finishedAhead(ticket Ticket) bool {
+	return p.oldestWork != 0 && p.oldestWork < ticket
+}
+
+// stall is a wait with what it is about: a work, a host call or a track.
+type stall struct {
+	*wait
+	group *Group
+	work  *work
+	call  *hostCall
+	track *Track
+}
+
+// eachWait visits everything whose clock runs.
+func (r *Registry) eachWait(visit func(stall)) {
+	for _, device := range r.devices {
+		for _, l := range device.lanes {
+			w := l.works()[0]
+			visit(stall{wait: &w.wait, group: w.group, work: w})
+		}
+	}
+	for _, w := range r.open {
+		visit(stall{wait: &w.wait, group: w.group, work: w})
+	}
+	for _, call := range r.hostCalls {
+		visit(stall{wait: &call.wait, group: call.group, call: call})
+	}
+	for graph := range r.graphs {
+		inGroup := false
+		for _, track := range graph.tracks {
+			if track.inFlight() {
+				inGroup = true
+				visit(stall{wait: &track.wait, group: track.group, track: track})
+			}
+		}
+		if whole := graph.whole; whole != nil && !inGroup && whole.inFlight() {
+			visit(stall{wait: &whole.wait, track: whole})
+		}
+	}
+}
+
+func (s stall) device() *Device {
+	switch {
+	case s.work != nil:
+		return s.work.device
+	case s.track != nil:
+		return s.track.graph.device
+	}
+	return nil
+}
+
+// queued reports whether s is eager work that the GPU has not been seen to reach.
+func (s stall) queued() bool { return s.work != nil && s.work.startedAt == 0 }
+
+func (r *Registry) limitsOfStall(s stall) limits {
+	if s.track != nil && s.group == nil {
+		return r.limitsOfGraph(s.track.graph)
+	}
+	return r.limitsOf(s.group)
+}
+
+// Unfinished reports whether anything from before ticket is still waited for.
+func (r *Registry) Unfinished(ticket Ticket) (unfinished bool) {
+	r.eachWait(func(s stall) {
+		device := s.device()
+		unfinished = unfinished || (s.ticket < ticket && (device == nil || device.Usable()))
+	})
+	return unfinished
+}

@@ -1,0 +1,160 @@
+package core
+
+import "slices"
+
+// Launch says where a bracket's work goes.
+type Launch struct {
+	Device *Device
+	Stream uintptr
+	// Thread tells apart threads that share a stream, whose marks may arrive out of order.
+	Thread uint64
+}
+
+// work is one eager bracket. It is open, then in a lane, then finished.
+type work struct {
+	wait
+	id     WorkID
+	group  *Group
+	device *Device
+	stream uintptr
+	ops    []Op
+	inline [2]Op
+
+	begin, end Mark
+	// sharedEnd says that a later work in the lane owns the end mark.
+	sharedEnd bool
+	lane      *lane
+	// startedAt is 0 until the begin mark is seen to have passed.
+	startedAt   Ticket
+	finished    bool
+	provisional bool
+}
+
+// Begin opens a bracket. It is ignored if the group has left.
+func (r *Registry) Begin(id WorkID, groupID GroupID, launch Launch, begin Mark) {
+	group := r.groups[groupID]
+	if group == nil || launch.Device.gone {
+		launch.Device.spend(&begin)
+		return
+	}
+	w := r.newWork()
+	w.id, w.group, w.device, w.stream, w.begin = id, group, launch.Device, launch.Stream, begin
+	w.wait = r.newWait()
+	r.open[id] = w
+	group.lastCaptured = nil
+	if group.Device == nil {
+		group.Device = launch.Device
+	}
+}
+
+// AddOp adds an operation to an open bracket.
+func (r *Registry) AddOp(id WorkID, op Op) {
+	w := r.open[id]
+	if w == nil {
+		return
+	}
+	w.ops = append(w.ops, op)
+	w.group.pending.add(op, 1)
+	if op.awaitsPeer() {
+		r.awaitingPeer[id] = peerTarget{work: w}
+	}
+}
+
+// End closes a bracket, whose work finishes with the end mark. Provisional work may yet
+// turn out to be launched later: see Relaunch.
+func (r *Registry) End(id WorkID, launch Launch, end Mark, provisional bool) {
+	w := r.open[id]
+	if w == nil {
+		launch.Device.spend(&end)
+		return
+	}
+	delete(r.open, id)
+	w.end = end
+	w.restart(r.now)
+	r.enqueue(w, launch)
+	if provisional {
+		r.keepProvisional(w)
+	}
+}
+
+// Cancel closes a bracket in which nothing was launched.
+func (r *Registry) Cancel(id WorkID) {
+	if w := r.open[id]; w != nil {
+		delete(r.open, id)
+		w.group.pending.addAll(w.ops, -1)
+		r.release(w)
+		r.revision++
+	}
+}
+
+func (r *Registry) finish(w *work) {
+	group := w.group
+	for _, op := range w.ops {
+		group.pending.add(op, -1)
+		seq := group.finished.add(op, 1)
+		if len(group.tracks) > 0 {
+			seq = 0 // a replay may have run in between
+		}
+		r.history.add(entry{group: group, work: w.id, op: op, seq: seq, at: r.now})
+	}
+	group.progress.noteWork(w.ticket)
+	w.device.progress.noteWork(w.ticket)
+	w.finished = true
+	r.release(w)
+	r.revision++
+}
+
+// dropWork forgets the unfinished work that matches. It stays counted as issued.
+func (r *Registry) dropWork(match func(*work) bool) {
+	for id, w := range r.open {
+		if match(w) {
+			delete(r.open, id)
+			r.release(w)
+		}
+	}
+	for _, l := range r.lanes {
+		if !match(l.works()[0]) {
+			continue
+		}
+		for _, w := range l.works() {
+			w.group.provisional = slices.DeleteFunc(w.group.provisional, func(p *work) bool { return p == w })
+			w.provisional = false
+			r.release(w)
+		}
+		r.closeLane(l)
+	}
+	r.revision++
+}
+
+func (r *Registry) newWork() *work {
+	if last := len(r.spareWorks) - 1; last >= 0 {
+		w := r.spareWorks[last]
+		r.spareWorks = r.spareWorks[:last]
+		return w
+	}
+	w := &work{}
+	w.ops = w.inline[:0]
+	return w
+}
+
+// release gives up a work's marks, and the work itself unless Relaunch may want it.
+func (r *Registry) release(w *work) {
+	w.device.spend(&w.begin)
+	w.spendEnd()
+	w.lane = nil
+	if w.provisional {
+		return
+	}
+	if len(r.awaitingPeer) > 0 {
+		delete(r.awaitingPeer, w.id)
+	}
+	*w = work{ops: w.ops[:0]}
+	r.spareWorks = append(r.spareWorks, w)
+}
+
+func (w *work) spendEnd() {
+	if w.sharedEnd {
+		w.end, w.sharedEnd = 0, false
+	}
+	w.device.spend(&w.end)
+}

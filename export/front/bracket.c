@@ -1,0 +1,95 @@
+/* The marks and records around one launch, for the API and the plugin alike. Eager work
+ * stays in C; the rest is rare enough to go to Go. */
+#include <pthread.h>
+
+#include "front.h"
+
+enum { PER_THREAD_STREAM = 2 };
+
+static cw_record record_of(const cw_bracket* bracket, uint8_t kind, uintptr_t mark) {
+  uintptr_t thread = (uintptr_t)pthread_self(), stream = (uintptr_t)bracket->stream;
+  return (cw_record){.kind = kind,
+                     .work = bracket->work,
+                     .group = bracket->group,
+                     .context = (uint16_t)bracket->context,
+                     .stream = stream == PER_THREAD_STREAM ? thread : stream,
+                     .thread = thread,
+                     .mark = mark};
+}
+
+static void cancel_eager(const cw_bracket* bracket) {
+  cw_record record = record_of(bracket, CW_RECORD_CANCEL, 0);
+  cw_push(&record);
+  cw_recycle(bracket->context, &bracket->end_mark, 1);
+}
+
+static collwatchStatus begin_eager(cw_bracket* bracket, const cw_op* ops, size_t n) {
+  uintptr_t marks[2];
+  cw_lock();
+  collwatchStatus status = cw_take_marks_locked(bracket->context, marks, 2);
+  if (status) {
+    cw_unlock();
+    return status;
+  }
+  /* The record goes first, so that a driver which blocks on the mark is timed too. */
+  cw_record record = record_of(bracket, CW_RECORD_BEGIN, marks[0]);
+  for (size_t i = 0; i < n; i++, record.kind = CW_RECORD_OP) {
+    record.count = ops[i].count;
+    record.peer = ops[i].peer;
+    record.op_kind = ops[i].kind;
+    record.op_type = ops[i].type;
+    cw_push_locked(&record);
+  }
+  cw_unlock();
+  bracket->end_mark = marks[1];
+  if ((status = cw_record_mark(bracket->context, marks[0], bracket->stream))) cancel_eager(bracket);
+  return status;
+}
+
+collwatchStatus cw_bracket_begin(cw_bracket* bracket, const cw_op* ops, size_t n, bool check_pending) {
+  if (bracket->type == CW_EAGER) return begin_eager(bracket, ops, n);
+  return CW_GO(RecordBegin, bracket->work, bracket->group, bracket->context, bracket->stream, ops, n, check_pending);
+}
+
+collwatchStatus cw_bracket_end(const cw_bracket* bracket, cw_ending ending) {
+  if (bracket->type == CW_HOST_CALL) return CW_GO(HostCallEnd, bracket->work);
+  if (bracket->type == CW_CAPTURED) return CW_GO(RecordEnd, bracket->work, ending);
+  collwatchStatus status = collwatchSuccess;
+  if (ending == CW_CANCELLED || (status = cw_record_mark(bracket->context, bracket->end_mark, bracket->stream))) {
+    cancel_eager(bracket);
+    return status;
+  }
+  cw_record record = record_of(bracket, ending == CW_LAUNCHED ? CW_RECORD_END : CW_RECORD_END_PROVISIONAL, bracket->end_mark);
+  cw_push(&record);
+  return collwatchSuccess;
+}
+
+collwatchStatus cw_bracket_relaunch(const cw_bracket* bracket) {
+  if (bracket->type == CW_CAPTURED) return CW_GO(RecordRelaunch, bracket->work, bracket->group, bracket->context, bracket->stream);
+  uintptr_t mark;
+  cw_lock();
+  collwatchStatus status = cw_take_marks_locked(bracket->context, &mark, 1);
+  cw_unlock();
+  if (status) return status;
+  if ((status = cw_record_mark(bracket->context, mark, bracket->stream))) {
+    cw_recycle(bracket->context, &mark, 1);
+    return status;
+  }
+  cw_record record = record_of(bracket, CW_RECORD_RELAUNCH, mark);
+  cw_push(&record);
+  return collwatchSuccess;
+}
+
+collwatchStatus cw_bracket_type_of(void* stream, cw_bracket_type* type) {
+  int capture;
+  int result = cw_driver->cuStreamIsCapturing(stream, &capture);
+  if (result) return cw_cuda_error("cuStreamIsCapturing", result);
+  *type = capture == CW_CAPTURE_NONE ? CW_EAGER : CW_CAPTURED;
+  return collwatchSuccess;
+}
+
+collwatchStatus cw_note_unwatched(collwatchGroup group, collwatchStatus status) {
+  if (status == collwatchCudaError || status == collwatchUnavailable || status == collwatchLimitExceeded)
+    CW_GO(Unwatched, group, cw_GetLastError());
+  return status;
+}

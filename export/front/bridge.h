@@ -1,0 +1,62 @@
+/* What the front and the Go library know of each other. They ship together. */
+#ifndef COLLWATCH_BRIDGE_H_
+#define COLLWATCH_BRIDGE_H_
+
+#include "../../include/collwatch.h"
+
+enum { CW_NO_CONTEXT = -1 };
+
+/* As watchdog.RecordKind. */
+enum {
+  CW_RECORD_BEGIN = 1,
+  CW_RECORD_OP,
+  CW_RECORD_END,
+  CW_RECORD_END_PROVISIONAL,
+  CW_RECORD_CANCEL,
+  CW_RECORD_RELAUNCH,
+  CW_RECORD_PEER
+};
+
+/* As capture.Ending. */
+typedef enum { CW_LAUNCHED, CW_CANCELLED, CW_PERHAPS_LAUNCHING, CW_LAUNCHED_LATER } cw_ending;
+
+/* As watchdog.Record. */
+typedef struct {
+  uint64_t work, group;
+  uintptr_t stream;
+  uint64_t thread;
+  uintptr_t mark;
+  uint64_t count;
+  int32_t peer;
+  uint16_t context;
+  uint8_t kind, op_kind, op_type;
+} cw_record;
+
+/* As core.Op. */
+typedef struct {
+  uint64_t count;
+  int32_t peer;
+  uint8_t kind, type;
+} cw_op;
+
+typedef struct {
+  uintptr_t handle;
+  uint64_t id;
+  int ordinal;
+} cw_context_info;
+
+/* The front's side. */
+typedef struct {
+  size_t size;
+  int version;
+  size_t (*take)(cw_record* buffer, size_t capacity);
+  cw_context_info (*context)(int index);
+  void (*recycle)(int context, const uintptr_t* marks, size_t n);
+  void (*refuse)(collwatchGroup group);
+  void (*turn_off)(void);
+  void (*set_error)(const char* message);
+  void (*doze)(int64_t nanoseconds);
+  int (*run_drain_hook)(collwatchDrainHook hook, void* user, int64_t timeoutMs);
+} cw_front;
+
+#endif

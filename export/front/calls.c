@@ -1,0 +1,65 @@
+/* The calls that the front only checks and passes on. */
+#include "front.h"
+
+static collwatchStatus is_null(const char* argument) { return cw_fail(collwatchInvalidArgument, "%s is NULL", argument); }
+
+collwatchStatus cw_WaitInSlices(uint64_t* ticket, int64_t timeoutMs) {
+  if (!ticket) return is_null("ticket");
+  if (!cw_running()) return cw_state == CW_FORKED ? cw_not_running(NULL) : collwatchSuccess;
+  return cw_marks_in_use() || cw_any_drain_hook() ? CW_GO(Drain, ticket, timeoutMs) : collwatchSuccess;
+}
+
+collwatchStatus cw_WaitForAllPendingWorks(int64_t timeoutMs) {
+  uint64_t ticket = 0;
+  return cw_WaitInSlices(&ticket, timeoutMs);
+}
+
+collwatchStatus cw_CaptureBegin(const char* name, int64_t timeoutMs, collwatchCapture* capture) {
+  if (!capture) return is_null("capture");
+  *capture = 0;
+  if (cw_state == CW_FORKED) return cw_not_running(NULL);
+  if (!cw_running()) {
+    *capture = cw_handle(CW_DUMMY, cw_next_serial(), 0);
+    return collwatchSuccess;
+  }
+  int context = cw_current_context();
+  *capture = cw_handle(CW_CAPTURE, cw_next_serial(), 0);
+  return CW_GO(CaptureBegin, *capture, name, context, timeoutMs);
+}
+
+collwatchStatus cw_CaptureEnd(collwatchCapture capture, void* graph) {
+  if (cw_is_dummy(capture) && cw_state != CW_FORKED) return collwatchSuccess;
+  if (!cw_running()) return cw_not_running(NULL);
+  int context = graph ? cw_current_context() : CW_NO_CONTEXT;
+  return CW_GO(CaptureEnd, capture, context, graph);
+}
+
+collwatchStatus cw_PhaseBegin(const char* name, int64_t budgetMs, collwatchPhase* phase) {
+  if (!phase) return is_null("phase");
+  *phase = 0;
+  if (!name) return is_null("name");
+  if (!cw_running()) return cw_not_running(phase);
+  collwatchPhase handle = cw_handle(CW_PHASE, cw_next_serial(), 0);
+  collwatchStatus status = CW_GO(PhaseBegin, handle, name, budgetMs);
+  if (status == collwatchSuccess) *phase = handle;
+  return status;
+}
+
+collwatchStatus cw_PhaseEnd(collwatchPhase phase) { return cw_running() ? CW_GO(PhaseEnd, phase) : cw_not_running(NULL); }
+
+collwatchStatus cw_NoticeWait(collwatchNotice* notice, int64_t timeoutMs) {
+  if (!notice) return is_null("notice");
+  collwatchStatus status = cw_check_size("collwatchNotice", notice->size, sizeof *notice);
+  if (status) return status;
+  uint64_t seen = notice->serial;
+  status = cw_running() ? CW_GO(NoticeWait, notice, timeoutMs) : cw_not_running(NULL);
+  return status || notice->serial != seen ? status : cw_fail(collwatchNotInitialized, "collwatch is off");
+}
+
+collwatchStatus cw_GetStats(collwatchGroup group, collwatchStats* stats) {
+  if (!stats) return is_null("stats");
+  collwatchStatus status = cw_check_size("collwatchStats", stats->size, sizeof *stats);
+  if (status) return status;
+  *stats = (collwatchStats){.size = stats->size};
+  return cw_running() ? CW_GO(GetStats, group, stats) : cw_not_running(NULL);
+}

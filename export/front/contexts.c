@@ -1,0 +1,150 @@
+/* The CUDA contexts that work has been seen in, each with its pool of events. Events are
+ * never destroyed: another thread may be asking about one, and a reset frees them anyway. */
+#include <stdlib.h>
+
+#include "front.h"
+
+enum { MAX_CONTEXTS = 4096, LAST_DEFAULT_STREAM = 2 };
+
+typedef struct {
+  cw_context_info info;
+  uintptr_t* spare;
+  size_t spare_count, created, capacity;
+} context_entry;
+
+const cw_cuda* _Atomic cw_driver;
+
+static context_entry contexts[MAX_CONTEXTS];
+static atomic_int context_count;
+static _Atomic size_t marks_in_use;
+
+collwatchStatus cw_need_driver(void) {
+  if (cw_driver) return collwatchSuccess;
+  const cw_cuda* table = NULL;
+  collwatchStatus status = CW_GO(LoadDriver, &table);
+  if (table) cw_driver = table;
+  return table || status ? status : cw_fail(collwatchUnavailable, "collwatch has turned itself off");
+}
+
+static int find(void* handle, uint64_t id) {
+  int index = atomic_load_explicit(&context_count, memory_order_acquire) - 1;
+  while (index >= 0 && (contexts[index].info.handle != (uintptr_t)handle || contexts[index].info.id != id)) index--;
+  return index;
+}
+
+static collwatchStatus add(void* handle, uint64_t id, int* index) {
+  cw_context_info info = {(uintptr_t)handle, id, -1};
+  if (cw_driver->cuCtxPushCurrent_v2(handle) == 0) {
+    cw_driver->cuCtxGetDevice(&info.ordinal);
+    cw_driver->cuCtxPopCurrent_v2(&handle);
+  }
+  cw_lock();
+  *index = find((void*)info.handle, id);
+  if (*index == CW_NO_CONTEXT && context_count < MAX_CONTEXTS) {
+    contexts[*index = context_count].info = info;
+    context_count++;
+  }
+  cw_unlock();
+  if (*index == CW_NO_CONTEXT) return cw_fail(collwatchLimitExceeded, "this process has used more than %d CUDA contexts", MAX_CONTEXTS);
+  cw_stop_at_exit(); /* ahead of the handler with which CUDA tears this context down */
+  return collwatchSuccess;
+}
+
+static collwatchStatus index_of(void* handle, int* index) {
+  unsigned long long id;
+  int result = cw_driver->cuCtxGetId(handle, &id);
+  if (result) return cw_cuda_error("cuCtxGetId", result);
+  *index = find(handle, id);
+  return *index == CW_NO_CONTEXT ? add(handle, id, index) : collwatchSuccess;
+}
+
+int cw_current_context(void) {
+  void* handle = NULL;
+  int index = CW_NO_CONTEXT;
+  if (cw_need_driver() == collwatchSuccess && cw_driver->cuCtxGetCurrent(&handle) == 0 && handle) index_of(handle, &index);
+  return index;
+}
+
+collwatchStatus cw_context_of(void* stream, int fallback, int* context) {
+  if ((uintptr_t)stream <= LAST_DEFAULT_STREAM && fallback != CW_NO_CONTEXT) {
+    *context = fallback;
+    return collwatchSuccess;
+  }
+  collwatchStatus status = cw_need_driver();
+  if (status) return status;
+  void* handle;
+  int result = cw_driver->cuStreamGetCtx(stream, &handle);
+  return result ? cw_cuda_error("cuStreamGetCtx", result) : index_of(handle, context);
+}
+
+cw_context_info cw_context(int index) { return contexts[index].info; }
+
+/* Makes a context current unless it is, and returns whether to pop it afterwards. */
+static bool adopt(int context) {
+  void *current = NULL, *wanted = (void*)contexts[context].info.handle;
+  cw_driver->cuCtxGetCurrent(&current);
+  return current != wanted && cw_driver->cuCtxPushCurrent_v2(wanted) == 0;
+}
+
+static void pop_if(bool adopted) {
+  void* popped;
+  if (adopted) cw_driver->cuCtxPopCurrent_v2(&popped);
+}
+
+static collwatchStatus add_event_locked(int context) {
+  void* event;
+  cw_unlock();
+  bool adopted = adopt(context);
+  int result = cw_driver->cuEventCreate(&event, CW_EVENT_DISABLE_TIMING);
+  pop_if(adopted);
+  collwatchStatus status = result ? cw_cuda_error("cuEventCreate", result) : collwatchSuccess;
+  cw_lock();
+  if (status) return status;
+
+  context_entry* entry = &contexts[context];
+  if (entry->created == entry->capacity) {
+    size_t capacity = entry->capacity * 2 + 64;
+    uintptr_t* spare = realloc(entry->spare, capacity * sizeof *spare);
+    if (!spare) return cw_fail(collwatchUnavailable, "out of memory");
+    entry->spare = spare;
+    entry->capacity = capacity;
+  }
+  entry->created++;
+  entry->spare[entry->spare_count++] = (uintptr_t)event;
+  return collwatchSuccess;
+}
+
+static void count_marks_locked(ptrdiff_t change) {
+  size_t in_use = atomic_load_explicit(&marks_in_use, memory_order_relaxed);
+  atomic_store_explicit(&marks_in_use, in_use + (size_t)change, memory_order_release);
+}
+
+collwatchStatus cw_take_marks_locked(int context, uintptr_t* marks, size_t n) {
+  context_entry* entry = &contexts[context];
+  if (marks_in_use + n > 2 * (size_t)COLLWATCH_MAX_WORK_IN_FLIGHT)
+    return cw_fail(collwatchLimitExceeded, "%d works are in flight, which is COLLWATCH_MAX_WORK_IN_FLIGHT", COLLWATCH_MAX_WORK_IN_FLIGHT);
+  while (entry->spare_count < n) {
+    collwatchStatus status = add_event_locked(context);
+    if (status) return status;
+  }
+  for (size_t i = 0; i < n; i++) marks[i] = entry->spare[--entry->spare_count];
+  count_marks_locked((ptrdiff_t)n);
+  return collwatchSuccess;
+}
+
+void cw_recycle(int context, const uintptr_t* marks, size_t n) {
+  context_entry* entry = &contexts[context];
+  cw_lock();
+  for (size_t i = 0; i < n; i++) entry->spare[entry->spare_count++] = marks[i];
+  count_marks_locked(-(ptrdiff_t)n);
+  cw_unlock();
+}
+
+collwatchStatus cw_record_mark(int context, uintptr_t mark, void* stream) {
+  bool adopted = adopt(context);
+  int result = cw_driver->cuEventRecord((void*)mark, stream);
+  pop_if(adopted);
+  return result ? cw_cuda_error("cuEventRecord", result) : collwatchSuccess;
+}
+
+bool cw_marks_in_use(void) { return marks_in_use > 0; }

@@ -1,0 +1,192 @@
+/* The front's files, as they see each other. */
+#ifndef COLLWATCH_FRONT_H_
+#define COLLWATCH_FRONT_H_
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "../../internal/driver/table.h"
+#include "bridge.h"
+
+#define CW_EXPORT __attribute__((visibility("default")))
+
+/* The public functions that have state, as X(name, parameters, arguments). Append only:
+ * a second copy of the library calls the first through a table in this order. */
+#define CW_API(X)                                                                                      \
+  X(Init, (const collwatchConfig* config), (config))                                                   \
+  X(Shutdown, (void), ())                                                                              \
+  X(GroupRegister, (const collwatchGroupConfig* config, collwatchGroup* group), (config, group))       \
+  X(GroupUnregister, (collwatchGroup group), (group))                                                  \
+  X(GroupSetTimeout, (collwatchGroup group, int64_t timeoutMs), (group, timeoutMs))                    \
+  X(GroupCheck, (collwatchGroup group), (group))                                                       \
+  X(WorkBegin,                                                                                         \
+    (collwatchGroup group, void* stream, const collwatchOp* ops, size_t nOps, collwatchWork* work),    \
+    (group, stream, ops, nOps, work))                                                                  \
+  X(HostCallBegin, (collwatchGroup group, const char* name, collwatchWork* work), (group, name, work)) \
+  X(WorkEnd, (collwatchWork work), (work))                                                             \
+  X(WorkCancel, (collwatchWork work), (work))                                                          \
+  X(WaitForAllPendingWorks, (int64_t timeoutMs), (timeoutMs))                                          \
+  X(WaitInSlices, (uint64_t* ticket, int64_t timeoutMs), (ticket, timeoutMs))                          \
+  X(CaptureBegin, (const char* name, int64_t timeoutMs, collwatchCapture* capture),                    \
+    (name, timeoutMs, capture))                                                                        \
+  X(CaptureEnd, (collwatchCapture capture, void* graph), (capture, graph))                             \
+  X(PhaseBegin, (const char* name, int64_t budgetMs, collwatchPhase* phase), (name, budgetMs, phase))  \
+  X(PhaseEnd, (collwatchPhase phase), (phase))                                                         \
+  X(NoticeWait, (collwatchNotice* notice, int64_t timeoutMs), (notice, timeoutMs))                     \
+  X(GetStats, (collwatchGroup group, collwatchStats* stats), (group, stats))
+
+#define CW_DECLARE(name, parameters, arguments) collwatchStatus cw_##name parameters;
+CW_API(CW_DECLARE)
+
+/* ---- entry.c ---- */
+
+/* Another copy's symbol, if that copy was loaded first and so has the registry; else NULL. */
+void* cw_first_copy_symbol(const char* name);
+
+/* ---- errors.c ---- */
+
+const char* cw_GetLastError(void);
+__attribute__((format(printf, 2, 3), cold)) collwatchStatus cw_fail(collwatchStatus status, const char* format, ...);
+void cw_set_error(const char* message);
+collwatchStatus cw_cuda_error(const char* call, int result);
+/* Prints this thread's last error as a note. */
+void cw_print_error(const char* introduction);
+collwatchStatus cw_check_size(const char* type, size_t size, size_t known);
+/* Copies a struct that starts with its size. Later versions' fields must be zero. */
+collwatchStatus cw_read_struct(const char* type, const void* from, void* to, size_t known);
+
+/* ---- loader.c ---- */
+
+/* The Go library's exports, as X(name, parameters). Each returns a status. */
+#define CW_GO_EXPORTS(X)                                                                     \
+  X(Start, (const cw_front*, const collwatchConfig*))                                        \
+  X(Stop, (int exiting, int code))                                                           \
+  X(LoadDriver, (const cw_cuda**))                                                           \
+  X(Ingest, (void))                                                                          \
+  X(GroupRegister, (collwatchGroup, const collwatchGroupConfig*, int context))               \
+  X(PluginRegister, (collwatchGroup, uint64_t hash, const char*, int rank, int size, int context)) \
+  X(GroupUnregister, (collwatchGroup))                                                       \
+  X(GroupSetTimeout, (collwatchGroup, int64_t))                                              \
+  X(GroupCheck, (collwatchGroup))                                                            \
+  X(Unwatched, (collwatchGroup, const char* reason))                                         \
+  X(HostCallBegin, (uint64_t work, collwatchGroup, const char*))                             \
+  X(HostCallEnd, (uint64_t work))                                                            \
+  X(RecordBegin, (uint64_t work, collwatchGroup, int context, void* stream, const cw_op*, size_t, int check)) \
+  X(RecordEnd, (uint64_t work, int ending))                                                  \
+  X(RecordRelaunch, (uint64_t since, collwatchGroup, int context, void* stream))             \
+  X(Drain, (uint64_t* ticket, int64_t))                                                      \
+  X(CaptureBegin, (collwatchCapture, const char*, int context, int64_t))                     \
+  X(CaptureEnd, (collwatchCapture, int context, void* graph))                                \
+  X(PhaseBegin, (collwatchPhase, const char*, int64_t))                                      \
+  X(PhaseEnd, (collwatchPhase))                                                              \
+  X(NoticeWait, (collwatchNotice*, int64_t))                                                 \
+  X(GetStats, (collwatchGroup, collwatchStats*))
+
+#define CW_GO_FIELD(name, parameters) int(*name) parameters;
+typedef struct {
+  CW_GO_EXPORTS(CW_GO_FIELD)
+} cw_go_exports;
+extern cw_go_exports cw_go;
+
+/* Loads the Go library if need be, and starts the watchdog in it. */
+collwatchStatus cw_start_go(const collwatchConfig* config);
+
+/* ---- signals.c ---- */
+
+/* A host's handler cannot run on a goroutine's small stack, so signals wait while a host
+ * thread is in Go. Every call into Go goes through CW_GO. */
+void cw_enter_go(void);
+collwatchStatus cw_leave_go(int status);
+#define CW_GO(name, ...) (cw_enter_go(), cw_leave_go(cw_go.name(__VA_ARGS__)))
+void cw_doze(int64_t nanoseconds);
+int cw_run_drain_hook(collwatchDrainHook hook, void* user, int64_t timeoutMs);
+void cw_save_signal_actions(void);
+void cw_restore_signal_actions(void);
+
+/* ---- lifetime.c ---- */
+
+typedef enum { CW_IDLE, CW_RUNNING, CW_OFF, CW_FORKED } cw_state_t;
+extern _Atomic cw_state_t cw_state;
+
+static inline bool cw_running(void) { return atomic_load_explicit(&cw_state, memory_order_acquire) == CW_RUNNING; }
+/* What a call returns when collwatch is not running. If that is success, *handle gets a dummy. */
+collwatchStatus cw_not_running(uint64_t* handle);
+void cw_turn_off(void);
+void cw_guard_forks(void);
+/* Makes the watchdog stop before everything that has registered for exit so far. */
+void cw_stop_at_exit(void);
+
+/* A handle is a type, a serial number and an index into that type's table. */
+typedef enum { CW_DUMMY = 1, CW_GROUP, CW_WORK, CW_CAPTURE, CW_PHASE } cw_handle_type;
+enum { CW_INDEX_BITS = 14, CW_TYPE_SHIFT = 60 };
+uint64_t cw_next_serial(void);
+static inline uint64_t cw_handle(cw_handle_type type, uint64_t serial, size_t index) {
+  return (uint64_t)type << CW_TYPE_SHIFT | serial << CW_INDEX_BITS | index;
+}
+static inline size_t cw_handle_index(uint64_t handle) { return handle & ((1u << CW_INDEX_BITS) - 1); }
+static inline bool cw_is_dummy(uint64_t handle) { return handle >> CW_TYPE_SHIFT == CW_DUMMY; }
+
+/* ---- ring.c ---- */
+
+/* One lock guards the ring, the event pools and the tables' free lists. It is never held
+ * across a call to the driver or to Go. */
+void cw_lock(void);
+void cw_unlock(void);
+/* The lock is held, and is let go of meanwhile if the ring is full. */
+void cw_push_locked(const cw_record* record);
+void cw_push(const cw_record* record);
+size_t cw_take(cw_record* buffer, size_t capacity);
+
+/* ---- contexts.c ---- */
+
+extern const cw_cuda* _Atomic cw_driver;
+collwatchStatus cw_need_driver(void);
+/* The current context, or CW_NO_CONTEXT. */
+int cw_current_context(void);
+/* A default stream belongs to `fallback`, or with CW_NO_CONTEXT to the current context. */
+collwatchStatus cw_context_of(void* stream, int fallback, int* context);
+cw_context_info cw_context(int index);
+/* The lock is held, and is let go of meanwhile if events must be made. */
+collwatchStatus cw_take_marks_locked(int context, uintptr_t* marks, size_t n);
+void cw_recycle(int context, const uintptr_t* marks, size_t n);
+collwatchStatus cw_record_mark(int context, uintptr_t mark, void* stream);
+bool cw_marks_in_use(void);
+
+/* ---- groups.c ---- */
+
+collwatchStatus cw_claim_group(int32_t size, bool has_drain_hook, collwatchGroup* group);
+/* Returns false for a handle that is not registered. */
+bool cw_free_group(collwatchGroup group);
+/* Succeeds for a registered group that takes work, and gives its size. */
+collwatchStatus cw_admit(collwatchGroup group, int32_t* size);
+void cw_refuse(collwatchGroup group);
+bool cw_any_drain_hook(void);
+void cw_forget_groups(void);
+
+/* ---- bracket.c ---- */
+
+typedef enum { CW_EAGER, CW_CAPTURED, CW_HOST_CALL } cw_bracket_type;
+
+typedef struct {
+  uint64_t work;
+  collwatchGroup group;
+  void* stream;
+  int context;
+  cw_bracket_type type;
+  uintptr_t end_mark;
+} cw_bracket;
+
+/* The caller fills in all but end_mark. After collwatchPendingWork the bracket is open too. */
+collwatchStatus cw_bracket_begin(cw_bracket* bracket, const cw_op* ops, size_t n, bool check_pending);
+collwatchStatus cw_bracket_end(const cw_bracket* bracket, cw_ending ending);
+/* The group's work from bracket->work on has been launched only now. */
+collwatchStatus cw_bracket_relaunch(const cw_bracket* bracket);
+collwatchStatus cw_bracket_type_of(void* stream, cw_bracket_type* type);
+/* If status means that a launch goes unwatched, says so once for the group. Returns status. */
+collwatchStatus cw_note_unwatched(collwatchGroup group, collwatchStatus status);
+
+/* ---- work.c ---- */
+
+void cw_forget_work(void);
+
+#endif

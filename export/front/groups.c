@@ -1,0 +1,105 @@
+/* Group handles, with the little that the launch path must know about a group. */
+#include "front.h"
+
+typedef struct {
+  _Atomic collwatchGroup handle;
+  atomic_bool refused;
+  bool has_drain_hook;
+  _Atomic int32_t size;
+} group_entry;
+
+_Static_assert(COLLWATCH_MAX_GROUPS == 1 << CW_INDEX_BITS, "every index names an entry");
+
+static group_entry groups[COLLWATCH_MAX_GROUPS];
+static size_t lowest_free;
+static atomic_int drain_hooks;
+
+static group_entry* entry_of(collwatchGroup group) {
+  group_entry* entry = &groups[cw_handle_index(group)];
+  return group != 0 && atomic_load_explicit(&entry->handle, memory_order_acquire) == group ? entry : NULL;
+}
+
+static collwatchStatus no_such_group(collwatchGroup group) {
+  if (group == 0) return cw_fail(collwatchInvalidHandle, "the group handle is null");
+  return cw_fail(collwatchInvalidHandle, "group %#llx is not registered: it was unregistered, or is no group's handle",
+                 (unsigned long long)group);
+}
+
+collwatchStatus cw_claim_group(int32_t size, bool has_drain_hook, collwatchGroup* group) {
+  cw_lock();
+  while (lowest_free < COLLWATCH_MAX_GROUPS && groups[lowest_free].handle) lowest_free++;
+  bool found = lowest_free < COLLWATCH_MAX_GROUPS;
+  if (found) {
+    group_entry* entry = &groups[lowest_free];
+    entry->refused = false;
+    entry->size = size;
+    entry->has_drain_hook = has_drain_hook;
+    drain_hooks += has_drain_hook;
+    entry->handle = *group = cw_handle(CW_GROUP, cw_next_serial(), lowest_free);
+  }
+  cw_unlock();
+  if (found) return collwatchSuccess;
+  return cw_fail(collwatchLimitExceeded, "%d groups are registered, which is COLLWATCH_MAX_GROUPS", COLLWATCH_MAX_GROUPS);
+}
+
+bool cw_free_group(collwatchGroup group) {
+  cw_lock();
+  group_entry* entry = entry_of(group);
+  if (entry) {
+    entry->handle = 0;
+    drain_hooks -= entry->has_drain_hook;
+    if (cw_handle_index(group) < lowest_free) lowest_free = cw_handle_index(group);
+  }
+  cw_unlock();
+  return entry != NULL;
+}
+
+void cw_forget_groups(void) {
+  for (size_t i = 0; i < COLLWATCH_MAX_GROUPS; i++)
+    if (groups[i].handle) cw_free_group(groups[i].handle);
+}
+
+collwatchStatus cw_admit(collwatchGroup group, int32_t* size) {
+  group_entry* entry = entry_of(group);
+  if (!entry) return no_such_group(group);
+  *size = atomic_load_explicit(&entry->size, memory_order_relaxed);
+  return entry->refused ? CW_GO(GroupCheck, group) : collwatchSuccess;
+}
+
+void cw_refuse(collwatchGroup group) {
+  cw_lock();
+  group_entry* entry = entry_of(group);
+  if (entry) entry->refused = true;
+  cw_unlock();
+}
+
+bool cw_any_drain_hook(void) { return drain_hooks > 0; }
+
+collwatchStatus cw_GroupRegister(const collwatchGroupConfig* given, collwatchGroup* group) {
+  if (group) *group = 0;
+  if (!given || !group) return cw_fail(collwatchInvalidArgument, "%s is NULL", given ? "group" : "config");
+  collwatchGroupConfig config;
+  collwatchStatus status = cw_read_struct("collwatchGroupConfig", given, &config, sizeof config);
+  if (status) return status;
+  if (!cw_running()) return cw_not_running(group);
+
+  collwatchGroup claimed;
+  if ((status = cw_claim_group(config.nRanks, config.drainHook != NULL, &claimed))) return status;
+  int context = cw_current_context();
+  if ((status = CW_GO(GroupRegister, claimed, &config, context))) cw_free_group(claimed);
+  else *group = claimed;
+  return status;
+}
+
+collwatchStatus cw_GroupUnregister(collwatchGroup group) {
+  if (!cw_running()) return cw_not_running(NULL);
+  return cw_free_group(group) ? CW_GO(GroupUnregister, group) : no_such_group(group);
+}
+
+collwatchStatus cw_GroupSetTimeout(collwatchGroup group, int64_t timeoutMs) {
+  return cw_running() ? CW_GO(GroupSetTimeout, group, timeoutMs) : cw_not_running(NULL);
+}
+
+collwatchStatus cw_GroupCheck(collwatchGroup group) {
+  return cw_running() ? CW_GO(GroupCheck, group) : cw_not_running(NULL);
+}

@@ -1,0 +1,94 @@
+/* Loads the Go library, and undoes what its runtime does to the process. */
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "front.h"
+
+/* The runtime maps 1.6 GB at once, and dies if it cannot; the rest is for its threads. */
+static const rlim_t ADDRESS_SPACE_NEEDED = (rlim_t)2560 << 20;
+
+cw_go_exports cw_go;
+
+static const cw_front front = {
+    sizeof(cw_front), COLLWATCH_VERSION, cw_take, cw_context,       cw_recycle, cw_refuse,
+    cw_turn_off,      cw_set_error,      cw_doze, cw_run_drain_hook};
+
+static char own_folder[PATH_MAX];
+
+/* At load, since the path may be relative to a directory that the host later leaves. */
+__attribute__((constructor)) static void find_own_folder(void) {
+  Dl_info self;
+  if (dladdr(own_folder, &self) && realpath(self.dli_fname, own_folder)) *strrchr(own_folder, '/') = '\0';
+}
+
+static collwatchStatus check_address_space(void) {
+  struct rlimit limit;
+  if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return collwatchSuccess;
+  unsigned long pages = 0;
+  FILE* usage = fopen("/proc/self/statm", "re");
+  if (usage) {
+    if (fscanf(usage, "%lu", &pages) != 1) pages = 0;
+    fclose(usage);
+  }
+  rlim_t used = (rlim_t)pages * (rlim_t)sysconf(_SC_PAGESIZE);
+  if (used + ADDRESS_SPACE_NEEDED <= limit.rlim_cur) return collwatchSuccess;
+  return cw_fail(collwatchUnavailable, "the address space limit (ulimit -v) is %lu MiB with %lu MiB in use, and collwatch needs %lu MiB more",
+                 (unsigned long)(limit.rlim_cur >> 20), (unsigned long)(used >> 20),
+                 (unsigned long)(ADDRESS_SPACE_NEEDED >> 20));
+}
+
+static collwatchStatus open_library(void) {
+  char path[PATH_MAX + sizeof COLLWATCH_GO_LIBRARY];
+  snprintf(path, sizeof path, "%s/" COLLWATCH_GO_LIBRARY, own_folder);
+  void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  if (!library) return cw_fail(collwatchUnavailable, "cannot load the library that belongs beside libcollwatch.so: %s", dlerror());
+  cw_guard_forks();
+  cw_go_exports exports;
+#define RESOLVE(name, parameters)                                      \
+  if (!(*(void**)&exports.name = dlsym(library, "collwatchGo" #name))) \
+    return cw_fail(collwatchUnavailable, "%s is of another version than libcollwatch.so: it has no collwatchGo" #name, path);
+  CW_GO_EXPORTS(RESOLVE)
+  cw_go = exports;
+  return collwatchSuccess;
+}
+
+/* Fills closed standard descriptors, so that the runtime's own do not land where the host
+ * may later write or dup2. Returns them as a bit set. */
+static unsigned plug_standard_descriptors(void) {
+  unsigned plugged = 0;
+  int descriptor;
+  while ((descriptor = open("/dev/null", O_RDWR | O_CLOEXEC)) >= 0 && descriptor <= STDERR_FILENO) plugged |= 1u << descriptor;
+  if (descriptor >= 0) close(descriptor);
+  return plugged;
+}
+
+static collwatchStatus load_and_start(const collwatchConfig* config) {
+  struct rlimit open_files;
+  getrlimit(RLIMIT_NOFILE, &open_files);
+  cw_save_signal_actions();
+  unsigned plugged = plug_standard_descriptors();
+
+  cw_enter_go(); /* the runtime's threads inherit this mask */
+  collwatchStatus status = open_library();
+  if (status == collwatchSuccess) status = (collwatchStatus)cw_go.Start(&front, config);
+  cw_restore_signal_actions();
+  cw_leave_go(status);
+
+  for (int descriptor = 0; descriptor <= STDERR_FILENO; descriptor++)
+    if (plugged & 1u << descriptor) close(descriptor);
+  setrlimit(RLIMIT_NOFILE, &open_files);
+  cw_stop_at_exit();
+  return status;
+}
+
+collwatchStatus cw_start_go(const collwatchConfig* config) {
+  if (cw_go.Start) return CW_GO(Start, &front, config);
+  collwatchStatus status = check_address_space();
+  return status ? status : load_and_start(config);
+}

@@ -1,0 +1,264 @@
+/* NCCL's profiler plugin: turns each call's events into one bracket for each communicator.
+ *
+ * The API events say what was called. The bracket opens as the outermost ncclGroupEnd begins,
+ * before NCCL connects or launches, and closes as it returns, so it holds every kernel, also
+ * those that raise no launch event. A launch event matters only when it comes outside:
+ *   - a non-blocking communicator launches later, from another thread;
+ *   - NCCL miscounts nested groups, and may report the end of the call before it has come.
+ * Such a launch moves the end mark of the work that it belongs to. */
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "front.h"
+#include "profiler.h"
+
+/* An event's handle is a number with one of these in its low bits. */
+enum { TAG_CALL = 1, TAG_LATE_LAUNCH = 2, TAG_TRANSFER = 3, TAG_BITS = 2, OP_INDEX_BITS = 16 };
+_Static_assert(COLLWATCH_MAX_BATCH <= 1 << OP_INDEX_BITS, "a transfer's handle holds its index");
+
+/* How deep a call is within one pair of group calls. */
+enum { PLAIN_GROUP_DEPTH = 2 };
+
+typedef enum { LAUNCHER_UNKNOWN, LAUNCHER_CALLER, LAUNCHER_OTHER_THREAD } launcher;
+
+/* NCCL lets one thread at a time call a communicator, and that thread owns the plain fields. */
+typedef struct communicator {
+  collwatchGroup group;
+  int size, context;
+  _Atomic launcher launcher;
+  _Atomic pthread_t caller;
+  /* A late launch has come since the last call began. */
+  atomic_bool relaunched;
+
+  struct communicator* next_in_call;
+  cw_bracket bracket;
+  bool in_call, open, launched, awaits_launch, overflowed;
+  cw_op* ops;
+  size_t op_count, op_capacity, sends, recvs;
+  /* NCCL's names are static strings, so the last ones are remembered by address. */
+  const char *last_function, *last_datatype;
+  uint8_t last_kind, last_type;
+} communicator;
+
+static _Thread_local struct {
+  uint64_t serial;
+  int depth;
+  communicator* first;
+  communicator* late;
+  cw_bracket late_launch;
+} call;
+
+/* Set if another copy of the library has the registry. */
+static const profiler_v5* _Atomic first_copy;
+
+static void* tagged(uint64_t number, int tag) { return (void*)(uintptr_t)(number << TAG_BITS | (uint64_t)tag); }
+static int tag_of(void* handle) { return (uintptr_t)handle & ((1 << TAG_BITS) - 1); }
+static uint64_t number_of(void* handle) { return (uintptr_t)handle >> TAG_BITS; }
+
+/* Closes a bracket that was left open for a launch, now that the next call has come. */
+static void stop_awaiting(communicator* comm, void* stream, bool captured) {
+  bool still_to_come = !comm->relaunched && !captured;
+  comm->awaits_launch = false;
+  comm->bracket.stream = stream; /* the old one may be gone */
+  cw_bracket_end(&comm->bracket, still_to_come ? CW_PERHAPS_LAUNCHING : CW_CANCELLED);
+}
+
+static void join_call(communicator* comm, void* stream, bool captured) {
+  if (comm->awaits_launch) stop_awaiting(comm, stream, captured);
+  comm->bracket = (cw_bracket){cw_next_serial(), comm->group, stream, comm->context, captured ? CW_CAPTURED : CW_EAGER, 0};
+  comm->in_call = true;
+  comm->launched = comm->overflowed = false;
+  comm->op_count = comm->sends = comm->recvs = 0;
+  atomic_store_explicit(&comm->relaunched, false, memory_order_relaxed);
+  atomic_store_explicit(&comm->caller, pthread_self(), memory_order_relaxed);
+  comm->next_in_call = call.first;
+  call.first = comm;
+}
+
+static bool add_op(communicator* comm, uint8_t kind, const char* datatype, size_t count, int peer) {
+  if (comm->op_count == comm->op_capacity) {
+    size_t capacity = comm->op_capacity ? comm->op_capacity * 2 : 8;
+    cw_op* ops = capacity <= COLLWATCH_MAX_BATCH ? realloc(comm->ops, capacity * sizeof *ops) : NULL;
+    if (!ops) return !(comm->overflowed = true);
+    comm->ops = ops;
+    comm->op_capacity = capacity;
+  }
+  if (datatype != comm->last_datatype) comm->last_type = cw_type_named(comm->last_datatype = datatype);
+  comm->ops[comm->op_count++] = (cw_op){count, peer, kind, comm->last_type};
+  return true;
+}
+
+static void on_collective(communicator* comm, const profiler_event* event) {
+  if (!comm->in_call) join_call(comm, event->coll_api.stream, event->coll_api.captured);
+  if (event->coll_api.function != comm->last_function) comm->last_kind = cw_kind_named(comm->last_function = event->coll_api.function);
+  add_op(comm, comm->last_kind, event->coll_api.datatype, event->coll_api.count, event->coll_api.root);
+}
+
+static void* on_transfer(communicator* comm, const profiler_event* event) {
+  if (!comm->in_call) join_call(comm, event->p2p_api.stream, event->p2p_api.captured);
+  bool send = event->p2p_api.function[0] == 'S';
+  ++*(send ? &comm->sends : &comm->recvs);
+  if (!add_op(comm, send ? collwatchOpSend : collwatchOpRecv, event->p2p_api.datatype, event->p2p_api.count, -1)) return NULL;
+  return tagged(comm->bracket.work << OP_INDEX_BITS | (comm->op_count - 1), TAG_TRANSFER);
+}
+
+/* May run inside a CUDA host function, at every replay, so it only leaves a record. */
+static void on_peer(const profiler_event* event) {
+  if (tag_of(event->parent) != TAG_TRANSFER) return;
+  uint64_t number = number_of(event->parent);
+  cw_push(&(cw_record){.kind = CW_RECORD_PEER,
+                       .work = number >> OP_INDEX_BITS,
+                       .count = number & ((1 << OP_INDEX_BITS) - 1),
+                       .peer = event->p2p.peer});
+}
+
+static void* on_launch(communicator* comm, const profiler_event* event) {
+  bool by_caller = pthread_equal(atomic_load_explicit(&comm->caller, memory_order_relaxed), pthread_self());
+  atomic_store_explicit(&comm->launcher, by_caller ? LAUNCHER_CALLER : LAUNCHER_OTHER_THREAD, memory_order_relaxed);
+  uint64_t since = number_of(event->parent);
+  if (by_caller && comm->in_call) {
+    comm->launched = true;
+    if (since == call.serial && !atomic_load_explicit(&comm->relaunched, memory_order_relaxed)) return NULL;
+  }
+  call.late = comm;
+  call.late_launch = (cw_bracket){.work = since, .group = comm->group, .stream = event->kernel_launch.stream};
+  return tagged(0, TAG_LATE_LAUNCH);
+}
+
+static void after_late_launch(void) {
+  cw_bracket* bracket = &call.late_launch;
+  int32_t size;
+  collwatchStatus status;
+  call.late->relaunched = true;
+  if (!(status = cw_admit(bracket->group, &size)) && !(status = cw_context_of(bracket->stream, call.late->context, &bracket->context)) &&
+      !(status = cw_bracket_type_of(bracket->stream, &bracket->type)))
+    status = cw_bracket_relaunch(bracket);
+  cw_note_unwatched(bracket->group, status);
+}
+
+static void open_bracket(communicator* comm) {
+  int32_t size;
+  collwatchStatus status = comm->overflowed ? cw_fail(collwatchLimitExceeded, "one call has more than %d operations", COLLWATCH_MAX_BATCH)
+                                            : cw_admit(comm->group, &size);
+  if (!status && !(status = cw_context_of(comm->bracket.stream, comm->context, &comm->bracket.context)))
+    status = cw_bracket_begin(&comm->bracket, comm->ops, comm->op_count, false);
+  comm->open = cw_note_unwatched(comm->group, status) == collwatchSuccess;
+}
+
+/* Sends and receives always raise a launch event, unless all are copies of a buffer onto itself. */
+static bool launch_is_certain(const communicator* comm) {
+  return comm->size > 1 && comm->sends + comm->recvs > 0 &&
+         (comm->sends != comm->recvs || call.depth > PLAIN_GROUP_DEPTH || comm->launcher == LAUNCHER_OTHER_THREAD);
+}
+
+static cw_ending ending_of(const communicator* comm) {
+  if (comm->launched) return CW_LAUNCHED;
+  if (comm->launcher == LAUNCHER_OTHER_THREAD) return CW_LAUNCHED_LATER;
+  bool alone_on_stream = comm->launcher == LAUNCHER_CALLER;
+  return alone_on_stream && comm->bracket.type == CW_CAPTURED ? CW_LAUNCHED : CW_PERHAPS_LAUNCHING;
+}
+
+static void close_bracket(communicator* comm) {
+  comm->open = false;
+  /* Staying open times the connection that comes before the launch. */
+  comm->awaits_launch = !comm->launched && comm->bracket.type == CW_EAGER && launch_is_certain(comm);
+  if (!comm->awaits_launch) cw_note_unwatched(comm->group, cw_bracket_end(&comm->bracket, ending_of(comm)));
+}
+
+static int start_event(void* context, void** handle, profiler_event* event) {
+  if (first_copy) return first_copy->start_event(context, handle, event);
+  communicator* comm = context;
+  *handle = NULL;
+  if (!cw_running()) return 0;
+  if (event->type == PROFILE_GROUP_API) {
+    call.depth = event->group_api.depth;
+    *handle = tagged(call.serial = cw_next_serial(), TAG_CALL);
+  } else if (!comm) {
+    return 0;
+  } else if (event->type == PROFILE_COLL_API) {
+    on_collective(comm, event);
+  } else if (event->type == PROFILE_P2P_API) {
+    *handle = on_transfer(comm, event);
+  } else if (event->type == PROFILE_KERNEL_LAUNCH) {
+    *handle = on_launch(comm, event);
+  } else if (event->type == PROFILE_P2P) {
+    on_peer(event);
+  }
+  return 0;
+}
+
+static int record_state(void* handle, int state, void* arguments) {
+  if (first_copy) return first_copy->record_state(handle, state, arguments);
+  if (state != STATE_GROUP_END_API_START || !cw_running()) return 0;
+  for (communicator* comm = call.first; comm; comm = comm->next_in_call)
+    if (!comm->open) open_bracket(comm);
+  return 0;
+}
+
+static int stop_event(void* handle) {
+  if (first_copy) return first_copy->stop_event(handle);
+  if (tag_of(handle) == TAG_LATE_LAUNCH && cw_running()) after_late_launch();
+  if (tag_of(handle) != TAG_CALL) return 0;
+  for (communicator* comm = call.first; comm; comm = comm->next_in_call) {
+    if (comm->open && cw_running()) close_bracket(comm);
+    comm->in_call = false;
+  }
+  call.first = NULL;
+  return 0;
+}
+
+/* The plugin's one use of collwatchInit is never undone: communicators come and go, but the
+ * process stays one member of its job. */
+static collwatchStatus init_once(void) {
+  static atomic_bool initialised;
+  if (initialised) return collwatchSuccess;
+  collwatchStatus status = cw_Init(NULL);
+  if (status == collwatchSuccess && atomic_exchange(&initialised, true)) cw_Shutdown();
+  return status;
+}
+
+static collwatchStatus watch(communicator* comm, uint64_t hash, const char* name, int rank) {
+  collwatchStatus status = cw_claim_group(comm->size, false, &comm->group);
+  if (status) return status;
+  comm->context = cw_current_context();
+  if ((status = CW_GO(PluginRegister, comm->group, hash, name, rank, comm->size, comm->context))) cw_free_group(comm->group);
+  return status;
+}
+
+static int init(void** context, uint64_t hash, int* mask, const char* name, int nodes, int size, int rank, void* log) {
+  first_copy = cw_first_copy_symbol("ncclProfiler_v5");
+  if (first_copy) return first_copy->init(context, hash, mask, name, nodes, size, rank, log);
+  *context = NULL;
+  collwatchStatus status = init_once();
+  if (status == collwatchSuccess && !cw_running()) return 0;
+
+  communicator* comm = calloc(1, sizeof *comm);
+  if (status == collwatchSuccess && !comm) status = cw_fail(collwatchUnavailable, "out of memory");
+  if (status == collwatchSuccess && !(status = cw_need_driver())) {
+    comm->size = size;
+    status = watch(comm, hash, name, rank);
+  }
+  if (status) {
+    cw_print_error("a communicator is not watched");
+    free(comm);
+    return 0;
+  }
+  *context = comm;
+  __atomic_store_n(mask, PROFILE_GROUP_API | PROFILE_COLL_API | PROFILE_P2P_API | PROFILE_KERNEL_LAUNCH | PROFILE_P2P, __ATOMIC_RELAXED);
+  return 0;
+}
+
+static int finalize(void* context) {
+  if (first_copy) return first_copy->finalize(context);
+  communicator* comm = context;
+  if (!comm) return 0;
+  if (comm->awaits_launch && cw_running()) cw_bracket_end(&comm->bracket, CW_CANCELLED);
+  cw_GroupUnregister(comm->group);
+  /* An abort from another thread can come in mid-call, and that call's thread still has it listed. */
+  if (comm->in_call) return 0;
+  free(comm->ops);
+  free(comm);
+  return 0;
+}
+
+CW_EXPORT const profiler_v5 ncclProfiler_v5 = {"collwatch", init, start_event, stop_event, record_state, finalize};

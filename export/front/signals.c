@@ -1,0 +1,93 @@
+/* Keeps the Go runtime and the host's signals apart. */
+#include <errno.h>
+#include <sched.h>
+#include <signal.h>
+#include <time.h>
+
+#include "front.h"
+
+static _Thread_local struct {
+  int depth;
+  int host_errno;
+  sigset_t host_mask;
+} caller;
+
+static struct sigaction host_actions[NSIG];
+
+static bool is_fault(int signal) {
+  return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL || signal == SIGTRAP ||
+         signal == SIGSYS;
+}
+
+static void block_signals(void) {
+  sigset_t blocked;
+  sigfillset(&blocked);
+  for (int signal = 1; signal <= SIGSYS; signal++)
+    if (is_fault(signal)) sigdelset(&blocked, signal);
+  pthread_sigmask(SIG_SETMASK, &blocked, &caller.host_mask);
+}
+
+static void unblock_signals(void) { pthread_sigmask(SIG_SETMASK, &caller.host_mask, NULL); }
+
+void cw_enter_go(void) {
+  if (caller.depth++ > 0) return;
+  caller.host_errno = errno;
+  block_signals();
+}
+
+collwatchStatus cw_leave_go(int status) {
+  if (--caller.depth == 0) {
+    unblock_signals();
+    errno = caller.host_errno;
+  }
+  return (collwatchStatus)status;
+}
+
+/* C called from Go is back on the host's stack, where handlers and hooks may run, and may
+ * call collwatch again. */
+static int step_out(void) {
+  int depth = caller.depth;
+  caller.depth = 0;
+  if (depth > 0) unblock_signals();
+  return depth;
+}
+
+static void step_in(int depth) {
+  if (depth > 0) block_signals();
+  caller.depth = depth;
+}
+
+void cw_doze(int64_t nanoseconds) {
+  int depth = step_out();
+  if (nanoseconds == 0) sched_yield();
+  else nanosleep(&(struct timespec){.tv_nsec = (long)nanoseconds}, NULL);
+  step_in(depth);
+}
+
+int cw_run_drain_hook(collwatchDrainHook hook, void* user, int64_t timeoutMs) {
+  /* With no driver loaded there is no capture, and no mode to leave. */
+  const cw_cuda* driver = cw_need_driver() == collwatchSuccess ? cw_driver : NULL;
+  int mode = CW_CAPTURE_MODE_RELAXED;
+  bool relaxed = driver && driver->cuThreadExchangeStreamCaptureMode(&mode) == 0;
+  int depth = step_out();
+  int remaining = hook(user, timeoutMs);
+  step_in(depth);
+  if (relaxed) driver->cuThreadExchangeStreamCaptureMode(&mode);
+  return remaining;
+}
+
+void cw_save_signal_actions(void) {
+  for (int signal = 1; signal < NSIG; signal++) sigaction(signal, NULL, &host_actions[signal]);
+}
+
+/* Go takes over SIGPIPE and SIGURG, and adds SA_ONSTACK to other handlers. Its threads never
+ * receive those signals here. It keeps the faults, and passes on those that are not its own. */
+void cw_restore_signal_actions(void) {
+  for (int signal = 1; signal < NSIG; signal++) {
+    const struct sigaction* before = &host_actions[signal];
+    struct sigaction now;
+    if (is_fault(signal) || sigaction(signal, NULL, &now) != 0) continue;
+    bool flagged = now.sa_handler == before->sa_handler && now.sa_flags != before->sa_flags;
+    if (flagged || signal == SIGPIPE || signal == SIGURG) sigaction(signal, before, NULL);
+  }
+}

@@ -1,0 +1,133 @@
+/* The API's brackets, and their handles. */
+#include <stdlib.h>
+
+#include "front.h"
+
+enum { OPS_ON_STACK = 16, LAST_TYPE = 255 };
+
+/* A slot's handle is 0 when it is free, and RESERVED while one thread has it to itself. */
+static const uint64_t RESERVED = 1;
+
+static struct {
+  _Alignas(64) _Atomic collwatchWork handle;
+  cw_bracket bracket;
+} slots[COLLWATCH_MAX_OPEN_WORK];
+
+static bool swap_handle(size_t index, collwatchWork from, collwatchWork to) {
+  return atomic_load_explicit(&slots[index].handle, memory_order_relaxed) == from &&
+         atomic_compare_exchange_strong(&slots[index].handle, &from, to);
+}
+
+static collwatchStatus reserve(size_t* index) {
+  for (*index = 0; *index < COLLWATCH_MAX_OPEN_WORK; ++*index)
+    if (swap_handle(*index, 0, RESERVED)) return collwatchSuccess;
+  return cw_fail(collwatchLimitExceeded, "%d brackets are open, which is COLLWATCH_MAX_OPEN_WORK; is a collwatchWorkEnd missing?",
+                 COLLWATCH_MAX_OPEN_WORK);
+}
+
+/* Gives a reserved slot its handle if the bracket opened, and otherwise frees it. */
+static collwatchStatus settle(size_t index, const cw_bracket* bracket, collwatchStatus status, collwatchWork* work) {
+  if (status == collwatchSuccess || status == collwatchPendingWork) {
+    slots[index].bracket = *bracket;
+    *work = cw_handle(CW_WORK, bracket->work, index);
+  }
+  atomic_store_explicit(&slots[index].handle, *work, memory_order_release);
+  return status;
+}
+
+static bool claim(collwatchWork work, cw_bracket* bracket) {
+  size_t index = cw_handle_index(work);
+  if (work <= RESERVED || index >= COLLWATCH_MAX_OPEN_WORK || !swap_handle(index, work, RESERVED)) return false;
+  *bracket = slots[index].bracket;
+  atomic_store_explicit(&slots[index].handle, 0, memory_order_release);
+  return true;
+}
+
+static collwatchStatus no_such_work(collwatchWork work) {
+  if (work == 0) return cw_fail(collwatchInvalidHandle, "the work handle is null");
+  return cw_fail(collwatchInvalidHandle, "work %#llx is not open: it has ended already, or is no work's handle",
+                 (unsigned long long)work);
+}
+
+static bool has_peer(collwatchOpKind kind) {
+  return kind == collwatchOpBroadcast || kind == collwatchOpReduce || kind == collwatchOpGather ||
+         kind == collwatchOpScatter || kind == collwatchOpSend || kind == collwatchOpRecv;
+}
+
+static collwatchStatus read_ops(const collwatchOp* given, size_t n, int32_t group_size, cw_op* ops) {
+  for (size_t i = 0; i < n; i++) {
+    collwatchOp op;
+    collwatchStatus status = cw_read_struct("collwatchOp", (const char*)given + i * given->size, &op, sizeof op);
+    if (status) return status;
+    if ((unsigned)op.kind > collwatchOpRecv) return cw_fail(collwatchInvalidArgument, "ops[%zu].kind is %d, which is no collwatchOpKind", i, (int)op.kind);
+    if (op.type < 0 || op.type > LAST_TYPE) return cw_fail(collwatchInvalidArgument, "ops[%zu].type is %d; use COLLWATCH_NCCL_TYPE", i, op.type);
+    if (has_peer(op.kind) && (op.peer < 0 || op.peer >= group_size))
+      return cw_fail(collwatchInvalidArgument, "ops[%zu].peer is %d, but the group's ranks are 0 to %d", i, op.peer, group_size - 1);
+    ops[i] = (cw_op){op.count, op.peer, (uint8_t)op.kind, (uint8_t)op.type};
+  }
+  return collwatchSuccess;
+}
+
+static collwatchStatus begin_on_stream(collwatchGroup group, void* stream, const cw_op* ops, size_t n, collwatchWork* work) {
+  cw_bracket bracket = {.work = cw_next_serial(), .group = group, .stream = stream};
+  size_t index;
+  collwatchStatus status;
+  if ((status = cw_context_of(stream, CW_NO_CONTEXT, &bracket.context)) ||
+      (status = cw_bracket_type_of(stream, &bracket.type)) || (status = reserve(&index)))
+    return status;
+  return settle(index, &bracket, cw_bracket_begin(&bracket, ops, n, true), work);
+}
+
+collwatchStatus cw_WorkBegin(collwatchGroup group, void* stream, const collwatchOp* given, size_t n, collwatchWork* work) {
+  if (work) *work = 0;
+  if (!work || !given) return cw_fail(collwatchInvalidArgument, "%s is NULL", work ? "ops" : "work");
+  if (n == 0) return cw_fail(collwatchInvalidArgument, "nOps is 0; a work needs at least one operation");
+  if (!cw_running()) return cw_not_running(work);
+  int32_t group_size;
+  collwatchStatus status = cw_admit(group, &group_size);
+  if (status) return status;
+  if (n > COLLWATCH_MAX_BATCH)
+    return cw_note_unwatched(group, cw_fail(collwatchLimitExceeded, "nOps is %zu, and COLLWATCH_MAX_BATCH is %d", n, COLLWATCH_MAX_BATCH));
+
+  cw_op few[OPS_ON_STACK];
+  cw_op* ops = n <= OPS_ON_STACK ? few : malloc(n * sizeof *ops);
+  status = ops ? read_ops(given, n, group_size, ops) : cw_fail(collwatchUnavailable, "out of memory");
+  if (status == collwatchSuccess) status = begin_on_stream(group, stream, ops, n, work);
+  if (ops != few) free(ops);
+  return cw_note_unwatched(group, status);
+}
+
+collwatchStatus cw_HostCallBegin(collwatchGroup group, const char* name, collwatchWork* work) {
+  if (work) *work = 0;
+  if (!work || !name) return cw_fail(collwatchInvalidArgument, "%s is NULL", work ? "name" : "work");
+  if (!cw_running()) return cw_not_running(work);
+  cw_bracket bracket = {.work = cw_next_serial(), .group = group, .type = CW_HOST_CALL};
+  size_t index;
+  collwatchStatus status = reserve(&index);
+  return status ? status : settle(index, &bracket, CW_GO(HostCallBegin, bracket.work, group, name), work);
+}
+
+collwatchStatus cw_WorkEnd(collwatchWork work) {
+  if (!cw_running()) return cw_not_running(NULL);
+  cw_bracket bracket;
+  if (!claim(work, &bracket)) return no_such_work(work);
+  /* An event recorded in a capture would break it at the first poll. */
+  cw_bracket_type now;
+  if (bracket.type == CW_EAGER && cw_bracket_type_of(bracket.stream, &now) == collwatchSuccess && now != CW_EAGER) {
+    cw_bracket_end(&bracket, CW_CANCELLED);
+    return cw_fail(collwatchInvalidUsage, "the bracket began before its stream's capture; end it before capturing");
+  }
+  return cw_note_unwatched(bracket.group, cw_bracket_end(&bracket, CW_LAUNCHED));
+}
+
+collwatchStatus cw_WorkCancel(collwatchWork work) {
+  if (!cw_running()) return cw_not_running(NULL);
+  cw_bracket bracket;
+  return claim(work, &bracket) ? cw_bracket_end(&bracket, CW_CANCELLED) : no_such_work(work);
+}
+
+void cw_forget_work(void) {
+  cw_bracket bracket;
+  for (size_t i = 0; i < COLLWATCH_MAX_OPEN_WORK; i++)
+    if (claim(slots[i].handle, &bracket)) cw_bracket_end(&bracket, CW_CANCELLED);
+}

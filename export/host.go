@@ -1,0 +1,110 @@
+package main
+
+/*
+#cgo noescape front_take
+#cgo nocallback front_take
+#cgo noescape front_recycle
+#cgo nocallback front_recycle
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+#include "front/bridge.h"
+
+static size_t front_take(const cw_front* f, cw_record* buffer, size_t n) { return f->take(buffer, n); }
+static cw_context_info front_context(const cw_front* f, int index) { return f->context(index); }
+static void front_recycle(const cw_front* f, int index, const uintptr_t* marks, size_t n) { f->recycle(index, marks, n); }
+static void front_refuse(const cw_front* f, collwatchGroup group) { f->refuse(group); }
+static void front_turn_off(const cw_front* f) { f->turn_off(); }
+static void front_set_error(const cw_front* f, const char* message) { f->set_error(message); }
+static void front_doze(const cw_front* f, int64_t nanoseconds) { f->doze(nanoseconds); }
+static int front_drain(const cw_front* f, collwatchDrainHook hook, uintptr_t user, int64_t ms) {
+  return f->run_drain_hook(hook, (void*)user, ms);
+}
+static void run_release_hook(collwatchReleaseHook hook, uintptr_t user) { hook((void*)user); }
+static uint64_t this_thread(void) { return (uint64_t)pthread_self(); }
+
+static void print(const char* text, size_t left) {
+  for (ssize_t n; left > 0 && (n = write(STDERR_FILENO, text, left)) > 0; left -= n) text += n;
+}
+*/
+import "C"
+
+import (
+	"sync"
+	"time"
+	"unsafe"
+
+	"github.com/collwatch/collwatch/capture"
+	"github.com/collwatch/collwatch/core"
+	"github.com/collwatch/collwatch/watchdog"
+)
+
+// frontHost is the C front as a watchdog.Host.
+type frontHost struct {
+	front *C.cw_front
+	// counters holds a *capture.Counters for each context index, across shutdowns.
+	counters sync.Map
+}
+
+var host frontHost
+
+func (h *frontHost) Take(buffer []watchdog.Record) int {
+	return int(C.front_take(h.front, (*C.cw_record)(unsafe.Pointer(&buffer[0])), C.size_t(len(buffer))))
+}
+
+func (h *frontHost) Context(index int) (capture.Context, int, *capture.Counters) {
+	info := C.front_context(h.front, C.int(index))
+	counters, _ := h.counters.LoadOrStore(index, &capture.Counters{})
+	return capture.Context{Handle: uintptr(info.handle), ID: uint64(info.id)}, int(info.ordinal), counters.(*capture.Counters)
+}
+
+func (h *frontHost) Recycle(index int, marks []core.Mark) {
+	C.front_recycle(h.front, C.int(index), (*C.uintptr_t)(unsafe.Pointer(&marks[0])), C.size_t(len(marks)))
+}
+
+func (h *frontHost) Refuse(group core.GroupID) { C.front_refuse(h.front, C.collwatchGroup(group)) }
+func (h *frontHost) TurnOff()                  { C.front_turn_off(h.front) }
+func (h *frontHost) Doze(d time.Duration)      { C.front_doze(h.front, C.int64_t(d)) }
+func (h *frontHost) Thread() uint64            { return uint64(C.this_thread()) }
+
+// Print goes through C, because a Go write to a closed standard error ends the process.
+func (h *frontHost) Print(line string) {
+	C.print((*C.char)(unsafe.Pointer(unsafe.StringData(line))), C.size_t(len(line)))
+}
+
+// Exit skips the exit handlers, which would wait for the stuck GPU.
+func (h *frontHost) Exit(code int) { C._exit(C.int(code)) }
+
+// Getenv goes through C, because Go's copy of the environment is the one from before main.
+func (h *frontHost) Getenv(name string) string {
+	cName := C.CString(name)
+	defer C.free(unsafe.Pointer(cName))
+	return C.GoString(C.getenv(cName))
+}
+
+func (h *frontHost) setError(message string) {
+	cMessage := C.CString(message)
+	defer C.free(unsafe.Pointer(cMessage))
+	C.front_set_error(h.front, cMessage)
+}
+
+func (h *frontHost) drainHook(hook C.collwatchDrainHook, user uintptr) func(time.Duration) bool {
+	if hook == nil {
+		return nil
+	}
+	return func(limit time.Duration) bool {
+		ms := C.int64_t(C.COLLWATCH_NO_TIMEOUT)
+		if limit >= 0 {
+			ms = C.int64_t((limit + time.Millisecond - 1).Milliseconds())
+		}
+		return C.front_drain(h.front, hook, C.uintptr_t(user), ms) == 0
+	}
+}
+
+func releaseHook(hook C.collwatchReleaseHook, user uintptr) func() {
+	if hook == nil {
+		return nil
+	}
+	return func() { C.run_release_hook(hook, C.uintptr_t(user)) }
+}

@@ -1,0 +1,85 @@
+package main
+
+// #include "front/bridge.h"
+import "C"
+
+import (
+	"unsafe"
+
+	"github.com/collwatch/collwatch/capture"
+	"github.com/collwatch/collwatch/core"
+	"github.com/collwatch/collwatch/watchdog"
+)
+
+// Streams and graphs arrive as integers: a default stream's handle is no valid pointer.
+
+//export collwatchGoHostCallBegin
+func collwatchGoHostCallBegin(work C.uint64_t, group C.collwatchGroup, name *C.char) C.int {
+	return call(func(e *watchdog.Engine) error {
+		return e.BeginHostCall(core.WorkID(work), core.GroupID(group), label(name))
+	})
+}
+
+//export collwatchGoHostCallEnd
+func collwatchGoHostCallEnd(work C.uint64_t) C.int {
+	return call(func(e *watchdog.Engine) error {
+		e.EndHostCall(core.WorkID(work))
+		return nil
+	})
+}
+
+func captured(work C.uint64_t, group C.collwatchGroup, context C.int, stream C.uintptr_t) watchdog.Captured {
+	return watchdog.Captured{Work: core.WorkID(work), Group: core.GroupID(group), Context: int(context), Stream: capture.Stream(stream)}
+}
+
+//export collwatchGoRecordBegin
+func collwatchGoRecordBegin(work C.uint64_t, group C.collwatchGroup, context C.int, stream C.uintptr_t, ops *C.cw_op, n C.size_t, check C.int) C.int {
+	return call(func(e *watchdog.Engine) error {
+		return e.BeginCaptured(captured(work, group, context, stream), unsafe.Slice((*core.Op)(unsafe.Pointer(ops)), n), check != 0)
+	})
+}
+
+//export collwatchGoRecordEnd
+func collwatchGoRecordEnd(work C.uint64_t, ending C.int) C.int {
+	return call(func(e *watchdog.Engine) error { return e.EndCaptured(core.WorkID(work), capture.Ending(ending)) })
+}
+
+//export collwatchGoRecordRelaunch
+func collwatchGoRecordRelaunch(since C.uint64_t, group C.collwatchGroup, context C.int, stream C.uintptr_t) C.int {
+	return call(func(e *watchdog.Engine) error { return e.RelaunchCaptured(captured(since, group, context, stream)) })
+}
+
+//export collwatchGoDrain
+func collwatchGoDrain(ticket *C.uint64_t, ms C.int64_t) C.int {
+	return call(func(e *watchdog.Engine) error { return e.Drain((*core.Ticket)(ticket), callLimit(ms)) })
+}
+
+//export collwatchGoCaptureBegin
+func collwatchGoCaptureBegin(id C.collwatchCapture, name *C.char, context C.int, ms C.int64_t) C.int {
+	return call(func(e *watchdog.Engine) error {
+		return e.BeginCapture(capture.ID(id), label(name), int(context), callLimit(ms))
+	})
+}
+
+//export collwatchGoCaptureEnd
+func collwatchGoCaptureEnd(id C.collwatchCapture, context C.int, graph C.uintptr_t) C.int {
+	return call(func(e *watchdog.Engine) error {
+		return e.EndCapture(capture.ID(id), int(context), capture.GraphHandle(graph))
+	})
+}
+
+//export collwatchGoPhaseBegin
+func collwatchGoPhaseBegin(id C.collwatchPhase, name *C.char, ms C.int64_t) C.int {
+	return call(func(e *watchdog.Engine) error {
+		if ms <= 0 {
+			return core.Errorf(core.InvalidArgument, "budgetMs is %d; a phase needs a budget above 0", ms)
+		}
+		e.BeginPhase(core.PhaseID(id), label(name), milliseconds(ms))
+		return nil
+	})
+}
+
+//export collwatchGoPhaseEnd
+func collwatchGoPhaseEnd(id C.collwatchPhase) C.int {
+	return call(func(e *watchdog.Engine) error { return e.EndPhase(core.PhaseID(id)) })
+}

@@ -1,0 +1,97 @@
+// Package settings reads collwatch's settings as people type them.
+package settings
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/collwatch/collwatch/core"
+)
+
+// MaxDuration keeps sums of durations far from overflow.
+const MaxDuration = 10 * 365 * 24 * time.Hour
+
+var (
+	durationTerm = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)\s*([a-z]*)\s*`)
+	durationUnit = map[string]time.Duration{
+		"ms": time.Millisecond, "msec": time.Millisecond, "millisecond": time.Millisecond,
+		"s": time.Second, "sec": time.Second, "second": time.Second,
+		"m": time.Minute, "min": time.Minute, "minute": time.Minute,
+		"h": time.Hour, "hr": time.Hour, "hour": time.Hour,
+		"d": 24 * time.Hour, "day": 24 * time.Hour,
+	}
+)
+
+// word drops what env files and YAML leave around a value: spaces, quotes and case.
+func word(text string) string {
+	return strings.ToLower(strings.Trim(text, " \t\r\n\u00a0\"'"))
+}
+
+// ParseDuration reads "90" (seconds), "90s", "1.5 min" or "1h30m". "off" and "0" give 0.
+func ParseDuration(text string) (time.Duration, error) {
+	rest := word(text)
+	switch rest {
+	case "off", "none", "never":
+		return 0, nil
+	}
+	var total float64
+	for first := true; first || rest != ""; first = false {
+		term := durationTerm.FindStringSubmatch(rest)
+		if term == nil {
+			return 0, notADuration(text)
+		}
+		rest = rest[len(term[0]):]
+		unit, known := unitNamed(term[2])
+		if first && rest == "" && term[2] == "" {
+			unit, known = time.Second, true
+		}
+		amount, err := strconv.ParseFloat(term[1], 64)
+		if !known || err != nil {
+			return 0, notADuration(text)
+		}
+		total += amount * float64(unit)
+	}
+	if total > float64(MaxDuration) {
+		return 0, fmt.Errorf("%q is longer than 10 years; write off for no limit", text)
+	}
+	if total > 0 && total < float64(time.Millisecond) {
+		return 0, fmt.Errorf("%q is shorter than 1ms", text)
+	}
+	return time.Duration(total).Round(time.Microsecond), nil
+}
+
+func unitNamed(name string) (time.Duration, bool) {
+	unit, known := durationUnit[name]
+	if !known && len(name) > 2 {
+		unit, known = durationUnit[strings.TrimSuffix(name, "s")]
+	}
+	return unit, known
+}
+
+func notADuration(text string) error {
+	return fmt.Errorf("%q is not a duration; write seconds (90), a number with a unit (500ms, 90s, 1.5m, 2h), or off", text)
+}
+
+// ParseAction reads exit, abort or report.
+func ParseAction(text string) (core.Action, error) {
+	for _, action := range []core.Action{core.Exit, core.Abort, core.Report} {
+		if word(text) == action.String() {
+			return action, nil
+		}
+	}
+	return 0, fmt.Errorf("%q is not an action; write exit, abort or report", text)
+}
+
+// ParseSwitch reads 1, true, yes or on, and their opposites.
+func ParseSwitch(text string) (bool, error) {
+	switch word(text) {
+	case "1", "true", "yes", "on":
+		return true, nil
+	case "0", "false", "no", "off":
+		return false, nil
+	}
+	return false, fmt.Errorf("%q is neither on (1, true, yes, on) nor off (0, false, no, off)", text)
+}

@@ -1,0 +1,180 @@
+package watchdog
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/collwatch/collwatch/core"
+)
+
+// ExitCode is COLLWATCH_EXIT_CODE.
+const ExitCode = 75
+
+const (
+	consultLimit = 150 * time.Millisecond
+	endLimit     = 200 * time.Millisecond
+	// faultGrace lets a program that has seen the same error report it in its own words.
+	faultGrace = 2 * time.Second
+)
+
+// incident is the action that is due, and the abort that is under way.
+type incident struct {
+	due   *cause
+	dueAt core.Time
+	// aborted is nil unless work from before ticket has yet to be released.
+	aborted   *cause
+	abortedAt core.Time
+	ticket    core.Ticket
+}
+
+func (i *incident) active() bool { return i.due != nil || i.aborted != nil }
+
+type cause struct {
+	reason string
+	// group is where the stuck work is; nil if it has none.
+	group *core.Group
+	// stuckOnHost says that it is a host call.
+	stuckOnHost bool
+	// diagnosed says that the peers have had their say.
+	diagnosed bool
+}
+
+func (e *Engine) timedOut(finding core.Finding) {
+	defer func() { e.deciding.Store(e.exiting.Load()) }()
+	// The peers may know of a phase or an extension, and the work may finish meanwhile.
+	e.peers.Consult(consultLimit)
+	var excused bool
+	e.update(func(registry *core.Registry) {
+		if excused = e.incident.aborted != nil || registry.Held() || registry.Overdue(nil) == ""; excused {
+			registry.Reprieve()
+		}
+	})
+	if excused {
+		return
+	}
+	e.failures.Inc()
+	e.announce(NoticeFailure, finding.Group, "timeout", finding.Message)
+	e.act(cause{reason: finding.Message, group: finding.Group, stuckOnHost: !finding.OnGPU})
+}
+
+// reportFault announces an error from CUDA or NCCL, and if it has stranded work, schedules
+// the action. The lock is held.
+func (e *Engine) reportFault(registry *core.Registry, group *core.Group, label, reason string, stranded bool) {
+	e.failures.Inc()
+	e.announce(NoticeFailure, group, label, reason)
+	e.peers.Poke()
+	if stranded {
+		e.schedule(cause{reason: reason, group: group}, registry.Now()+registry.Patience(faultGrace))
+	}
+}
+
+// schedule has the keeper act. The lock is held.
+func (e *Engine) schedule(c cause, at core.Time) {
+	if e.incident.aborted == nil && (e.incident.due == nil || at < e.incident.dueAt) {
+		e.incident.due, e.incident.dueAt = &c, at
+		poke(e.wake)
+	}
+}
+
+func (e *Engine) followIncident() {
+	var due, stuck *cause
+	e.update(func(registry *core.Registry) {
+		now, i, grace := registry.Now(), &e.incident, e.settings.AbortGrace
+		switch {
+		case i.due != nil && now >= i.dueAt:
+			due, i.due = i.due, nil
+		case i.aborted == nil:
+		case !registry.Unfinished(i.ticket):
+			i.aborted = nil
+		case grace != core.Off && now-i.abortedAt >= grace:
+			stuck = i.aborted
+		}
+	})
+	if due != nil {
+		if !due.diagnosed {
+			e.peers.Consult(consultLimit)
+		}
+		e.act(*due)
+	}
+	if stuck != nil {
+		e.exit(stuck.reason, fmt.Sprintf("the work was not released in time; COLLWATCH_ABORT_GRACE is %s", e.settings.AbortGrace))
+	}
+}
+
+func (e *Engine) act(c cause) {
+	switch e.settings.Action {
+	case core.Exit:
+		e.exit(c.reason, "COLLWATCH_ACTION is exit")
+	case core.Abort:
+		e.abort(c)
+	case core.Report:
+		e.peers.Poke()
+	}
+}
+
+// exit releases nothing first: a released kernel hands the program wrong numbers and no error.
+func (e *Engine) exit(reason, why string) {
+	e.exiting.Store(true)
+	e.deciding.Store(true)
+	defer e.host.Exit(ExitCode) // also after a panic, since Stop now waits for it
+	e.say(nil, "note", fmt.Sprintf("ending the process with code %d: %s", ExitCode, why))
+	e.peers.End(reason, endLimit)
+	e.printer.flush()
+}
+
+// abort fails every group, since released work feeds wrong numbers to whatever follows it,
+// and then releases them all at once, since releasing them in turn can deadlock.
+func (e *Engine) abort(c cause) {
+	var releasable bool
+	e.update(func(*core.Registry) { releasable = e.canRelease(c) })
+	if !releasable {
+		e.exit(c.reason, "COLLWATCH_ACTION is abort, but no hook or communicator can release this work")
+		return
+	}
+	e.peers.Failed(c.reason)
+	e.update(func(registry *core.Registry) {
+		e.incident = incident{aborted: &c, abortedAt: registry.Now(), ticket: registry.Ticket()}
+		e.everAborted = true
+		for _, m := range e.members {
+			registry.Fail(m.group, "aborted: "+c.reason)
+			e.host.Refuse(m.group.ID)
+			m.aborted = true
+		}
+		e.say(nil, "note", "failing and releasing every group: COLLWATCH_ACTION is abort")
+		for _, m := range e.members {
+			e.release(m, c.reason)
+		}
+	})
+}
+
+// allAborted reports whether there has been an abort, and no new group since. The lock is held.
+func (e *Engine) allAborted() bool {
+	for _, m := range e.members {
+		if !m.aborted {
+			return false
+		}
+	}
+	return e.everAborted
+}
+
+func (e *Engine) canRelease(c cause) bool {
+	if c.group == nil && c.stuckOnHost {
+		return false
+	}
+	var stuck *member
+	if c.group != nil {
+		if stuck = e.members[c.group.ID]; stuck == nil && c.stuckOnHost {
+			return false
+		}
+	}
+	if stuck != nil && !stuck.FromPlugin {
+		return stuck.releasable()
+	}
+	// The plugin's work is also released with a communicator that the API was given.
+	for _, m := range e.members {
+		if m.releasable() && (stuck == nil || m.ReleasesPlugin || !m.ReleaseOnNotice) {
+			return true
+		}
+	}
+	return false
+}

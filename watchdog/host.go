@@ -1,0 +1,69 @@
+package watchdog
+
+import (
+	"time"
+
+	"github.com/collwatch/collwatch/capture"
+	"github.com/collwatch/collwatch/core"
+)
+
+// Host is the process around the watchdog: in the library, its C front.
+type Host interface {
+	// Take moves the launching threads' oldest records into buffer, and returns how many.
+	Take(buffer []Record) int
+	// Context describes the context that records call by this index.
+	Context(index int) (context capture.Context, ordinal int, counters *capture.Counters)
+	// Recycle gives back marks of that context.
+	Recycle(index int, marks []core.Mark)
+	// Refuse makes the front turn away a failed group's work.
+	Refuse(group core.GroupID)
+	// TurnOff makes every later call do nothing.
+	TurnOff()
+
+	// Doze gives up the CPU on a caller's thread, and lets the host's signals reach it.
+	Doze(d time.Duration)
+	// Thread identifies the calling OS thread.
+	Thread() uint64
+	// Print writes a line to standard error. It may block.
+	Print(line string)
+	Exit(code int)
+	Getenv(name string) string
+}
+
+// RecordKind says what a Record is about.
+type RecordKind uint8
+
+// The kinds of record. The numbers are shared with the C front.
+const (
+	// RecordBegin opens a bracket, with its first operation and its begin mark.
+	RecordBegin RecordKind = iota + 1
+	// RecordOp adds one more operation.
+	RecordOp
+	RecordEnd
+	// RecordEndProvisional ends a bracket in which no launch was seen.
+	RecordEndProvisional
+	RecordCancel
+	// RecordRelaunch says that the group's work from Work on ends with Mark instead.
+	RecordRelaunch
+	// RecordPeer gives the peer of the operation whose index is in Count.
+	RecordPeer
+)
+
+// Record is one event on a launching thread. Its layout is that of the C front's cw_record.
+type Record struct {
+	Work    core.WorkID
+	Group   core.GroupID
+	Stream  uintptr
+	Thread  uint64
+	Mark    core.Mark
+	Count   uint64
+	Peer    int32
+	Context uint16
+	Kind    RecordKind
+	OpKind  core.OpKind
+	Type    uint8
+}
+
+func (r *Record) op() core.Op {
+	return core.Op{Kind: r.OpKind, Type: r.Type, Count: r.Count, Peer: r.Peer}
+}

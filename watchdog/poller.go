@@ -1,0 +1,132 @@
+package watchdog
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/collwatch/collwatch/capture"
+	"github.com/collwatch/collwatch/core"
+)
+
+// NoContext is the index of no context.
+const NoContext = -1
+
+// poller asks the driver about one context, on a thread of its own.
+type poller struct {
+	*capture.GPU
+	wake chan struct{}
+	// The engine's lock guards these two.
+	wokenAt core.Time
+	waiters []chan struct{}
+}
+
+// pollerOf returns a context's poller, and starts it at first use. The lock is held.
+func (e *Engine) pollerOf(index int) *poller {
+	if index < len(e.pollers) && e.pollers[index] != nil {
+		return e.pollers[index]
+	}
+	context, ordinal, counters := e.host.Context(index)
+	p := &poller{
+		GPU:  &capture.GPU{Context: context, Driver: e.driver, Device: e.registry.AddDevice(ordinal), Counters: counters},
+		wake: make(chan struct{}, 1),
+	}
+	if missing := index + 1 - len(e.pollers); missing > 0 {
+		e.pollers = append(e.pollers, make([]*poller, missing)...)
+	}
+	e.pollers[index], e.gpus = p, append(slices.Clip(e.gpus), p.GPU)
+	e.spawn(func() { e.poll(p) })
+	return p
+}
+
+func (e *Engine) gpuAt(index int) (gpu *capture.GPU) {
+	if index != NoContext {
+		e.update(func(*core.Registry) { gpu = e.pollerOf(index).GPU })
+	}
+	return gpu
+}
+
+func (e *Engine) poll(p *poller) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	looker := capture.Looker{Ledger: e}
+	for usable := true; usable; {
+		select {
+		case <-e.stop:
+			return
+		case <-p.wake:
+		}
+		waiters := e.takeWaiters(p)
+		if err := p.Poll(&looker); err != nil {
+			e.Trouble(p.GPU, err)
+			e.update(func(*core.Registry) { usable = p.Device.Usable() })
+		}
+		for _, done := range waiters {
+			close(done)
+		}
+	}
+}
+
+func (e *Engine) takeWaiters(p *poller) (waiters []chan struct{}) {
+	e.Lock()
+	defer e.Unlock()
+	waiters, p.waiters = p.waiters, nil
+	return waiters
+}
+
+// wakePollers starts a look wherever there is work. A context with only idle groups is asked
+// now and then too, so that peers can be told of its fault. The lock is held.
+func (e *Engine) wakePollers(registry *core.Registry, idleEvery time.Duration) {
+	for _, p := range e.pollers {
+		if p == nil || !p.Device.Usable() {
+			continue
+		}
+		due := registry.Now()-p.wokenAt >= idleEvery
+		if p.Device.Waiting(registry.Ticket()) || (due && (p.Device.Busy() || registry.InUse(p.Device))) {
+			p.wokenAt = registry.Now()
+			poke(p.wake)
+		}
+	}
+}
+
+// refresh waits, within limit, for a new look at every context in use.
+func (e *Engine) refresh(limit time.Duration) {
+	var looks []chan struct{}
+	e.update(func(registry *core.Registry) {
+		for _, p := range e.pollers {
+			if p != nil && p.Device.Usable() && (p.Device.Busy() || registry.InUse(p.Device)) {
+				done := make(chan struct{})
+				looks, p.waiters = append(looks, done), append(p.waiters, done)
+				poke(p.wake)
+			}
+		}
+	})
+	began := time.Now()
+	for _, done := range looks {
+		e.await(done, max(limit-time.Since(began), 0))
+	}
+	e.update(e.graphs.Observe)
+}
+
+// Trouble implements capture.Site. An error that it does not know changes nothing: the work
+// stays pending, under its deadline.
+func (e *Engine) Trouble(gpu *capture.GPU, err error) {
+	cause, _ := errors.AsType[capture.DriverError](err)
+	e.update(func(registry *core.Registry) {
+		switch {
+		case !gpu.Device.Usable():
+		case cause.ContextGone():
+			registry.DropDevice(gpu.Device)
+		case cause.DeviceFault():
+			reason := fmt.Sprintf("a kernel failed on GPU %d: %v", gpu.Device.Ordinal, err)
+			e.graphs.Observe(registry)
+			busy := registry.Holds(gpu.Device)
+			for _, group := range registry.FailDevice(gpu.Device, reason) {
+				e.host.Refuse(group.ID)
+			}
+			e.reportFault(registry, nil, "device fault", reason, busy)
+		}
+	})
+}

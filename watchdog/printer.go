@@ -1,0 +1,86 @@
+package watchdog
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/collwatch/collwatch/core"
+	"github.com/collwatch/collwatch/internal/snapshot"
+)
+
+const (
+	linesBuffered = 256
+	flushLimit    = 100 * time.Millisecond
+)
+
+// printer writes to standard error for everyone else, since a full pipe blocks the writer.
+type printer struct {
+	host  Host
+	lines chan line
+}
+
+// line is text to print, or with done a request to be told when all before it is out.
+type line struct {
+	text string
+	done chan struct{}
+	last bool
+}
+
+func newPrinter(host Host) *printer { return &printer{host, make(chan line, linesBuffered)} }
+
+func (p *printer) run() {
+	for l := range p.lines {
+		if l.done == nil {
+			p.host.Print(l.text)
+			continue
+		}
+		if close(l.done); l.last {
+			return
+		}
+	}
+}
+
+func (p *printer) send(l line) {
+	select {
+	case p.lines <- l:
+	default: // nobody is reading; the flight record has the findings too
+	}
+}
+
+func (p *printer) flush() { p.sync(false) }
+func (p *printer) close() { p.sync(true) }
+
+func (p *printer) sync(last bool) {
+	done := make(chan struct{})
+	p.send(line{done: done, last: last})
+	select {
+	case <-done:
+	case <-time.After(flushLimit):
+	}
+}
+
+// say prints a line about a group, or with nil about the process. It does not block.
+func (e *Engine) say(group *core.Group, label, message string) {
+	rank := snapshot.Unknown
+	if group != nil {
+		rank = group.GlobalRank()
+	}
+	if rank == snapshot.Unknown {
+		rank = e.peers.Rank()
+	}
+	prefix := "collwatch"
+	if rank != snapshot.Unknown {
+		prefix = fmt.Sprintf("collwatch [rank %d]", rank)
+	}
+	e.printer.send(line{text: fmt.Sprintf("%s: %s: %s\n", prefix, label, message)})
+}
+
+// announce prints a line and posts it as a notice.
+func (e *Engine) announce(kind NoticeKind, group *core.Group, label, message string) {
+	e.say(group, label, message)
+	var id core.GroupID
+	if group != nil {
+		id = group.ID
+	}
+	e.notices.post(kind, id, message, 0)
+}

@@ -1,0 +1,120 @@
+package watchdog
+
+import (
+	"fmt"
+	"runtime"
+
+	"github.com/collwatch/collwatch/capture"
+	"github.com/collwatch/collwatch/core"
+)
+
+// Comm is a communicator that its owner has handed over.
+type Comm interface {
+	AsyncError() error
+	// Revoke releases stuck kernels without freeing the communicator, if NCCL can.
+	Revoke() bool
+	Abort()
+}
+
+func (m *member) releasable() bool { return m.Release != nil || m.ReleaseOnNotice || m.Comm != nil }
+
+// release frees a group's stuck work, once. The lock is held.
+func (e *Engine) release(m *member, reason string) {
+	if !m.releasable() || m.released.Swap(true) {
+		return
+	}
+	if m.ReleaseOnNotice {
+		e.notices.post(NoticeRelease, m.group.ID, reason, len(e.members))
+		return
+	}
+	var gpu *capture.GPU
+	for _, candidate := range e.gpus {
+		if candidate.Device == m.group.Device {
+			gpu = candidate
+		}
+	}
+	call := &use{ofComm: m.Release == nil, done: make(chan struct{})}
+	m.uses = append(m.uses, call)
+	go e.guarded(func() {
+		defer e.endUse(m, call)
+		runtime.LockOSThread() // for good: the thread ends with whatever the release left on it
+		call.thread.Store(e.host.Thread())
+		if gpu != nil {
+			// A faulted context cannot be entered, and its group is released all the same.
+			_, _ = gpu.Driver.Enter(gpu.Context)
+		}
+		m.awaitQuestion() // the release may free the communicator
+		if m.Release != nil {
+			m.Release()
+		} else if !m.Comm.Revoke() {
+			m.commFreed.Store(true)
+			m.Comm.Abort()
+		}
+	})
+}
+
+// startAsking runs the goroutine that asks NCCL for asynchronous errors. The lock is held.
+func (e *Engine) startAsking() {
+	if e.asker != nil {
+		return
+	}
+	wake := make(chan struct{}, 1)
+	e.asker = wake
+	e.spawn(func() {
+		var busy []*member
+		for {
+			select {
+			case <-e.stop:
+				return
+			case <-wake:
+			}
+			busy = e.busyComms(busy[:0])
+			for _, m := range busy {
+				e.ask(m)
+			}
+			clear(busy)
+		}
+	})
+}
+
+func (e *Engine) busyComms(busy []*member) []*member {
+	e.Lock()
+	defer e.Unlock()
+	for _, m := range e.members {
+		if m.Comm != nil && !m.NonBlocking && m.group.Failure() == "" && m.group.Busy() {
+			busy = append(busy, m)
+		}
+	}
+	return busy
+}
+
+func (e *Engine) ask(m *member) {
+	err := m.asyncError()
+	if err == nil {
+		return
+	}
+	e.update(func(registry *core.Registry) {
+		if m.group.Unregistered() || m.group.Failure() != "" {
+			return
+		}
+		reason := fmt.Sprintf("the communicator of group %q reports: %v", m.group.Name, err)
+		registry.FailFromNCCL(m.group, reason)
+		e.host.Refuse(m.group.ID)
+		e.reportFault(registry, m.group, "NCCL error", reason, true)
+	})
+}
+
+func (m *member) asyncError() error {
+	m.asking.Lock()
+	defer m.asking.Unlock()
+	if m.gone.Load() || m.released.Load() {
+		return nil
+	}
+	return m.Comm.AsyncError()
+}
+
+// awaitQuestion returns once no call to AsyncError is under way.
+func (m *member) awaitQuestion() {
+	m.asking.Lock()
+	defer m.asking.Unlock()
+}
