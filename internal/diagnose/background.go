@@ -25,10 +25,10 @@ func (m *meeting) noteAbsences() {
 	}
 }
 
-// moreTellingThan prefers the meeting that is nearer to complete, and then the larger.
+// moreTellingThan prefers the meeting that more ranks wait in first, for each that it lacks.
 func (m *meeting) moreTellingThan(other *meeting) bool {
-	mine, theirs := len(m.inside)*len(other.absences), len(other.inside)*len(m.absences)
-	return mine > theirs || mine == theirs && len(m.inside) > len(other.inside)
+	mine, theirs := m.firstWaits*len(other.absences), other.firstWaits*len(m.absences)
+	return mine > theirs || mine == theirs && m.firstWaits > other.firstWaits
 }
 
 // transferRole is equal for the transfers that parallel pipelines make at the same step.

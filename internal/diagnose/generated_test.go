@@ -96,6 +96,16 @@ func TestLargeJobHasASmallVerdict(t *testing.T) {
 	assert.Less(t, len(report.Text(v)), 800)
 }
 
+// Under the plugin, each rank's all_to_all is 128 transfers.
+func BenchmarkDiagnoseExpertTransfers(b *testing.B) {
+	layout := jobgen.Layout{Tensor: 8, Data: 256, Pipeline: 1, Expert: 64, Iterations: 1, Microbatches: 1, Layers: 1, Plugin: true}
+	inputs := jobgen.New(layout, 0, jobgen.Fault{Kind: jobgen.HostHang, Rank: 5, At: 0.2}).Run().Inputs()
+	b.ReportAllocs()
+	for b.Loop() {
+		require.Len(b, diagnose.Diagnose(inputs).Culprits, 1)
+	}
+}
+
 func BenchmarkDiagnose(b *testing.B) {
 	for _, size := range []int{1638, 16384} {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {

@@ -120,7 +120,7 @@ func (j *job) addProcess(p *process) {
 		p.nodes[0].rank = p.Process.Rank
 	}
 	for _, n := range p.nodes {
-		n.vertex.node = n
+		n.node = n
 		j.nodes = append(j.nodes, n)
 		if _, taken := j.byRank[n.rank]; taken {
 			j.byRank[n.rank] = nil

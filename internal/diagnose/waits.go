@@ -32,6 +32,8 @@ type meeting struct {
 	inside    []*seat
 	launchers int
 	finished  int
+	// firstWaits counts the ranks that list no other wait before this one.
+	firstWaits int
 	// unseen counts the members of which nothing is known.
 	unseen      int
 	unseenRanks []int
@@ -115,6 +117,9 @@ func (j *job) findSeatWaits(s *seat) {
 		settled := j.settled(s, work)
 		for _, m := range s.meetingsOf(work) {
 			m.settled = m.settled || settled
+			if len(n.waits) == 0 {
+				m.firstWaits++
+			}
 			n.waits = append(n.waits, wait{s, work, m, settled})
 		}
 	}
@@ -139,10 +144,21 @@ func (s *seat) meetingsOf(work *snapshot.Work) []*meeting {
 	if _, last := collectiveSpan(work); last != 0 {
 		meetings = append(meetings, s.collectiveMeeting(work))
 	}
-	for _, op := range s.transfersOf(work) {
-		if op.Peer != s.Rank || len(work.Ops) <= 2 {
-			meetings = append(meetings, s.transferMeeting(work, op))
+	// Of a batch's transfers that have met their other half, one stands for all.
+	var example *snapshot.Op
+	ops := s.transfersOf(work)
+	for i, op := range ops {
+		if op.Peer == s.Rank && len(ops) > 2 {
+			continue
 		}
+		if met, done := s.isMet(op); !met {
+			meetings = append(meetings, s.transferMeeting(work, op))
+		} else if example == nil || !done {
+			example = &ops[i]
+		}
+	}
+	if example != nil {
+		meetings = append(meetings, s.transferMeeting(work, *example))
 	}
 	if work.OpsOmitted > 0 {
 		for _, op := range s.unlistedTransfers() {
@@ -158,7 +174,7 @@ func (s *seat) meetingsOf(work *snapshot.Work) []*meeting {
 func (s *seat) unlistedTransfers() []snapshot.Op {
 	var ops []snapshot.Op
 	add := func(kind snapshot.OpKind, peer int, done, issued uint64) {
-		if _, listed := s.indexTransfers().pending[transferKey{kind, peer, 0}]; done < issued && !listed {
+		if _, listed := s.indexTransfers().find(kind, peer, 0); done < issued && !listed {
 			ops = append(ops, snapshot.Op{Kind: kind, Peer: peer, Seq: done + 1})
 		}
 	}
@@ -171,7 +187,7 @@ func (s *seat) unlistedTransfers() []snapshot.Op {
 
 func (s *seat) newMeeting(work *snapshot.Work, op snapshot.Op) *meeting {
 	m := &meeting{seat: s, work: work, op: op}
-	m.vertex.meeting = m
+	m.meeting = m
 	return m
 }
 
@@ -187,7 +203,7 @@ func (s *seat) transferMeeting(work *snapshot.Work, op snapshot.Op) *meeting {
 	st, half := peer.transferStanding(s, op)
 	m.add(peer, st)
 	if half.work != nil && st != queued && op.Seq != 0 && !s.group.unwatched {
-		m.mismatch = compareHalves(vote{s, op}, vote{peer, half.op})
+		m.mismatch = compareHalves(vote{s, op}, vote{peer, *half.Op})
 	}
 	return m
 }

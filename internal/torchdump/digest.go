@@ -123,12 +123,12 @@ func digest(path string, raw *rawDump) (*Dump, error) {
 		}
 	}
 	slices.SortStableFunc(raw.Entries, func(a, b rawEntry) int { return cmp.Compare(a.RecordID, b.RecordID) })
-	d.survey(raw.Entries)
+	d.survey(raw.Entries, raw.omitted)
 	d.file(d.gather(raw.Entries))
 	return d, nil
 }
 
-func (d *Dump) survey(entries []rawEntry) {
+func (d *Dump) survey(entries []rawEntry, omitted int) {
 	completed := false
 	for i := range entries {
 		e := &entries[i]
@@ -144,7 +144,7 @@ func (d *Dump) survey(entries []rawEntry) {
 	d.retiresBlindly = d.retiresBlindly && !completed
 	if len(entries) > 0 {
 		d.firstNs = int64(entries[0].CreatedNs)
-		d.fromStart = int(entries[len(entries)-1].RecordID) == len(entries)-1
+		d.fromStart = int(entries[len(entries)-1].RecordID) == len(entries)+omitted-1
 	}
 }
 

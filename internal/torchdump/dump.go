@@ -37,6 +37,8 @@ type rawDump struct {
 	Config  map[string]rawConfig `json:"pg_config"`
 	Status  map[string]rawStatus `json:"pg_status"`
 	Entries []rawEntry           `json:"entries"`
+	// omitted counts old finished collectives that are not among Entries.
+	omitted int
 }
 
 type rawConfig struct {

@@ -122,7 +122,7 @@ func TestGeneratedJobsAsDumps(t *testing.T) {
 	for seed := range uint64(1500) {
 		random := rand.New(rand.NewPCG(seed, 4))
 		flip := func() bool { return random.IntN(2) == 0 }
-		r := recorder{activeOnly: flip(), timed: flip() && flip(), batched: flip(), hashedNames: flip() && flip(), history: 2000, blind: map[int]int{}}
+		r := recorder{activeOnly: flip(), timed: random.IntN(4) == 0, batched: flip(), hashedNames: random.IntN(4) == 0, history: 2000, blind: map[int]int{}}
 		layout := jobgen.Random(seed).Layout
 		layout.Plugin, layout.Pipeline = false, min(layout.Pipeline, 16/layout.Tensor/layout.Data)
 		if flip() {

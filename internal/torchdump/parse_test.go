@@ -69,7 +69,7 @@ func TestRefusals(t *testing.T) {
 	for name, c := range map[string]struct{ data, want string }{
 		"a pickle that names code": {"\x80\x02cbuiltins\nlen\n)R.", "more than plain data"},
 		"a length past the end":    {"\x80\x02X\xff\xff\xff\xffabc.", "cut off"},
-		"a frame past the end":     {"\x80\x04\x95\xff\xff\xff\xff\xff\xff\xff\x7f}.", "cut off"},
+		"a key without a value":    {"\x80\x02}(Nu.", "damaged pickle"},
 		"deep marks":               {"\x80\x02" + strings.Repeat("](", 100) + ".", "nested deeper than 32"},
 		"deep appends":             {"\x80\x02" + strings.Repeat("]", 100) + strings.Repeat("a", 99) + ".", "nested deeper than 32"},
 		"deep tuples":              {"\x80\x02N" + strings.Repeat("\x85", 100) + ".", "nested deeper than 32"},

@@ -18,7 +18,8 @@ const (
 )
 
 func decodePickle(data []byte) (*rawDump, error) {
-	if err := checkPickle(data); err != nil {
+	data, omitted, err := sift(data)
+	if err != nil {
 		return nil, err
 	}
 	unpickler := pickle.NewUnpickler(bytes.NewReader(data))
@@ -26,7 +27,7 @@ func decodePickle(data []byte) (*rawDump, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errDamagedPickle, err)
 	}
-	raw := &rawDump{}
+	raw := &rawDump{omitted: omitted}
 	for _, field := range fields(top) {
 		switch field.Key {
 		case "pg_config":
@@ -37,7 +38,7 @@ func decodePickle(data []byte) (*rawDump, error) {
 			raw.Status = pickledStatus(field.Value)
 		case "entries":
 			entries := items(field.Value)
-			if len(entries) > MaxEntries {
+			if len(entries)+omitted > MaxEntries {
 				return nil, fmt.Errorf("holds more than %d entries", MaxEntries)
 			}
 			raw.Entries = make([]rawEntry, len(entries))
