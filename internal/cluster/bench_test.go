@@ -103,6 +103,8 @@ func BenchmarkHealthyRank(b *testing.B) {
 			m, err := Join(Config{Store: b.TempDir(), Getenv: storetest.Env("COLLWATCH_RECORD_DIR", b.TempDir())}, local)
 			require.NoError(b, err)
 			defer m.Leave(nil, ample)
+			m.Tick(0)
+			debug.FreeOSMemory()
 			time.Sleep(time.Second)
 			before := processorTime(b)
 			for b.Loop() {

@@ -118,6 +118,7 @@ func (l *link) readExtension(ctx context.Context) error {
 		l.view.extendedUntil.Store(time.Now().Add(d))
 		l.view.local.Hold(operatorHold, d)
 		l.dirty = true
+		l.recorder.wake.ring()
 		if d > 0 {
 			l.view.local.Note(fmt.Sprintf("an operator has put off every deadline for %s", d))
 		} else {
@@ -226,6 +227,7 @@ func (l *link) keepHold(f finding, part part, p pace) {
 		l.budgetEnds = time.Now().Add(millis(f.HeldMs))
 		l.view.heldUntil.Store(time.Now().Add(hold))
 		l.view.local.Hold(phaseHold, hold)
+		l.recorder.wake.ring()
 	case !l.budgetEnds.IsZero():
 		if !f.Overrun {
 			l.view.local.Restart()

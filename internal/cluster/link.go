@@ -122,7 +122,7 @@ func (l *link) isUrgent() bool {
 }
 
 // supervise runs at each of the recorder's ticks, since a store that hangs cannot report itself.
-func (l *link) supervise() {
+func (l *link) supervise(period time.Duration) {
 	if !l.opened.Load() {
 		return
 	}
@@ -130,7 +130,7 @@ func (l *link) supervise() {
 	if p != pace(l.pace.Load()) {
 		l.wake.ring()
 	}
-	l.outage.tick(l.view.local, l.job().Store, p.share(2, 2*time.Second, 30*time.Second))
+	l.outage.tick(l.view.local, l.job().Store, period, p.share(2, 2*time.Second, 30*time.Second))
 }
 
 // step reads the notices first, so that a full store still delivers orders.

@@ -97,6 +97,10 @@ func (m *Member) Poke() {
 	}
 }
 
+// Tick passes on the Revision that the watchdog has just seen. With a watchdog that ticks,
+// an idle process need not wake ten times a second for its record. It takes no lock.
+func (m *Member) Tick(revision uint64) { m.recorder.tick(revision) }
+
 // Consult tries for a current verdict within limit, and acts on it through Local.
 func (m *Member) Consult(limit time.Duration) {
 	if m.link == nil || m.left.Load() || m.link.ordered.Load() {

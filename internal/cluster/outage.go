@@ -17,6 +17,7 @@ type outage struct {
 	// busyFor counts in ticks, which leaves out time that the process spent stopped.
 	busy    bool
 	busyFor time.Duration
+	ticked  time.Time
 	noted   time.Time
 	open    bool
 }
@@ -24,13 +25,14 @@ type outage struct {
 func (o *outage) begin() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.busy, o.busyFor = true, 0
+	o.busy, o.busyFor, o.ticked = true, 0, time.Now()
 }
 
-func (o *outage) tick(local Local, s store.Store, limit time.Duration) {
+func (o *outage) tick(local Local, s store.Store, period, limit time.Duration) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.busyFor += recordEvery; o.busy && o.busyFor > limit {
+	o.busyFor, o.ticked = o.busyFor+min(time.Since(o.ticked), period), time.Now()
+	if o.busy && o.busyFor > limit {
 		o.report(local, s, "it has not answered for "+limit.String())
 	}
 }

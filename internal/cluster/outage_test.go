@@ -154,6 +154,24 @@ func TestTheRecordKeepsUpWithTheStoreOff(t *testing.T) {
 	})
 }
 
+func TestADozingRecorderWakesAtTheWatchdogsTick(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		job := newJob(t, "off")
+		job.patience = time.Minute
+		r := job.bare(0, 2, here)
+		r.Register("tp", 0, 2)
+		r.Poke()
+		r.Tick(r.Revision())
+		time.Sleep(3 * time.Second)
+		require.True(t, r.recorder.dozing.Load())
+		r.Finish()
+		r.Tick(r.Revision())
+		time.Sleep(pokeGap)
+		synctest.Wait()
+		assert.Equal(t, uint64(4), r.record().Groups[0].Finished)
+	})
+}
+
 func TestARecordThatCannotBeWrittenIsNotedOnce(t *testing.T) {
 	t.Parallel()
 	job := newJob(t, t.TempDir())

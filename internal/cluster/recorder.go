@@ -8,6 +8,7 @@ import (
 	"go.uber.org/atomic"
 
 	"github.com/collwatch/collwatch/internal/flightrecorder"
+	"github.com/collwatch/collwatch/internal/snapshot"
 	"github.com/collwatch/collwatch/internal/store/folder"
 )
 
@@ -30,6 +31,16 @@ type recorder struct {
 	wake bell
 
 	noted atomic.Bool
+	// ticked says that the watchdog reports its revisions, so that the recorder may doze.
+	ticked, dozing atomic.Bool
+	revision       atomic.Uint64
+}
+
+func (r *recorder) tick(revision uint64) {
+	r.ticked.Store(true)
+	if r.dozing.Load() && revision != r.revision.Load() {
+		r.wake.ring()
+	}
 }
 
 func (r *recorder) run(ctx context.Context) {
@@ -42,17 +53,19 @@ func (r *recorder) run(ctx context.Context) {
 	r.save(written)
 	flightrecorder.Sweep(r.root)
 
-	excused := false
-	for r.wake.sleep(ctx, timer, untilNext(recordEvery)) {
+	excused, period := false, recordEvery
+	for r.wake.sleep(ctx, timer, untilNext(period)) {
 		if early := pokeGap - time.Since(written.at); early > 0 && !bell(nil).sleep(ctx, timer, early) {
 			return
 		}
 		if r.link != nil {
-			r.link.supervise()
+			r.link.supervise(period)
 		}
 		seen, age := r.view.current(), time.Since(written.at)
+		changed := seen.revision != written.revision || seen.IntervalMs != written.IntervalMs
+		period = r.nextPeriod(seen, changed)
 		switch {
-		case seen.Serial != written.Serial && (seen.revision != written.revision || seen.IntervalMs != written.IntervalMs):
+		case changed:
 		case excused != r.view.isExcused(), age >= millis(written.IntervalMs), age >= agesEvery && seen.hasWaited(0):
 			seen = r.view.take()
 		default:
@@ -61,6 +74,16 @@ func (r *recorder) run(ctx context.Context) {
 		written, excused = seen, r.view.isExcused()
 		r.save(written)
 	}
+}
+
+func (r *recorder) nextPeriod(seen sight, changed bool) time.Duration {
+	doze := !changed && r.ticked.Load()
+	r.revision.Store(seen.revision)
+	r.dozing.Store(doze)
+	if doze {
+		return max(recordEvery, min(agesEvery, millis(seen.IntervalMs)))
+	}
+	return recordEvery
 }
 
 // awaitActivity keeps a process that has nothing to watch away from the disk and the store.
@@ -78,7 +101,7 @@ func (r *recorder) write() { r.save(r.view.take()) }
 
 func (r *recorder) save(seen sight) {
 	snap := *seen.Snapshot
-	if r.view.isExcused() {
+	if snap.State == snapshot.Running && r.view.isExcused() {
 		// Or a liveness probe would kill the job that a phase or an operator is sparing.
 		snap.Stall = nil
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
@@ -102,7 +103,7 @@ func TestAClockThatIsHoursOutChangesNothing(t *testing.T) {
 			ranks[1].vanish()
 			e := job.entry(ranks[1])
 			e.TakenAt, e.Process.StartedAt, e.Gone = e.TakenAt+skew.Milliseconds(), e.Process.StartedAt+skew.Milliseconds(), true
-			assert.NoError(t, job.stored().putEntry(t.Context(), e))
+			require.NoError(t, job.stored().putEntry(t.Context(), e))
 			ranks[0].Issue(snapshot.AllReduce, 0)
 			stall(ranks[0])
 			requireVerdict(t, "dead: rank 1", ranks[0])

@@ -88,8 +88,8 @@ func (s server) Jobs(ctx context.Context) ([]string, error) {
 	before, after := keyPrefix+"{", "}:"+string(Ranks)
 	var jobs []string
 	keys := s.client.Scan(ctx, 0, before+"*"+after, 1000).Iterator()
-	for keys.Next(ctx) {
-		jobs = append(jobs, strings.TrimSuffix(strings.TrimPrefix(keys.Val(), before), after))
+	for key := range keys.Vals(ctx) {
+		jobs = append(jobs, strings.TrimSuffix(strings.TrimPrefix(key, before), after))
 	}
 	slices.Sort(jobs)
 	return slices.Compact(jobs), keys.Err()
