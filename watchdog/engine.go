@@ -28,6 +28,8 @@ const (
 // Peers is the rest of the job: a cluster.Member.
 type Peers interface {
 	Rank() int
+	// Tick passes on the registry's revision. It does not block.
+	Tick(revision uint64)
 	Poke()
 	Consult(limit time.Duration)
 	End(reason string, limit time.Duration)

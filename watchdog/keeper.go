@@ -51,6 +51,7 @@ func (e *Engine) tick() (findings []core.Finding, pace time.Duration, working bo
 		}
 	}
 
+	e.peers.Tick(registry.Revision())
 	patience := registry.Patience(time.Minute)
 	e.wakePollers(registry, min(patience/4, idleProbe))
 	if e.asker != nil && registry.AnyBusy() {

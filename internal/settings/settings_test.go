@@ -1,0 +1,62 @@
+package settings
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/collwatch/collwatch/core"
+)
+
+func TestDurationsAsPeopleTypeThem(t *testing.T) {
+	for _, text := range []string{"90", "90s", "1.5m", " 90 S\r\n", "1m30s", "1 min 30 secs", `"90"`, "90000ms", "90.", "1.5 Minutes"} {
+		got, err := ParseDuration(text)
+		require.NoError(t, err, text)
+		assert.Equal(t, 90*time.Second, got, text)
+	}
+	for _, text := range []string{"0", "0s", "OFF", "none"} {
+		got, err := ParseDuration(text)
+		require.NoError(t, err, text)
+		assert.Zero(t, got, text)
+	}
+}
+
+func TestWhatIsNoDurationIsQuotedBack(t *testing.T) {
+	for _, text := range []string{"", "soon", "-5", "1,5m", "1m30", "5 parsecs", "1e3", "1 2", "0.0001", "99999999999999999999h"} {
+		_, err := ParseDuration(text)
+		assert.ErrorContains(t, err, `"`+text+`"`)
+	}
+}
+
+func load(config Settings, env map[string]string) (Settings, error) {
+	return Load(config, func(name string) string { return env[name] })
+}
+
+func TestDefaults(t *testing.T) {
+	got, err := load(Settings{}, map[string]string{"COLLWATCH_TIMEOUT": " "})
+	require.NoError(t, err)
+	assert.Equal(t, Settings{
+		Policy: core.Policy{Warn: 60 * time.Second, Timeout: 540 * time.Second}, Action: core.Exit, AbortGrace: 10 * time.Second,
+	}, got)
+}
+
+func TestTheEnvironmentWinsOverTheProgram(t *testing.T) {
+	got, err := load(
+		Settings{Policy: core.Policy{Warn: time.Second, Timeout: time.Hour}, Action: core.Abort, Exact: true, Store: "/a"},
+		map[string]string{"COLLWATCH_TIMEOUT": "off", "COLLWATCH_ACTION": " Report", "COLLWATCH_EXACT": "No", "COLLWATCH_STORE": "/b"})
+	require.NoError(t, err)
+	assert.Equal(t, Settings{
+		Policy: core.Policy{Warn: time.Second, Timeout: core.Off}, TimeoutPinned: true,
+		Action: core.Report, AbortGrace: 10 * time.Second, Store: "/b",
+	}, got)
+}
+
+func TestAnUnreadableSettingIsNamed(t *testing.T) {
+	for _, name := range []string{"WARN", "TIMEOUT", "ACTION", "ABORT_GRACE", "EXACT", "DISABLE"} {
+		_, err := load(Settings{}, map[string]string{"COLLWATCH_" + name: "banana"})
+		require.ErrorContains(t, err, "COLLWATCH_"+name+`: "banana"`)
+		assert.Equal(t, core.InvalidSetting, core.StatusOf(err))
+	}
+}

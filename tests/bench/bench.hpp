@@ -1,0 +1,82 @@
+// What the benchmarks share. Each prints lines of "name sample sample ...", which run.py sums up.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "collwatch.hpp"
+#include "support/bootstrap.hpp"
+#include "support/graph.hpp"
+
+namespace bench {
+
+using Clock = std::chrono::steady_clock;
+using support::check;
+
+inline double microseconds(Clock::duration duration) { return std::chrono::duration<double, std::micro>(duration).count(); }
+
+inline double timed(const std::function<void()>& body) {
+  const auto began = Clock::now();
+  body();
+  return microseconds(Clock::now() - began);
+}
+
+void sample(const std::string& name, double value);
+
+enum class Watch { bare, api, plugin };
+inline const std::map<Watch, std::string> watches = {{Watch::bare, "bare"}, {Watch::api, "api"}, {Watch::plugin, "plugin"}};
+
+// Turns the plugin on for Watch::plugin, and off otherwise.
+void switchPlugin(Watch watch);
+
+collwatch::Group newGroup(const std::string& name);
+
+// One rank that sends 4 KiB to itself: the cheapest call that launches a real NCCL kernel.
+class Exchange {
+ public:
+  explicit Exchange(const std::string& name) : group(newGroup(name)), comm_(support::connect(name, 0, 1)) {}
+
+  void launch(Watch watch) const {
+    static const collwatchOp ops[] = {collwatch::op(collwatchOpSend, count), collwatch::op(collwatchOpRecv, count)};
+    collwatchWork work = 0;
+    if (watch == Watch::api) collwatch::detail::require(collwatchWorkBegin(group.handle(), stream, ops, 2, &work));
+    check(ncclGroupStart());
+    check(ncclSend(from_, count, ncclFloat32, 0, comm_, stream));
+    check(ncclRecv(to_, count, ncclFloat32, 0, comm_, stream));
+    check(ncclGroupEnd());
+    if (watch == Watch::api) collwatch::detail::require(collwatchWorkEnd(work));
+  }
+
+  support::Stream stream;
+  collwatch::Group group;
+
+ private:
+  static constexpr size_t count = 1024;
+  support::Buffer from_{count}, to_{count};
+  ncclComm_t comm_;
+};
+
+// Runs `body`, which may launch on `stream`, inside one bracket of `group`.
+inline void bracketed(const collwatch::Group& group, CUstream stream, const std::function<void()>& body) {
+  static const collwatchOp op = collwatch::op(collwatchOpAllReduce);
+  collwatchWork work = 0;
+  collwatch::detail::require(collwatchWorkBegin(group.handle(), stream, &op, 1, &work));
+  body();
+  collwatch::detail::require(collwatchWorkEnd(work));
+}
+
+// Captures `body`; for Watch::api, between the hooks.
+support::Graph capture(Watch watch, CUstream stream, const std::function<void()>& body);
+
+void drain(const support::Gpu& gpu);
+void launch(const support::Gpu& gpu);
+void replay(const support::Gpu& gpu);
+void captures(const support::Gpu& gpu);
+void footprint(const support::Gpu& gpu);
+void eagerHang(const support::Gpu& gpu);
+void replayHang(const support::Gpu& gpu);
+
+}  // namespace bench

@@ -1,0 +1,65 @@
+// The watchdog's memory, and its share of a core.
+#include "support/footprint.hpp"
+
+#include <dlfcn.h>
+#include <time.h>
+
+#include <thread>
+
+#include "bench.hpp"
+
+namespace bench {
+
+static double gpuFreeMiB() {
+  const auto query = reinterpret_cast<CUresult (*)(size_t*, size_t*)>(dlsym(RTLD_DEFAULT, "cuMemGetInfo_v2"));
+  size_t free = 0, total = 0;
+  if (query != nullptr) check(query(&free, &total));
+  return static_cast<double>(free) / (1 << 20);
+}
+
+static double residentMiB() { return static_cast<double>(support::processStatus("VmRSS")) / 1024; }
+
+static double cpuSeconds(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
+}
+
+// Runs `step` every 10 ms for a second, and returns what the other threads used meanwhile.
+static double backgroundPercent(const std::function<void()>& step) {
+  const auto others = [] { return cpuSeconds(CLOCK_PROCESS_CPUTIME_ID) - cpuSeconds(CLOCK_THREAD_CPUTIME_ID); };
+  const double before = others();
+  const double wall = timed([&] {
+    for (int i = 0; i < 100; ++i) {
+      step();
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
+  });
+  return (others() - before) * 1e8 / wall;
+}
+
+void footprint(const support::Gpu& gpu) {
+  const support::Stream stream;
+  const auto kernel = [&] { gpu.sleep(stream, std::chrono::microseconds(10)); };
+  support::GraphExec(support::capture(stream, kernel)).launch(stream);
+  for (int i = 0; i < 1000; ++i) kernel();
+  stream.synchronize();
+  for (int round = 0; round < 2; ++round) sample("cpu.bare", backgroundPercent([] {}));
+  const double resident = residentMiB(), gpuFree = gpuFreeMiB();
+
+  collwatch::Watchdog watchdog;
+  std::vector<collwatch::Group> groups;
+  for (int i = 0; i < 100; ++i) groups.push_back(newGroup("group-" + std::to_string(i)));
+  const support::GraphExec graph(capture(Watch::api, stream, [&] { bracketed(groups[0], stream, kernel); }));
+  const auto step = [&] {
+    for (const auto& group : groups) bracketed(group, stream, kernel);
+    graph.launch(stream);
+  };
+  for (int round = 0; round < 4; ++round) sample("cpu.busy", backgroundPercent(step));
+  sample("memory.resident", residentMiB() - resident);
+  sample("memory.gpu", gpuFree - gpuFreeMiB());
+  backgroundPercent([] {});
+  for (int round = 0; round < 3; ++round) sample("cpu.idle", backgroundPercent([] {}));
+}
+
+}  // namespace bench

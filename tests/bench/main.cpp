@@ -1,0 +1,54 @@
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <iostream>
+
+#include "bench.hpp"
+
+namespace bench {
+
+static std::map<std::string, std::vector<double>> samples;
+
+void sample(const std::string& name, double value) { samples[name].push_back(value); }
+
+void switchPlugin(Watch watch) {
+  static const auto turn = reinterpret_cast<void (*)(int)>(
+      dlsym(dlopen(std::getenv("NCCL_PROFILER_PLUGIN"), RTLD_NOW), "benchSwitchPlugin"));
+  turn(watch == Watch::plugin);
+}
+
+collwatch::Group newGroup(const std::string& name) {
+  collwatch::GroupConfig config;
+  config.name = name;
+  config.nRanks = 1;
+  return collwatch::Group(config);
+}
+
+support::Graph capture(Watch watch, CUstream stream, const std::function<void()>& body) {
+  if (watch != Watch::api) return support::capture(stream, body);
+  collwatchCapture hook = 0;
+  collwatch::detail::require(collwatchCaptureBegin("bench", COLLWATCH_NO_TIMEOUT, &hook));
+  support::Graph graph = support::capture(stream, body);
+  collwatch::detail::require(collwatchCaptureEnd(hook, graph));
+  return graph;
+}
+
+}  // namespace bench
+
+int main(int argc, char** argv) {
+  const std::map<std::string, void (*)(const support::Gpu&)> benchmarks = {
+      {"drain", bench::drain},         {"launch", bench::launch},        {"replay", bench::replay},
+      {"captures", bench::captures},   {"footprint", bench::footprint},  {"eager-hang", bench::eagerHang},
+      {"replay-hang", bench::replayHang}};
+  if (argc != 2 || benchmarks.count(argv[1]) == 0) {
+    std::cerr << "usage: bench NAME; tests/bench/run.py runs them all\n";
+    return 2;
+  }
+  benchmarks.at(argv[1])(support::Gpu());
+  std::cout.precision(9);
+  for (const auto& [name, values] : bench::samples) {
+    std::cout << name;
+    for (double value : values) std::cout << ' ' << value;
+    std::cout << '\n';
+  }
+}
