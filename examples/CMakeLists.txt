@@ -1,6 +1,3 @@
-if(NOT TARGET collwatch) # TEMPORARY
-  return()
-endif()
 add_gpu_program(example_c minimal.c)
 add_gpu_program(example_cpp minimal.cpp)
 add_gpu_program(framework_without_hook framework/main.cpp)

@@ -1,6 +1,3 @@
-if(NOT COMMAND collwatch_add_front) # TEMPORARY
-  return()
-endif()
 # The scenario program and the soak share what a rank is.
 add_library(scenario_rank STATIC program/scenario.cpp program/team.cpp program/rank.cpp)
 target_link_libraries(scenario_rank PUBLIC test_support collwatch)

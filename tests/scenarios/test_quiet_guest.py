@@ -110,7 +110,7 @@ class TestWithoutGpu:
         assert "ncclProfiler_v5" in exported
 
     def test_no_library_links_cuda_or_nccl_or_can_be_unloaded(self, build, launch):
-        for library in build.library.parent.glob("libcollwatch*.so"):
+        for library in build.library.parent.glob("libcollwatch*.so*"):
             headers = launch.run(["readelf", "--dynamic", library]).stdout
             assert not re.search(r"NEEDED.*(cuda|nccl|stdc\+\+)", headers)
             assert "NODELETE" in headers
