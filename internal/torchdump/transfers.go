@@ -58,7 +58,7 @@ func (p *pipe) number(sender, receiver *use, ends [2]int) {
 			}
 			if peer != nil && h.op.Seq > peerIssued {
 				h.launch.lacks = append(h.launch.lacks, peer)
-				h.launch.unpaired = !exact && len(u.group.roster.ranks) > 2 && !peer.dump.fromStart
+				h.launch.unpaired = !peer.dump.fromStart && !peer.countsTransfersOfPair()
 			}
 		}
 	}
@@ -89,6 +89,13 @@ func (p *pipe) finishedCounts(sender, receiver *use) (sent, received uint64, exa
 	}
 	// In a pair of ranks that batch alike, a transfer has the same number on both.
 	return start + finishedBy(sender, p.recvs), start + finishedBy(receiver, p.sends), false
+}
+
+// countsTransfersOfPair reports whether the dump says how far the member has come with the
+// transfers of a group of two.
+func (u *use) countsTransfersOfPair() bool {
+	_, counted := u.dump.localIDs()[u.name]
+	return len(u.group.roster.ranks) == 2 && (u.listed || counted && u.issued == 0)
 }
 
 // finishedBy counts the leading halves whose partner u has finished.

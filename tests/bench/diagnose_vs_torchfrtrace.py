@@ -10,7 +10,6 @@ import os
 import pickle
 import re
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -30,6 +29,7 @@ STEP = LAYER * LAYERS + [("data", "all_reduce", False, False), ("world", "all_re
 @dataclass
 class Measurement:
     seconds: float
+    cpu_seconds: float
     peak_mib: float
     output: str
 
@@ -102,7 +102,7 @@ def measure(command: list[str]) -> Measurement:
         text = output.read()
     if process.returncode != 0:
         sys.exit(f"{command[0]} ended with code {process.returncode}:\n{text[-2000:]}")
-    return Measurement(seconds, usage.ru_maxrss / 1024, text)
+    return Measurement(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, text)
 
 
 def main() -> None:
@@ -132,11 +132,11 @@ def main() -> None:
     if str(culprit) not in re.findall(r"missing ranks: \{(\d+)\}", theirs.output):
         sys.exit(f"torchfrtrace did not report rank {culprit} as missing:\n{theirs.output[-2000:]}")
 
-    seconds = statistics.median(run.seconds for run in ours)
+    median = sorted(ours, key=lambda run: run.seconds)[1]
     print(f"{args.ranks} dumps of up to {args.entries} entries, {size / 2**20:.0f} MiB, {os.cpu_count()} cores")
-    print(f"collwatch diagnose  {seconds:8.2f} s  {max(run.peak_mib for run in ours):6.0f} MiB  (median of 3)")
-    print(f"torchfrtrace        {theirs.seconds:8.2f} s  {theirs.peak_mib:6.0f} MiB")
-    print(f"ratio               {theirs.seconds / seconds:8.1f}")
+    for name, run in (("collwatch diagnose", median), ("torchfrtrace", theirs)):
+        print(f"{name:20}{run.seconds:8.2f} s {run.cpu_seconds:8.2f} s of CPU {run.peak_mib:6.0f} MiB")
+    print(f"{'ratio':20}{theirs.seconds / median.seconds:8.1f}   {theirs.cpu_seconds / median.cpu_seconds:8.1f}")
 
 
 if __name__ == "__main__":
