@@ -23,10 +23,7 @@ func Text(v diagnose.Verdict) string {
 		if !strings.Contains(v.Summary, c.Why) {
 			line += " " + c.Why
 		}
-		if c.LastWork != "" && c.Kind != diagnose.Cycle && c.Kind != diagnose.Mismatch && c.Kind != diagnose.ExtraCall {
-			line += "; last seen: " + c.LastWork
-		}
-		add("culprit", line)
+		add("culprit", line+LastSeen(c))
 	}
 	if more := len(v.Culprits) - maxListed; more > 0 {
 		add("culprit", fmt.Sprintf("and %d more", more))
@@ -74,6 +71,14 @@ func Identify(c diagnose.Culprit) string {
 		return name
 	}
 	return name + " (" + strings.Join(where, ", ") + ")"
+}
+
+// LastSeen is a clause with the culprit's last work, unless its fault already names that.
+func LastSeen(c diagnose.Culprit) string {
+	if c.LastWork == "" || c.Kind == diagnose.Cycle || c.Kind == diagnose.Mismatch || c.Kind == diagnose.ExtraCall {
+		return ""
+	}
+	return "; last seen: " + c.LastWork
 }
 
 // Printable escapes what a terminal would act on, so that names from a job stay text.

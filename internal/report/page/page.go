@@ -21,6 +21,7 @@ var source string
 
 var pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
 	"identify": report.Identify,
+	"lastSeen": report.LastSeen,
 	"spaced":   func(s diagnose.RankSet) string { return cmp.Or(strings.ReplaceAll(s.Ranks, ",", ", "), s.String()) },
 }).Parse(source))
 
