@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -29,6 +30,22 @@ func TestEndOrdersTheCulpritTooAndKeepsTheEvidence(t *testing.T) {
 		b, err := job.stored().board(t.Context())
 		require.NoError(t, err)
 		assert.Len(t, b.orders, 1, "a rank that was ordered gives no order")
+	})
+}
+
+func TestAnOrderArrivesWithinASecondAtTheDefaultPace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		job := newJob(t, t.TempDir())
+		job.patience = time.Minute
+		ranks := job.launch("tp", here, elsewhere)
+		stall(ranks[0])
+		time.Sleep(8 * time.Minute)
+		ranks[0].End("timeout", 200*time.Millisecond)
+		time.Sleep(time.Second)
+		synctest.Wait()
+		assert.Len(t, ranks[1].Heard().Failures, 1)
+		assert.Len(t, ranks[1].Heard().Verdicts, 1)
+		assert.Less(t, ranks[1].link.answered.Load(), uint64(30), "a lasting stall is looked at ever more rarely")
 	})
 }
 

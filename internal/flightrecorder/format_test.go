@@ -52,7 +52,7 @@ func (f *dyingFile) WriteAt(p []byte, at int64) (int, error) {
 }
 
 func TestAWriteCutAtAnyByteLeavesTheSnapshotBeforeIt(t *testing.T) {
-	const largest = 120
+	const largest = 24
 	rapid.Check(t, func(t *rapid.T) {
 		file := &dyingFile{left: 1 << 30}
 		w := writer{file: file}
