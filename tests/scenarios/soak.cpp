@@ -53,6 +53,7 @@ int main(int argc, char** argv) {
 
   const Rank me;
   me.arm();
+  collwatch::waitForAllPendingWorks();
   const auto start = collwatch::stats();
   std::vector<Footprint> samples;
   for (int lap = 1; lap <= laps; ++lap) {

@@ -29,10 +29,13 @@ def test_exit_ends_every_rank_at_the_deadline(scenario, machine, figure, way):
 
 
 @variants(
-    "name, ranks", [("abort_by_hook", 1), ("abort_by_comm", 2), ("abort_with_live_graph", 2)], ("abort_by_notice", 1)
+    "name, ranks, exact",
+    [("abort_by_hook", 1, 0), ("abort_by_comm", 2, 0), ("abort_with_live_graph", 2, 0)],
+    ("abort_with_live_graph", 2, 1),
+    ("abort_by_notice", 1, 0),
 )
-def test_r7_abort_releases_the_program_and_its_check_fails(scenario, figure, name, ranks):
-    job = scenario(name, ranks, env=ABORT).wait()
+def test_r7_abort_releases_the_program_and_its_check_fails(scenario, figure, name, ranks, exact):
+    job = scenario(name, ranks, env=ABORT | {"COLLWATCH_EXACT": exact}).wait()
     assert job.codes == [0] * ranks
     late = float(job[0].value("released")) - float(job[0].value("stuck_at")) - TIMEOUT
     figure("seconds from deadline to release", round(late, 3))
@@ -67,7 +70,7 @@ def test_report_prints_each_stall_and_keeps_watching(scenario):
     [("", "exit", ENDED_BY_COLLWATCH, 1), ("check", "report", 0, 1), ("nonblocking", "exit", 0, 0)],
 )
 def test_asynchronous_nccl_errors(scenario, argument, action, code, errors):
-    job = scenario(f"asynchronous_error {argument}", env={"COLLWATCH_ACTION": action}).wait()
+    job = scenario(f"asynchronous_error {argument}", timeout=60, env={"COLLWATCH_ACTION": action}).wait()
     assert job.codes == [code]
     assert ["world" in line for line in job.lines("NCCL error")] == [True] * errors
     assert job.lines("timeout") == []

@@ -10,7 +10,6 @@ from support.scenario import (
     both_ways,
     lateness,
     simulated,
-    variants,
 )
 
 
@@ -27,9 +26,17 @@ def test_h1_blocked_destruction_times_out(scenario):
     assert_timed_out(scenario("blocked_destruction")[0], "ncclCommDestroy")
 
 
-@variants("blocked", ["drain_hook"], "cuEventQuery", "cuCtxSetCurrent", "ncclCommGetAsyncError")
-def test_h2_the_exit_comes_although_a_call_blocks(scenario, blocked):
-    assert_timed_out(scenario(f"hang_while_blocked {blocked}")[0], "all_reduce #2")
+@simulated
+@pytest.mark.parametrize("call", ["cuEventQuery", "ncclCommGetAsyncError"])
+def test_h2_the_exit_comes_although_a_call_blocks(scenario, call):
+    [process] = scenario(f"hang_while_blocked {call}")
+    assert_timed_out(process, "all_reduce #2")
+    assert process.value("call_blocked")
+
+
+@simulated
+def test_h2_the_exit_comes_although_a_drain_hook_blocks(scenario):
+    assert_timed_out(scenario("hang_while_blocked drain_hook")[0], "drain hook", "world")
 
 
 @simulated

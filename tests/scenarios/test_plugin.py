@@ -9,7 +9,7 @@ NO_LAUNCH_EVENTS = {"SIM_SYMMETRIC": "1"}
 NEWEST = {"SIM_NCCL_VERSION": "23007"}
 CALLS = {
     "grouped": ("grouped_calls", {}, "all_reduce"),
-    "nested": ("nested_groups", {}, "all_reduce"),
+    "nested": ("nested_groups", {}, ""),
     "sockets": ("sends_and_receives", SOCKETS, ""),
     "nvlink": ("sends_and_receives", NVLINK, ""),
     "split_into_kernels": ("grouped_calls", {"SIM_OPS_PER_KERNEL": 1}, ""),

@@ -70,7 +70,7 @@ def test_r8_a_hang_on_the_first_of_two_branches_is_seen(scenario, way, marks):
 def test_a_program_with_the_static_runtime_is_watched_unmodified(build, launch, machine, tmp_path, figure):
     nvcc = shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc"
     source, program = Path(__file__).with_name("static_runtime.cu"), tmp_path / "static_runtime"
-    nccl = ["-Xlinker", "-l:libnccl.so.2", f"-L{machine.library_dir or '.'}"]
+    nccl = ["-l:libnccl.so.2", f"-L{machine.library_dir or '.'}"]
     assert launch.run([nvcc, "-arch=native", "-cudart=static", source, "-o", program, *nccl]).code == 0
 
     # Long enough for the first collective to connect.

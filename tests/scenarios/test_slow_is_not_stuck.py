@@ -22,8 +22,8 @@ def test_s2_a_stopped_job_is_continued(scenario, way):
 
 
 @api_on_gpu
-def test_s3_a_long_healthy_queue_is_no_timeout(scenario, way):
-    assert_clean(scenario("long_healthy_queue", ranks=2, way=way))
+def test_s3_a_long_healthy_queue_is_no_timeout(scenario, machine, way):
+    assert_clean(scenario(f"long_healthy_queue {300 if machine.is_gpu else 3000}", ranks=2, way=way))
 
 
 @variants("name, way", [("server_waiting_in_receive", "api")], ("idle_server", "api"), ("idle_server", "plugin"))

@@ -149,13 +149,15 @@ SCENARIO(asynchronous_error) {
   if (argument() == "nonblocking") options.group.flags = COLLWATCH_GROUP_NONBLOCKING_COMM;
   Rank me(options);
   me.arm();
+  me.launchStuck(me.world);
   SIMULATOR(simNcclSetAsyncError)(me.world.comm, ncclRemoteError);
   if (argument() == "check") {
     awaitNotice(collwatchNoticeFailure);
     expectFailed(me.world, me.stream);
   } else {
-    sleep_for(me.pastTimeout);
+    sleep_for(3s);
     expectAdvice(me.world.group.check(), collwatchSuccess);
   }
+  me.gate.open();
   me.world.abandon();
 }

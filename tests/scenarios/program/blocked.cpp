@@ -6,9 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <future>
-
 #include "rank.hpp"
+#include "support/footprint.hpp"
 
 namespace {
 
@@ -71,20 +70,16 @@ SCENARIO(blocked_destruction) {
 }
 
 SCENARIO(hang_while_blocked) {
-  std::promise<void> hookEntered;
   TeamOptions options;
   options.handOverComm = true;
-  options.group.drainHook = [&](Milliseconds) -> bool {
-    hookEntered.set_value();
-    idleForEver();
-  };
+  options.group.drainHook = [](Milliseconds) -> bool { idleForEver(); };
   const Rank me(options);
   me.arm();
   expectFinished(1, 2);
 
   if (argument() == "drain_hook") {
-    std::thread([] { collwatch::waitForAllPendingWorks(); }).detach();
-    hookEntered.get_future().wait();
+    markStuck();
+    collwatch::waitForAllPendingWorks();
   } else if (argument() == "store") {
     print("ready", now());
     await("go");
@@ -97,5 +92,7 @@ SCENARIO(hang_while_blocked) {
   }
   markStuck();
   me.launchStuck(me.world);
+  while (simulatorCount("blocked_calls") == 0) sleep_for(10ms);
+  print("call_blocked", now());
   me.hang();
 }

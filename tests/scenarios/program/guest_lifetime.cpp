@@ -70,7 +70,8 @@ SCENARIO(exit_with_work_in_flight) {
   if (argument() == "slowly") std::atexit(callLateInExit);
   const Rank me;
   me.arm();
-  me.gpu.spin(me.stream, me.gate);
+  // A real driver may wait for running kernels as the process exits.
+  argument() == "at_once" ? me.gpu.sleep(me.stream, 300ms) : me.gpu.spin(me.stream, me.gate);
   me.world.issue(me.stream, me.world.ring());
   if (argument() == "after_driver") {
     SIMULATOR(simShutdownDriver)();

@@ -14,7 +14,7 @@ SCENARIO(late_peer) {
 }
 
 SCENARIO(long_healthy_queue) {
-  constexpr int count = 2000;
+  const int count = std::stoi(argument());
   const Rank me;
   me.arm();
   for (int i = 0; i < count; ++i) {
