@@ -9,6 +9,7 @@ declare -A system_packages=(
   [aarch64-linux-gnu-g++]=g++-aarch64-linux-gnu
   [chromium]=chromium
   [cmake]=cmake
+  [mpirun]=openmpi-bin
   [pkg-config]=pkg-config
   [qemu-aarch64]=qemu-user
   [redis-server]=redis-server

@@ -14,13 +14,14 @@ class Watchdog:
     """One counted use of the process's watchdog, from `init`."""
 
     _open_uses = 0
-    _config_in_force: _abi.Config | None = None
+    _action = 0
+    _timeout_chosen = False
 
     def __init__(self, config: _abi.Config) -> None:
         raise_for(library().collwatchInit(config))
         self._open = True
         if Watchdog._open_uses == 0:
-            Watchdog._config_in_force = config
+            Watchdog._action, Watchdog._timeout_chosen = config.action, bool(config.timeoutMs)
         Watchdog._open_uses += 1
 
     def shutdown(self) -> None:
@@ -72,19 +73,19 @@ def aborts() -> bool:
     """Whether the running watchdog's action is abort."""
     if word := os.environ.get("COLLWATCH_ACTION", "").strip():
         return word.lower() == "abort"
-    config = Watchdog._config_in_force
-    return config is not None and config.action == _abi.ACTIONS["abort"]
-
-
-def timeout_was_passed() -> bool:
-    """Whether `init` gave the running watchdog a timeout."""
-    config = Watchdog._config_in_force
-    return config is not None and config.timeoutMs != 0
+    return Watchdog._action == _abi.ACTIONS["abort"]
 
 
 def set_timeout(timeout: _convert.Duration) -> None:
     """Changes the process's timeout, unless COLLWATCH_TIMEOUT is set."""
     raise_for(library().collwatchGroupSetTimeout(0, _convert.setting_ms("timeout", timeout)))
+    Watchdog._timeout_chosen = True
+
+
+def suggest_timeout(timeout: _convert.Duration) -> None:
+    """Changes the process's timeout, unless the program or COLLWATCH_TIMEOUT has chosen one."""
+    if not Watchdog._timeout_chosen:
+        raise_for(library().collwatchGroupSetTimeout(0, _convert.setting_ms("timeout", timeout)))
 
 
 def check() -> None:

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator
 from datetime import timedelta
 
-from .._process import set_timeout, timeout_was_passed
+from .._process import suggest_timeout
 from ._guard import or_note
 
 _DEFAULT = timedelta(seconds=540)
@@ -38,8 +38,7 @@ def allowing(timeout: timedelta | None) -> Iterator[None]:
 def _apply() -> None:
     global _in_force
     wanted = max([_for_good, *_for_now])
-    # The library itself leaves COLLWATCH_TIMEOUT alone.
-    if wanted != _in_force and not timeout_was_passed():
+    if wanted != _in_force:
         with or_note("the timeout does not follow PyTorch's"):
-            set_timeout(wanted)
+            suggest_timeout(wanted)
             _in_force = wanted

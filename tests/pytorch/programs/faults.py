@@ -1,5 +1,6 @@
 """Unmodified programs with a fault planted after a healthy start."""
 
+import io
 import os
 import signal
 
@@ -68,7 +69,7 @@ def aborted(how):
         graph.replay() if graph else dist.all_reduce(data)
         error = caught(lambda: show(used=data.sum().item()))
         reads = [torch.cuda.synchronize, torch.cuda.current_stream().synchronize, data.cpu, data.tolist]
-        reads += [lambda: torch.save(data, os.devnull), *([graph.replay] if graph else [])]
+        reads += [lambda: torch.save(data, io.BytesIO()), *([graph.replay] if graph else [])]
         show(error=type(error).__name__, later={type(caught(read)).__name__ for read in reads})
     meet()
     if how == "eager":

@@ -91,8 +91,8 @@ def fork_workers():
 def timeouts_asked_for():
     from collwatch.pytorch import _process_groups, _timeouts
 
-    asked, set_timeout = [], _timeouts.set_timeout
-    _timeouts.set_timeout = lambda timeout: (asked.append(timeout.total_seconds()), set_timeout(timeout))
+    asked, suggest = [], _timeouts.suggest_timeout
+    _timeouts.suggest_timeout = lambda timeout: (asked.append(timeout.total_seconds()), suggest(timeout))
     alone()
     dist.new_group(timeout=timedelta(seconds=10))
     _process_groups.uses_nccl = lambda _: True

@@ -91,6 +91,7 @@ def capture_while_work_is_pending():
 
 
 def aborted(ending):
+    global graph  # alive at exit, and holding the communicator
     comm = join()
     graph = capture(comm.all_reduce)
     on_device = torch.ones(1, device="meta")
