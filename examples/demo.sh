@@ -13,15 +13,26 @@ fail() {
   exit 1
 }
 
+# Succeeds if a real driver and NCCL work here, and else prints why not.
+probe_gpu() {
+  local driver
+  driver=$(ldd "$build/bin/example_c" | awk '/libcuda/ { print $3 }')
+  if grep -qs simLiveCount "$driver"; then
+    echo "LD_LIBRARY_PATH leads to the simulator"
+    return 1
+  fi
+  COLLWATCH_DISABLE=1 "$build/bin/example_c" 2>&1
+}
+
 choose_machine() {
-  local packaged_nccl
+  local packaged_nccl reason
   packaged_nccl=$(python3 -c 'import nvidia.nccl as n; print(list(n.__path__)[0] + "/lib:")' 2>/dev/null || true)
   export LD_LIBRARY_PATH=$packaged_nccl${LD_LIBRARY_PATH:-$build/lib}
   export NCCL_SOCKET_IFNAME=lo NCCL_IB_DISABLE=1 NCCL_RAS_ENABLE=0
-  if "$build/bin/example_c" >"$scratch/probe" 2>&1; then
+  if reason=$(probe_gpu); then
     echo "Running on this machine's GPU and NCCL."
   else
-    echo "Running on the SIMULATOR, since no GPU with NCCL works here: $(tail -n 1 "$scratch/probe" | sed 's/.*shared libraries: //')"
+    echo "Running on the SIMULATOR, for want of a GPU with NCCL (${reason##*shared libraries: })."
     export LD_LIBRARY_PATH=$build/sim
   fi
 }

@@ -21,10 +21,7 @@ def test_the_cpp_example(build, launch):
 
 
 def test_the_demo_loses_captures_keeps_them_and_catches_a_hang(build, launch, machine, figure):
-    demo = launch.run(
-        [REPO / "examples/demo.sh", build.root],
-        {} if machine.is_gpu else {"LD_LIBRARY_PATH": None, "CUDA_VISIBLE_DEVICES": ""},
-    )
+    demo = launch.run([REPO / "examples/demo.sh", build.root])
     assert demo.code == 0
     assert ("SIMULATOR" in demo.stdout) != machine.is_gpu
     without_hook, with_hook = map(int, re.findall(r"lost (\d+) of 200", demo.stdout))

@@ -43,6 +43,7 @@ class Machine:
 
 def _count_devices():
     driver = ctypes.CDLL("libcuda.so.1")
+    assert not hasattr(driver, "simLiveCount"), "with --gpu, LD_LIBRARY_PATH must not lead to the simulator"
     count = ctypes.c_int()
     status = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
     assert status == 0, f"--gpu needs a working GPU, but the driver returned error {status}"
