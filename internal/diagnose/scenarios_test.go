@@ -224,6 +224,8 @@ func TestScenarios(t *testing.T) {
 		"S4 no timeout":         {job: job(rank{running(recv(1)), aged(1e7), noTimeout}, rank{exited(0)}), kind: diagnose.Healthy},
 		"R1 skipped a replay": {job: job(rank{replaying}, rank{inGroup("a", func(g *snapshot.Group) { g.Captured = true })}),
 			kind: diagnose.Absent, culprits: []int{1}, says: `graph "decode", replay 10`},
+		"R1 last work was replayed": {job: job(rank{inB}, rank{finished("a", sum), inGroup("a", func(g *snapshot.Group) { g.Finished, g.Issued = 9, 9 })}),
+			kind: diagnose.Absent, culprits: []int{1}, says: `last seen: finished collective #9 in group "a"`},
 		"R4 eager against a replay": {job: job(rank{replaying}, rank{finished("a", sum), inA}), kind: diagnose.Unknown},
 		"R9 default marks":          {job: job(rank{replaying}, rank{replaying}), kind: diagnose.Unknown, says: "COLLWATCH_EXACT"},
 		"R9 exact marks": {job: job(rank{finished("a", sum), pending("a", snapshot.Reached, sum)}, rank{pending("a", snapshot.Reached, sum), queuedA}),

@@ -214,11 +214,12 @@ func (n *node) lastWork(s *seat) string {
 		w := n.waits[0]
 		return "began " + w.meeting.placeFor(w.seat)
 	}
-	recent := n.process.Recent
-	for i := len(recent) - 1; i >= 0; i-- {
-		for _, own := range n.seats {
-			if own.ID == recent[i].Group {
-				return "finished " + own.describe(recent[i].Op) + " in " + own.group.title()
+	if recent := n.process.Recent; len(recent) > 0 {
+		last := recent[len(recent)-1]
+		if at := slices.IndexFunc(n.seats, func(own *seat) bool { return own.ID == last.Group }); at >= 0 {
+			// Recent holds no replayed work, which the group's count does.
+			if s = n.seats[at]; last.Op.Kind.IsTransfer() || last.Op.Seq >= s.Finished {
+				return "finished " + s.describe(last.Op) + " in " + s.group.title()
 			}
 		}
 	}
