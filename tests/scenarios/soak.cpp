@@ -11,7 +11,10 @@
 
 namespace {
 
-constexpr int laps = 10, batchBetweenWaits = 500, replaysEach = 2;
+constexpr int laps = 10, replaysEach = 2;
+
+// Pools grow with the watchdog's backlog. Draining bounds that, so that any further growth is a leak.
+constexpr long longestBacklog = 5000, eventsEach = 2;
 
 // A ring of sends and receives launches a real kernel even on one rank, as an all-reduce does not.
 void exchange(const Rank& me) { me.world.issue(me.stream, me.world.ring()); }
@@ -19,7 +22,7 @@ void exchange(const Rank& me) { me.world.issue(me.stream, me.world.ring()); }
 void runLap(const Rank& me, long collectives, long graphs) {
   for (long i = 1; i <= collectives; ++i) {
     exchange(me);
-    if (i % batchBetweenWaits == 0) me.stream.synchronize();
+    if (i % longestBacklog == 0) collwatch::waitForAllPendingWorks();
   }
   for (long i = 0; i < graphs; ++i) {
     const GraphExec graph(me.capture("soak", [&] { exchange(me); }));
@@ -70,6 +73,6 @@ int main(int argc, char** argv) {
   expectFlat(samples, &Footprint::residentKiB, 8 * 1024, "resident KiB");
   expectFlat(samples, &Footprint::threads, 4, "threads");
   expectFlat(samples, &Footprint::descriptors, 2, "descriptors");
-  expectFlat(samples, &Footprint::events, 4 * batchBetweenWaits, "events");
+  expectFlat(samples, &Footprint::events, eventsEach * std::min(collectives, longestBacklog), "events");
   expectFlat(samples, &Footprint::pinned, 1, "pinned allocations");
 }

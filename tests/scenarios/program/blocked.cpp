@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -14,6 +15,9 @@ namespace {
 // As on a hung network mount: from now on, no thread's attempt to open, rename, remove or flush a
 // file returns. The kernel passes these calls to a listener, which nobody reads.
 void hangTheDisk() {
+  // A hung mount spares /sys and /proc but the filter cannot, so malloc must not need them.
+  mallopt(M_ARENA_MAX, 64);
+  mallopt(M_TRIM_THRESHOLD, 1 << 30);
   std::vector<sock_filter> filter{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
   for (const unsigned call : {SYS_openat, SYS_renameat, SYS_renameat2, SYS_unlinkat, SYS_mkdirat, SYS_pwrite64,
                               SYS_fsync, SYS_fdatasync, SYS_msync, SYS_getdents64}) {
