@@ -1,7 +1,10 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/collwatch/collwatch/internal/snapshot"
@@ -32,6 +35,30 @@ func (r *Registry) describeStall(s stall) string {
 		message += fmt.Sprintf("; phase %q has overrun its budget of %s", p.name, p.budget)
 	}
 	return message
+}
+
+// describeOthers names what else is stalled when s times out. The first to pass its deadline
+// need not be the cause.
+func (r *Registry) describeOthers(s stall) (text string) {
+	const named = 3
+	if s.level != TimedOut {
+		return ""
+	}
+	var others []stall
+	r.eachWait(func(other stall) {
+		if other.level != Healthy && other.wait != s.wait {
+			others = append(others, other)
+		}
+	})
+	slices.SortFunc(others, func(a, b stall) int { return cmp.Compare(a.ticket, b.ticket) })
+	for _, other := range others[:min(named, len(others))] {
+		what, _ := r.describe(other)
+		text += "; also stalled: " + strings.TrimSuffix(what, ",")
+	}
+	if len(others) > named {
+		text += fmt.Sprintf("; and %d more", len(others)-named)
+	}
+	return text
 }
 
 func (l limits) describe(level Level) string {

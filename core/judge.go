@@ -65,7 +65,7 @@ func (r *Registry) Judge() (findings []Finding) {
 
 	for level, kind := range [...]FindingKind{Warned: Warning, TimedOut: Timeout} {
 		if s := crossed[level]; s.wait != nil {
-			findings = append(findings, Finding{kind, s.group, s.call == nil, r.describeStall(s)})
+			findings = append(findings, Finding{kind, s.group, s.call == nil, r.describeStall(s) + r.describeOthers(s)})
 		}
 	}
 	if last := r.worst; worst.wait == nil && last.level != Healthy && r.Failed(nil) == nil && (last.group == nil || !last.group.left) {

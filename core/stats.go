@@ -50,5 +50,8 @@ func (r *Registry) pendingWork(only *Group) (n int) {
 	return n
 }
 
+// HasEagerWork reports whether any launched eager work is unfinished.
+func (r *Registry) HasEagerWork() bool { return len(r.lanes) > 0 }
+
 // HasWork reports whether any eager work or host call is unfinished.
 func (r *Registry) HasWork() bool { return len(r.lanes)+len(r.open)+len(r.hostCalls) > 0 }

@@ -12,6 +12,7 @@ package main
 #include "front/bridge.h"
 
 static size_t front_take(const cw_front* f, cw_record* buffer, size_t n) { return f->take(buffer, n); }
+static void front_note_idle(const cw_front* f) { f->note_idle(); }
 static cw_context_info front_context(const cw_front* f, int index) { return f->context(index); }
 static void front_recycle(const cw_front* f, int index, const uintptr_t* marks, size_t n) { f->recycle(index, marks, n); }
 static void front_refuse(const cw_front* f, collwatchGroup group) { f->refuse(group); }
@@ -64,6 +65,7 @@ func (h *frontHost) Recycle(index int, marks []core.Mark) {
 }
 
 func (h *frontHost) Refuse(group core.GroupID) { C.front_refuse(h.front, C.collwatchGroup(group)) }
+func (h *frontHost) NoteIdle()                 { C.front_note_idle(h.front) }
 func (h *frontHost) TurnOff()                  { C.front_turn_off(h.front) }
 func (h *frontHost) Doze(d time.Duration)      { C.front_doze(h.front, C.int64_t(d)) }
 func (h *frontHost) Thread() uint64            { return uint64(C.this_thread()) }

@@ -64,6 +64,9 @@ func collwatchGoCaptureBegin(id C.collwatchCapture, name *C.char, context C.int,
 //export collwatchGoCaptureEnd
 func collwatchGoCaptureEnd(id C.collwatchCapture, context C.int, graph C.uintptr_t) C.int {
 	return call(func(e *watchdog.Engine) error {
+		if graph != 0 {
+			tellRun()
+		}
 		return e.EndCapture(capture.ID(id), int(context), capture.GraphHandle(graph))
 	})
 }

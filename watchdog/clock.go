@@ -15,7 +15,7 @@ type clock struct {
 	maxGap time.Duration
 }
 
-func newClock() clock { return clock{began: time.Now(), maxGap: gapFor(slowestTick)} }
+func newClock() clock { return clock{began: time.Now(), maxGap: gapFor(idleTick)} }
 
 func gapFor(tick time.Duration) time.Duration { return tick + 150*time.Millisecond }
 

@@ -68,17 +68,19 @@ type Engine struct {
 	warnings, failures atomic.Uint64
 	hookCalls          atomic.Uint64
 
-	mu          sync.Mutex
-	registry    *core.Registry
-	clock       clock
-	records     [256]Record
-	ingested    int
-	pollers     []*poller // by context index, with gaps
-	gpus        []*capture.GPU
-	members     map[core.GroupID]*member
-	hooked      []*member // copied on write
-	incident    incident
-	everAborted bool
+	mu       sync.Mutex
+	registry *core.Registry
+	clock    clock
+	records  [256]Record
+	// idle says that the front knows that there is no eager work.
+	idle     bool
+	pacer    pacer
+	ingested int
+	pollers  []*poller // by context index, with gaps
+	gpus     []*capture.GPU
+	members  map[core.GroupID]*member
+	hooked   []*member // copied on write
+	incident incident
 	// asker wakes the goroutine that asks NCCL for errors. It is nil until there is one.
 	asker chan struct{}
 }

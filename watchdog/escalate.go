@@ -125,8 +125,11 @@ func (e *Engine) exit(reason, why string) {
 // abort fails every group, since released work feeds wrong numbers to whatever follows it,
 // and then releases them all at once, since releasing them in turn can deadlock.
 func (e *Engine) abort(c cause) {
-	var releasable bool
-	e.update(func(*core.Registry) { releasable = e.canRelease(c) })
+	var releasable, needless bool
+	e.update(func(*core.Registry) { releasable, needless = e.canRelease(c), c.diagnosed && e.allAborted() })
+	if needless {
+		return
+	}
 	if !releasable {
 		e.exit(c.reason, "COLLWATCH_ACTION is abort, but no hook or communicator can release this work")
 		return
@@ -134,7 +137,6 @@ func (e *Engine) abort(c cause) {
 	e.peers.Failed(c.reason)
 	e.update(func(registry *core.Registry) {
 		e.incident = incident{aborted: &c, abortedAt: registry.Now(), ticket: registry.Ticket()}
-		e.everAborted = true
 		for _, m := range e.members {
 			registry.Fail(m.group, "aborted: "+c.reason)
 			e.host.Refuse(m.group.ID)
@@ -147,14 +149,14 @@ func (e *Engine) abort(c cause) {
 	})
 }
 
-// allAborted reports whether there has been an abort, and no new group since. The lock is held.
+// allAborted reports whether an abort would find no group to fail. The lock is held.
 func (e *Engine) allAborted() bool {
 	for _, m := range e.members {
 		if !m.aborted {
 			return false
 		}
 	}
-	return e.everAborted
+	return true
 }
 
 func (e *Engine) canRelease(c cause) bool {

@@ -11,6 +11,8 @@ import (
 type Host interface {
 	// Take moves the launching threads' oldest records into buffer, and returns how many.
 	Take(buffer []Record) int
+	// NoteIdle says that all eager work in the records taken so far has finished.
+	NoteIdle()
 	// Context describes the context that records call by this index.
 	Context(index int) (context capture.Context, ordinal int, counters *capture.Counters)
 	// Recycle gives back marks of that context.

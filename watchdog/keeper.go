@@ -6,20 +6,12 @@ import (
 	"github.com/collwatch/collwatch/core"
 )
 
-// A tick costs about as much at any pace, so the keeper hurries only when that helps.
-const (
-	slowestTick = 100 * time.Millisecond
-	workingTick = 50 * time.Millisecond
-	urgentTick  = 10 * time.Millisecond
-	// flood is the records in a tick past which launching threads might find the ring full.
-	flood = 1024
-	// idleProbe is the longest between questions to a context with no eager work.
-	idleProbe = time.Second
-)
+// idleProbe is the longest between questions to a context with no eager work.
+const idleProbe = time.Second
 
 // keep is the goroutine that keeps deadlines.
 func (e *Engine) keep(onWork func()) {
-	timer := time.NewTimer(urgentTick)
+	timer := time.NewTimer(fastestTick)
 	defer timer.Stop()
 	for {
 		select {
@@ -59,15 +51,10 @@ func (e *Engine) tick() (findings []core.Finding, pace time.Duration, working bo
 	}
 
 	working = registry.HasWork()
-	switch {
-	case e.ingested > flood || e.incident.active():
-		pace = urgentTick
-	case working || registry.Stalled():
-		pace = workingTick
-	default:
-		pace = slowestTick
-	}
-	pace = max(min(pace, patience/20), urgentTick)
+	pace = e.pacer.next(load{
+		now: registry.Now(), revision: registry.Revision(), records: e.ingested, patience: patience,
+		stalled: registry.Stalled(), acting: e.incident.active(),
+	})
 	e.ingested, e.clock.maxGap = 0, gapFor(pace)
 	return findings, pace, working
 }

@@ -21,6 +21,7 @@ func (e *Engine) Lock() *core.Registry {
 			e.apply(&e.records[i])
 		}
 		e.ingested += n
+		e.idle = e.idle && n == 0
 	}
 	locked = true
 	return e.registry
@@ -29,6 +30,10 @@ func (e *Engine) Lock() *core.Registry {
 // Unlock gives the front its spent marks back, and unlocks the registry.
 func (e *Engine) Unlock() {
 	defer e.mu.Unlock()
+	if !e.idle && !e.registry.HasEagerWork() {
+		e.idle = true
+		e.host.NoteIdle()
+	}
 	for index, p := range e.pollers {
 		if p == nil {
 			continue

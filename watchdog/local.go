@@ -69,7 +69,7 @@ func (l local) Note(message string) { l.e.say(nil, "note", message) }
 func (l local) Fail(reason string) {
 	l.e.update(func(registry *core.Registry) {
 		// The keeper may be acting on the same failure, or have done so.
-		if l.e.exiting.Load() || l.e.allAborted() {
+		if l.e.exiting.Load() || (l.e.settings.Action == core.Abort && l.e.allAborted()) {
 			return
 		}
 		l.e.failures.Inc()

@@ -23,14 +23,10 @@ static void cancel_eager(const cw_bracket* bracket) {
   cw_recycle(bracket->context, &bracket->end_mark, 1);
 }
 
-static collwatchStatus begin_eager(cw_bracket* bracket, const cw_op* ops, size_t n) {
+static collwatchStatus begin_eager(cw_bracket* bracket, cw_stash* stash, const cw_op* ops, size_t n) {
   uintptr_t marks[2];
-  cw_lock();
-  collwatchStatus status = cw_take_marks_locked(bracket->context, marks, 2);
-  if (status) {
-    cw_unlock();
-    return status;
-  }
+  collwatchStatus status = cw_take_marks(stash, bracket->context, marks, 2);
+  if (status) return status;
   /* The record goes first, so that a driver which blocks on the mark is timed too. */
   cw_record record = record_of(bracket, CW_RECORD_BEGIN, marks[0]);
   for (size_t i = 0; i < n; i++, record.kind = CW_RECORD_OP) {
@@ -38,16 +34,15 @@ static collwatchStatus begin_eager(cw_bracket* bracket, const cw_op* ops, size_t
     record.peer = ops[i].peer;
     record.op_kind = ops[i].kind;
     record.op_type = ops[i].type;
-    cw_push_locked(&record);
+    cw_push(&record);
   }
-  cw_unlock();
   bracket->end_mark = marks[1];
   if ((status = cw_record_mark(bracket->context, marks[0], bracket->stream))) cancel_eager(bracket);
   return status;
 }
 
-collwatchStatus cw_bracket_begin(cw_bracket* bracket, const cw_op* ops, size_t n, bool check_pending) {
-  if (bracket->type == CW_EAGER) return begin_eager(bracket, ops, n);
+collwatchStatus cw_bracket_begin(cw_bracket* bracket, cw_stash* stash, const cw_op* ops, size_t n, bool check_pending) {
+  if (bracket->type == CW_EAGER) return begin_eager(bracket, stash, ops, n);
   return CW_GO(RecordBegin, bracket->work, bracket->group, bracket->context, bracket->stream, ops, n, check_pending);
 }
 
@@ -67,9 +62,9 @@ collwatchStatus cw_bracket_end(const cw_bracket* bracket, cw_ending ending) {
 collwatchStatus cw_bracket_relaunch(const cw_bracket* bracket) {
   if (bracket->type == CW_CAPTURED) return CW_GO(RecordRelaunch, bracket->work, bracket->group, bracket->context, bracket->stream);
   uintptr_t mark;
-  cw_lock();
-  collwatchStatus status = cw_take_marks_locked(bracket->context, &mark, 1);
-  cw_unlock();
+  cw_stash stash = {0};
+  collwatchStatus status = cw_take_marks(&stash, bracket->context, &mark, 1);
+  cw_empty_stash(&stash);
   if (status) return status;
   if ((status = cw_record_mark(bracket->context, mark, bracket->stream))) {
     cw_recycle(bracket->context, &mark, 1);

@@ -50,6 +50,7 @@ typedef struct {
   size_t size;
   int version;
   size_t (*take)(cw_record* buffer, size_t capacity);
+  void (*note_idle)(void);
   cw_context_info (*context)(int index);
   void (*recycle)(int context, const uintptr_t* marks, size_t n);
   void (*refuse)(collwatchGroup group);

@@ -6,7 +6,7 @@ static collwatchStatus is_null(const char* argument) { return cw_fail(collwatchI
 collwatchStatus cw_WaitInSlices(uint64_t* ticket, int64_t timeoutMs) {
   if (!ticket) return is_null("ticket");
   if (!cw_running()) return cw_state == CW_FORKED ? cw_not_running(NULL) : collwatchSuccess;
-  return cw_marks_in_use() || cw_any_drain_hook() ? CW_GO(Drain, ticket, timeoutMs) : collwatchSuccess;
+  return !cw_idle() || cw_any_drain_hook() ? CW_GO(Drain, ticket, timeoutMs) : collwatchSuccess;
 }
 
 collwatchStatus cw_WaitForAllPendingWorks(int64_t timeoutMs) {

@@ -1,10 +1,11 @@
 /* The CUDA contexts that work has been seen in, each with its pool of events. Events are
  * never destroyed: another thread may be asking about one, and a reset frees them anyway. */
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "front.h"
 
-enum { MAX_CONTEXTS = 4096, LAST_DEFAULT_STREAM = 2 };
+enum { MAX_CONTEXTS = 4096, MAX_MARKS = 2 * COLLWATCH_MAX_WORK_IN_FLIGHT, LAST_DEFAULT_STREAM = 2, EVENT_LINES = 4 };
 
 typedef struct {
   cw_context_info info;
@@ -14,9 +15,11 @@ typedef struct {
 
 const cw_cuda* _Atomic cw_driver;
 
+/* Never held across a call to the driver. */
+static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 static context_entry contexts[MAX_CONTEXTS];
 static atomic_int context_count;
-static _Atomic size_t marks_in_use;
+static size_t marks_in_use;
 
 collwatchStatus cw_need_driver(void) {
   if (cw_driver) return collwatchSuccess;
@@ -38,13 +41,13 @@ static collwatchStatus add(void* handle, uint64_t id, int* index) {
     cw_driver->cuCtxGetDevice(&info.ordinal);
     cw_driver->cuCtxPopCurrent_v2(&handle);
   }
-  cw_lock();
+  pthread_mutex_lock(&lock);
   *index = find((void*)info.handle, id);
   if (*index == CW_NO_CONTEXT && context_count < MAX_CONTEXTS) {
     contexts[*index = context_count].info = info;
     context_count++;
   }
-  cw_unlock();
+  pthread_mutex_unlock(&lock);
   if (*index == CW_NO_CONTEXT) return cw_fail(collwatchLimitExceeded, "this process has used more than %d CUDA contexts", MAX_CONTEXTS);
   cw_stop_at_exit(); /* ahead of the handler with which CUDA tears this context down */
   return collwatchSuccess;
@@ -93,12 +96,12 @@ static void pop_if(bool adopted) {
 
 static collwatchStatus add_event_locked(int context) {
   void* event;
-  cw_unlock();
+  pthread_mutex_unlock(&lock);
   bool adopted = adopt(context);
   int result = cw_driver->cuEventCreate(&event, CW_EVENT_DISABLE_TIMING);
   pop_if(adopted);
   collwatchStatus status = result ? cw_cuda_error("cuEventCreate", result) : collwatchSuccess;
-  cw_lock();
+  pthread_mutex_lock(&lock);
   if (status) return status;
 
   context_entry* entry = &contexts[context];
@@ -114,30 +117,48 @@ static collwatchStatus add_event_locked(int context) {
   return collwatchSuccess;
 }
 
-static void count_marks_locked(ptrdiff_t change) {
-  size_t in_use = atomic_load_explicit(&marks_in_use, memory_order_relaxed);
-  atomic_store_explicit(&marks_in_use, in_use + (size_t)change, memory_order_release);
+/* Fills a stash with at least `needed` events. */
+static collwatchStatus refill(cw_stash* stash, int context, size_t needed) {
+  context_entry* entry = &contexts[context];
+  collwatchStatus status = collwatchSuccess;
+  cw_empty_stash(stash);
+  pthread_mutex_lock(&lock);
+  while (!status && entry->spare_count < needed && marks_in_use + needed <= MAX_MARKS) status = add_event_locked(context);
+  size_t n = entry->spare_count < CW_STASH_SIZE ? entry->spare_count : CW_STASH_SIZE;
+  if (n > MAX_MARKS - marks_in_use) n = MAX_MARKS - marks_in_use;
+  entry->spare_count -= n;
+  marks_in_use += n;
+  for (size_t i = 0; i < n; i++) stash->marks[i] = entry->spare[entry->spare_count + i];
+  pthread_mutex_unlock(&lock);
+  stash->context = context;
+  stash->count = n;
+  if (status || n >= needed) return status;
+  return cw_fail(collwatchLimitExceeded, "%d works are in flight, which is COLLWATCH_MAX_WORK_IN_FLIGHT", COLLWATCH_MAX_WORK_IN_FLIGHT);
 }
 
-collwatchStatus cw_take_marks_locked(int context, uintptr_t* marks, size_t n) {
-  context_entry* entry = &contexts[context];
-  if (marks_in_use + n > 2 * (size_t)COLLWATCH_MAX_WORK_IN_FLIGHT)
-    return cw_fail(collwatchLimitExceeded, "%d works are in flight, which is COLLWATCH_MAX_WORK_IN_FLIGHT", COLLWATCH_MAX_WORK_IN_FLIGHT);
-  while (entry->spare_count < n) {
-    collwatchStatus status = add_event_locked(context);
+collwatchStatus cw_take_marks(cw_stash* stash, int context, uintptr_t* marks, size_t n) {
+  if (stash->context != context || stash->count < n) {
+    collwatchStatus status = refill(stash, context, n);
     if (status) return status;
   }
-  for (size_t i = 0; i < n; i++) marks[i] = entry->spare[--entry->spare_count];
-  count_marks_locked((ptrdiff_t)n);
+  for (size_t i = 0; i < n; i++) marks[i] = stash->marks[--stash->count];
+  /* Recording an event that has left the cache costs twice as much, so fetch the next ones now. */
+  for (size_t i = 1; i <= n && i <= stash->count; i++)
+    for (size_t line = 0; line < EVENT_LINES; line++) __builtin_prefetch((const char*)stash->marks[stash->count - i] + 64 * line, 1);
   return collwatchSuccess;
+}
+
+void cw_empty_stash(cw_stash* stash) {
+  if (stash->count > 0) cw_recycle(stash->context, stash->marks, stash->count);
+  stash->count = 0;
 }
 
 void cw_recycle(int context, const uintptr_t* marks, size_t n) {
   context_entry* entry = &contexts[context];
-  cw_lock();
+  pthread_mutex_lock(&lock);
   for (size_t i = 0; i < n; i++) entry->spare[entry->spare_count++] = marks[i];
-  count_marks_locked(-(ptrdiff_t)n);
-  cw_unlock();
+  marks_in_use -= n;
+  pthread_mutex_unlock(&lock);
 }
 
 collwatchStatus cw_record_mark(int context, uintptr_t mark, void* stream) {
@@ -146,5 +167,3 @@ collwatchStatus cw_record_mark(int context, uintptr_t mark, void* stream) {
   pop_if(adopted);
   return result ? cw_cuda_error("cuEventRecord", result) : collwatchSuccess;
 }
-
-bool cw_marks_in_use(void) { return marks_in_use > 0; }

@@ -128,14 +128,13 @@ static inline bool cw_is_dummy(uint64_t handle) { return handle >> CW_TYPE_SHIFT
 
 /* ---- ring.c ---- */
 
-/* One lock guards the ring, the event pools and the tables' free lists. It is never held
- * across a call to the driver or to Go. */
-void cw_lock(void);
-void cw_unlock(void);
-/* The lock is held, and is let go of meanwhile if the ring is full. */
-void cw_push_locked(const cw_record* record);
+/* Enters Go to make room if the ring is full. */
 void cw_push(const cw_record* record);
 size_t cw_take(cw_record* buffer, size_t capacity);
+/* The watchdog has seen all work finish that it has taken records of. */
+void cw_note_idle(void);
+/* No eager work is pending. May say false when none is. */
+bool cw_idle(void);
 
 /* ---- contexts.c ---- */
 
@@ -146,11 +145,19 @@ int cw_current_context(void);
 /* A default stream belongs to `fallback`, or with CW_NO_CONTEXT to the current context. */
 collwatchStatus cw_context_of(void* stream, int fallback, int* context);
 cw_context_info cw_context(int index);
-/* The lock is held, and is let go of meanwhile if events must be made. */
-collwatchStatus cw_take_marks_locked(int context, uintptr_t* marks, size_t n);
+
+/* Events that one thread at a time draws on, so that it seldom needs the pool's lock. Starts zeroed. */
+enum { CW_STASH_SIZE = 32 };
+typedef struct {
+  int context;
+  size_t count;
+  uintptr_t marks[CW_STASH_SIZE];
+} cw_stash;
+
+collwatchStatus cw_take_marks(cw_stash* stash, int context, uintptr_t* marks, size_t n);
+void cw_empty_stash(cw_stash* stash);
 void cw_recycle(int context, const uintptr_t* marks, size_t n);
 collwatchStatus cw_record_mark(int context, uintptr_t mark, void* stream);
-bool cw_marks_in_use(void);
 
 /* ---- groups.c ---- */
 
@@ -177,7 +184,7 @@ typedef struct {
 } cw_bracket;
 
 /* The caller fills in all but end_mark. After collwatchPendingWork the bracket is open too. */
-collwatchStatus cw_bracket_begin(cw_bracket* bracket, const cw_op* ops, size_t n, bool check_pending);
+collwatchStatus cw_bracket_begin(cw_bracket* bracket, cw_stash* stash, const cw_op* ops, size_t n, bool check_pending);
 collwatchStatus cw_bracket_end(const cw_bracket* bracket, cw_ending ending);
 /* The group's work from bracket->work on has been launched only now. */
 collwatchStatus cw_bracket_relaunch(const cw_bracket* bracket);

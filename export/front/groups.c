@@ -1,4 +1,6 @@
 /* Group handles, with the little that the launch path must know about a group. */
+#include <pthread.h>
+
 #include "front.h"
 
 typedef struct {
@@ -10,6 +12,7 @@ typedef struct {
 
 _Static_assert(COLLWATCH_MAX_GROUPS == 1 << CW_INDEX_BITS, "every index names an entry");
 
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static group_entry groups[COLLWATCH_MAX_GROUPS];
 static size_t lowest_free;
 static atomic_int drain_hooks;
@@ -26,7 +29,7 @@ static collwatchStatus no_such_group(collwatchGroup group) {
 }
 
 collwatchStatus cw_claim_group(int32_t size, bool has_drain_hook, collwatchGroup* group) {
-  cw_lock();
+  pthread_mutex_lock(&lock);
   while (lowest_free < COLLWATCH_MAX_GROUPS && groups[lowest_free].handle) lowest_free++;
   bool found = lowest_free < COLLWATCH_MAX_GROUPS;
   if (found) {
@@ -37,20 +40,20 @@ collwatchStatus cw_claim_group(int32_t size, bool has_drain_hook, collwatchGroup
     drain_hooks += has_drain_hook;
     entry->handle = *group = cw_handle(CW_GROUP, cw_next_serial(), lowest_free);
   }
-  cw_unlock();
+  pthread_mutex_unlock(&lock);
   if (found) return collwatchSuccess;
   return cw_fail(collwatchLimitExceeded, "%d groups are registered, which is COLLWATCH_MAX_GROUPS", COLLWATCH_MAX_GROUPS);
 }
 
 bool cw_free_group(collwatchGroup group) {
-  cw_lock();
+  pthread_mutex_lock(&lock);
   group_entry* entry = entry_of(group);
   if (entry) {
     entry->handle = 0;
     drain_hooks -= entry->has_drain_hook;
     if (cw_handle_index(group) < lowest_free) lowest_free = cw_handle_index(group);
   }
-  cw_unlock();
+  pthread_mutex_unlock(&lock);
   return entry != NULL;
 }
 
@@ -67,10 +70,10 @@ collwatchStatus cw_admit(collwatchGroup group, int32_t* size) {
 }
 
 void cw_refuse(collwatchGroup group) {
-  cw_lock();
+  pthread_mutex_lock(&lock);
   group_entry* entry = entry_of(group);
   if (entry) entry->refused = true;
-  cw_unlock();
+  pthread_mutex_unlock(&lock);
 }
 
 bool cw_any_drain_hook(void) { return drain_hooks > 0; }

@@ -15,9 +15,17 @@ static const rlim_t ADDRESS_SPACE_NEEDED = (rlim_t)2560 << 20;
 
 cw_go_exports cw_go;
 
-static const cw_front front = {
-    sizeof(cw_front), COLLWATCH_VERSION, cw_take, cw_context,       cw_recycle, cw_refuse,
-    cw_turn_off,      cw_set_error,      cw_doze, cw_run_drain_hook};
+static const cw_front front = {.size = sizeof front,
+                               .version = COLLWATCH_VERSION,
+                               .take = cw_take,
+                               .note_idle = cw_note_idle,
+                               .context = cw_context,
+                               .recycle = cw_recycle,
+                               .refuse = cw_refuse,
+                               .turn_off = cw_turn_off,
+                               .set_error = cw_set_error,
+                               .doze = cw_doze,
+                               .run_drain_hook = cw_run_drain_hook};
 
 static char own_folder[PATH_MAX];
 

@@ -32,6 +32,7 @@ typedef struct communicator {
 
   struct communicator* next_in_call;
   cw_bracket bracket;
+  cw_stash stash;
   bool in_call, open, launched, awaits_launch, overflowed;
   cw_op* ops;
   size_t op_count, op_capacity, sends, recvs;
@@ -141,7 +142,7 @@ static void open_bracket(communicator* comm) {
   collwatchStatus status = comm->overflowed ? cw_fail(collwatchLimitExceeded, "one call has more than %d operations", COLLWATCH_MAX_BATCH)
                                             : cw_admit(comm->group, &size);
   if (!status && !(status = cw_context_of(comm->bracket.stream, comm->context, &comm->bracket.context)))
-    status = cw_bracket_begin(&comm->bracket, comm->ops, comm->op_count, false);
+    status = cw_bracket_begin(&comm->bracket, &comm->stash, comm->ops, comm->op_count, false);
   comm->open = cw_note_unwatched(comm->group, status) == collwatchSuccess;
 }
 
@@ -256,6 +257,7 @@ static int finalize(void* context) {
   cw_GroupUnregister(comm->group);
   /* An abort from another thread can come in mid-call, and that call's thread still has it listed. */
   if (comm->in_call) return 0;
+  if (cw_running()) cw_empty_stash(&comm->stash);
   free(comm->ops);
   free(comm);
   return 0;

@@ -1,44 +1,63 @@
-/* The records that launching threads leave for the watchdog. */
-#include <pthread.h>
+/* The records that launching threads leave for the watchdog. Writers take no lock. The reader
+ * is whichever thread holds the watchdog's. */
+#include <sched.h>
+#include <time.h>
 
 #include "front.h"
 
-enum { RING_SIZE = 8192 };
+enum { RING_SIZE = 8192, CACHE_LINE = 64, PREFETCH_AHEAD = 8, YIELDS_FOR_A_WRITER = 50, NAPS_FOR_A_WRITER = 100 };
 
-static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
-static cw_record ring[RING_SIZE];
-static size_t head;
-/* Atomic so that cw_take can see an empty ring without the lock. */
-static _Atomic size_t length;
+static struct {
+  _Alignas(CACHE_LINE) cw_record record;
+  /* The record's position plus one, once it is written. */
+  _Atomic uint64_t written;
+} ring[RING_SIZE];
 
-void cw_lock(void) { pthread_mutex_lock(&lock); }
-void cw_unlock(void) { pthread_mutex_unlock(&lock); }
-
-void cw_push_locked(const cw_record* record) {
-  size_t n;
-  while ((n = atomic_load_explicit(&length, memory_order_relaxed)) == RING_SIZE) {
-    if (!cw_running()) return;
-    cw_unlock();
-    CW_GO(Ingest);
-    cw_lock();
-  }
-  ring[(head + n) % RING_SIZE] = *record;
-  atomic_store_explicit(&length, n + 1, memory_order_release);
-}
+static _Alignas(CACHE_LINE) _Atomic uint64_t tail;
+static _Alignas(CACHE_LINE) _Atomic uint64_t head;
+/* Where head stood when the watchdog last had no eager work. */
+static _Atomic uint64_t idle_at;
 
 void cw_push(const cw_record* record) {
-  cw_lock();
-  cw_push_locked(record);
-  cw_unlock();
+  uint64_t position = atomic_load_explicit(&tail, memory_order_relaxed);
+  do {
+    while ((int64_t)(position - atomic_load_explicit(&head, memory_order_acquire)) >= RING_SIZE) {
+      if (!cw_running()) return;
+      CW_GO(Ingest);
+    }
+  } while (!atomic_compare_exchange_weak_explicit(&tail, &position, position + 1, memory_order_relaxed, memory_order_relaxed));
+  ring[position % RING_SIZE].record = *record;
+  atomic_store_explicit(&ring[position % RING_SIZE].written, position + 1, memory_order_release);
+  /* The reader's core had these lines last. */
+  __builtin_prefetch(&ring[(position + PREFETCH_AHEAD) % RING_SIZE], 1);
+}
+
+static bool is_written(uint64_t position) {
+  return atomic_load_explicit(&ring[position % RING_SIZE].written, memory_order_acquire) == position + 1;
+}
+
+/* A writer that was preempted in mid-record holds up the records behind it, which a drain
+ * must see. One that a debugger or a signal handler has stopped must not hold up deadlines. */
+static bool await_writer(uint64_t position) {
+  static _Atomic uint64_t gave_up_at = UINT64_MAX;
+  for (int i = 0; i < YIELDS_FOR_A_WRITER + NAPS_FOR_A_WRITER && gave_up_at != position; i++) {
+    if (i < YIELDS_FOR_A_WRITER) sched_yield();
+    else nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    if (is_written(position)) return true;
+  }
+  gave_up_at = position;
+  return false;
 }
 
 size_t cw_take(cw_record* buffer, size_t capacity) {
-  if (atomic_load_explicit(&length, memory_order_acquire) == 0) return 0;
-  cw_lock();
-  size_t waiting = length, n = waiting < capacity ? waiting : capacity;
-  for (size_t i = 0; i < n; i++) buffer[i] = ring[(head + i) % RING_SIZE];
-  head = n == waiting ? 0 : (head + n) % RING_SIZE; /* starting over keeps the cache warm */
-  length = waiting - n;
-  cw_unlock();
+  uint64_t first = head, end = tail;
+  size_t n = 0;
+  for (; n < capacity && first + n < end && (is_written(first + n) || await_writer(first + n)); n++)
+    buffer[n] = ring[(first + n) % RING_SIZE].record;
+  if (n > 0) atomic_store_explicit(&head, first + n, memory_order_release);
   return n;
 }
+
+void cw_note_idle(void) { idle_at = head; }
+
+bool cw_idle(void) { return idle_at == tail; }

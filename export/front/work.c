@@ -11,6 +11,7 @@ static const uint64_t RESERVED = 1;
 static struct {
   _Alignas(64) _Atomic collwatchWork handle;
   cw_bracket bracket;
+  cw_stash stash;
 } slots[COLLWATCH_MAX_OPEN_WORK];
 
 static bool swap_handle(size_t index, collwatchWork from, collwatchWork to) {
@@ -18,9 +19,13 @@ static bool swap_handle(size_t index, collwatchWork from, collwatchWork to) {
          atomic_compare_exchange_strong(&slots[index].handle, &from, to);
 }
 
+/* A thread goes back to the slot that it had last, so that threads soon stop sharing any. */
 static collwatchStatus reserve(size_t* index) {
-  for (*index = 0; *index < COLLWATCH_MAX_OPEN_WORK; ++*index)
-    if (swap_handle(*index, 0, RESERVED)) return collwatchSuccess;
+  static _Thread_local size_t last;
+  if (swap_handle(*index = last, 0, RESERVED)) return collwatchSuccess;
+  for (last = 0; last < COLLWATCH_MAX_OPEN_WORK; last++)
+    if (swap_handle(*index = last, 0, RESERVED)) return collwatchSuccess;
+  last = 0;
   return cw_fail(collwatchLimitExceeded, "%d brackets are open, which is COLLWATCH_MAX_OPEN_WORK; is a collwatchWorkEnd missing?",
                  COLLWATCH_MAX_OPEN_WORK);
 }
@@ -75,7 +80,7 @@ static collwatchStatus begin_on_stream(collwatchGroup group, void* stream, const
   if ((status = cw_context_of(stream, CW_NO_CONTEXT, &bracket.context)) ||
       (status = cw_bracket_type_of(stream, &bracket.type)) || (status = reserve(&index)))
     return status;
-  return settle(index, &bracket, cw_bracket_begin(&bracket, ops, n, true), work);
+  return settle(index, &bracket, cw_bracket_begin(&bracket, &slots[index].stash, ops, n, true), work);
 }
 
 collwatchStatus cw_WorkBegin(collwatchGroup group, void* stream, const collwatchOp* given, size_t n, collwatchWork* work) {

@@ -39,16 +39,17 @@ void captures(const support::Gpu& gpu) {
   collwatch::Watchdog watchdog;
   const Exchange exchange("captures");
   exchange.launch(Watch::bare);
-  for (int round = -1; round < 3; ++round) {
-    std::vector<support::GraphExec> graphs;
+  std::vector<support::GraphExec> graphs;
+  constexpr int rounds = 10, total = 500;
+  for (int round = -1; round < rounds; ++round) {
     std::map<Watch, double> times;
-    for (int graph = 0; graph < (round < 0 ? 20 : 500); ++graph) {
+    for (int graph = 0; graph < (round < 0 ? 2 : total / rounds); ++graph) {
       for (const auto& entry : watches) {
-        times[entry.first] += timed([&] { graphs.emplace_back(captureLayers(gpu, exchange, entry.first, 32)); });
+        times[entry.first] += timed([&] { graphs.emplace_back(captureLayers(gpu, exchange, entry.first, 12)); });
       }
     }
     for (const auto& [watch, name] : watches) {
-      if (round >= 0) sample("captures." + name, times[watch] / 1000);
+      if (round >= 0) sample("captures." + name, times[watch] * rounds / 1000);
     }
   }
 }

@@ -14,7 +14,7 @@ data, out = torch.ones(1024, device=device), torch.ones(1024, device=device)
 
 def step(cycles):
     torch.cuda._sleep(cycles)
-    dist.all_to_all_single(out, data)
+    dist.all_to_all_single(out, data, [1024], [1024])
 
 
 step(1)

@@ -21,10 +21,14 @@ def microseconds(body, times=1):
     return (time.perf_counter() - began) * 1e6 / times
 
 
+def exchange(out, data, **options):
+    """The one call that launches a NCCL kernel on a single rank: with splits, it is a send and a receive."""
+    return dist.all_to_all_single(out, data, [len(out)], [len(data)], **options)
+
+
 def launches():
     data, out = torch.ones(1024, device="cuda"), torch.ones(1024, device="cuda")
-    # One rank's all_reduce launches no NCCL kernel; its all_to_all does.
-    calls = {"all_reduce": lambda: dist.all_reduce(data), "all_to_all": lambda: dist.all_to_all_single(out, data)}
+    calls = {"all_reduce": lambda: dist.all_reduce(data), "all_to_all": lambda: exchange(out, data)}
     for _ in range(60):
         for watched in (False, True):
             switch(watched)
@@ -35,7 +39,7 @@ def launches():
     drains = {"own": dist.group.WORLD._wait_for_pending_works, "collwatch": collwatch.wait_for_all_pending_works}
     for _ in range(8):
         for name, drain in drains.items():
-            dist.all_to_all_single(out, data, async_op=True).wait()
+            exchange(out, data, async_op=True).wait()
             torch.cuda.synchronize()
             samples[f"torch.drain.{name}"].append(microseconds(drain))
 
@@ -56,7 +60,7 @@ class Layer(torch.nn.Module):
         x = x + self.out(torch.nn.functional.scaled_dot_product_attention(q, *self.cache).reshape(x.shape))
         partial = self.down(torch.nn.functional.gelu(self.up(self.norm(x))))
         exchanged = torch.empty_like(partial)
-        dist.all_to_all_single(exchanged, partial)
+        exchange(exchanged, partial)
         return x + exchanged
 
 
@@ -79,11 +83,12 @@ def decode(batch=8, replays=10):
         model(tokens)
         torch.cuda.synchronize()
         graphs = [(watched, capture(lambda: model(tokens), watched)) for watched in (False, True) * 4]
+    before = collwatch.stats().transfers
     for _ in range(10):
         for watched, graph in graphs:
             took = microseconds(graph.replay, replays) + microseconds(torch.cuda.synchronize) / replays
             samples[f"decode.{'adapter' if watched else 'bare'}"].append(took)
-    samples["decode.seen"].append(collwatch.stats().replays)
+    samples["decode.seen"].append(collwatch.stats().transfers - before)
 
 
 def main():

@@ -131,7 +131,7 @@ def pytorch(bench):
         bench.ratio(f"PyTorch {call}", s[f"torch.{call}.plugin"], s[f"torch.{call}.bare"], "us", 1.10)
     bench.absolute("PyTorch's own drain, of finished work", s["torch.drain.own"], "us")
     bench.absolute("  collwatch's, from Python", s["torch.drain.collwatch"], "us")
-    assert s["decode.seen"][0] > 0, "no replay was watched"
+    assert s["decode.seen"][0] > 9000, "the NCCL kernels in the replays were not watched"
     bench.ratio("transformer decode step, replayed", s["decode.adapter"], s["decode.bare"], "us", 1.005)
 
 

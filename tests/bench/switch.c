@@ -4,7 +4,8 @@
 
 #include "profiler.h"
 
-profiler_v5 ncclProfiler_v5;
+/* Protected, or this name would mean the library's. */
+__attribute__((visibility("protected"))) profiler_v5 ncclProfiler_v5;
 
 static profiler_v5 plugin;
 static int *nccl_mask, events;
