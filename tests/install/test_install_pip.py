@@ -64,6 +64,7 @@ def test_the_main_job_runs_outside_the_checkout(launch, request, tmp_path, sourc
 @SIMULATED
 def test_the_wheel_serves_every_python_on_an_old_glibc(launch, wheel, from_wheel):
     assert re.search(rf"-py3-none-.*manylinux_2_17_{platform.machine()}", wheel.name)
+    assert launch.run([from_wheel / "collwatch", "--version"]).stdout.split()[-1] == wheel.name.split("-")[1]
     for name in ("bin/collwatch", "lib/libcollwatch.so.1", "lib/libcollwatch-go.so.1"):
         needs = shell("readelf", "--version-info", f"{prefix_of(launch, from_wheel)}/{name}")
         assert max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", needs)) <= 17

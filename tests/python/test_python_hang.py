@@ -38,7 +38,7 @@ def test_r1_in_an_unmodified_ctypes_program(launch, python, build, assert_ends_o
 def test_abort_releases_the_program_and_its_check_fails(launch, python, release_by):
     job = launch(python("hangs", "abort", release_by), ranks=2).wait()
     assert job.codes == [0, 0]
-    assert job[0].value("check").startswith("GroupFailedError(")
+    assert all(rank.value("check").startswith("GroupFailedError(") for rank in job)
     assert job[0].value("launch").startswith("GroupFailedError(")
     if release_by == "hook":
         assert job[0].value("hook_thread") == "collwatch-release"

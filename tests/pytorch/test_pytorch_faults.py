@@ -50,7 +50,7 @@ def test_r7_abort_raises_before_the_result_is_used(launch, program, watched, how
     if how == "eager":
         assert (job.codes, job[0].value("destroying"), job[0].value("usable")) == ([0, 0], "None", "256.0")
     else:
-        assert job.codes == [1, 0]
+        assert job.codes == [1, 1]
 
 
 @pytest.mark.parametrize(

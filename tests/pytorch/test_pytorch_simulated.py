@@ -47,6 +47,11 @@ def test_r7_abort_releases_and_raises(launch, simulated, ending):
         assert rank.value("afterwards") == "torch.int8"
 
 
+def test_a_job_can_start_over_after_abort(launch, simulated):
+    job = launch(simulated("starts_over"), ranks=2, env={"COLLWATCH_ACTION": "abort"}).wait()
+    assert (job.codes, job[0].value("first"), job[0].value("second")) == ([0, 0], "2.0", "2.0")
+
+
 def test_the_checks_leave_torch_compile_working(launch, simulated):
     process = launch.run(simulated("checks_change_nothing"), timeout=170)
     assert (process.value("missing"), process.value("compiled")) == ("[]", "[3.0, 3.0]")

@@ -3,7 +3,7 @@
 import threading
 
 import collwatch
-from harness import RANK, caught, idle, main, meet, show, start_clock
+from harness import RANK, caught, idle, main, meet, show, start_clock, until_it_raises
 from watched import Watched
 
 
@@ -47,6 +47,8 @@ def abort(release_by):
         rank.all_reduce()
         rank.gpu.synchronize()
         show(check=repr(caught(rank.group.check)), launch=repr(caught(rank.all_reduce)))
+    else:
+        show(check=repr(until_it_raises(rank.group.check)))
     meet()
     rank.group.unregister()
     show(comm_taken=rank.group.comm_taken)

@@ -61,6 +61,12 @@ def caught(function, *arguments, **keywords):
     return None
 
 
+def until_it_raises(function):
+    while not (error := caught(function)):
+        time.sleep(0.01)
+    return error
+
+
 def main(scenarios):
     # A rank that a failed test leaves behind must not keep the GPU.
     signal.alarm(180)

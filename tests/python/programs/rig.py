@@ -103,13 +103,13 @@ class Gpu:
 class Communicator:
     """All ranks, connected and warm."""
 
-    def __init__(self, gpu):
+    def __init__(self, gpu, name="world"):
         self._gpu = gpu
         unique_id = UniqueId()
         if RANK == 0:
             check(nccl.ncclGetUniqueId(byref(unique_id)))
-            post("nccl-id", bytes(unique_id))
-        unique_id = UniqueId.from_buffer_copy(wait_for("nccl-id"))
+            post(f"id-{name}", bytes(unique_id))
+        unique_id = UniqueId.from_buffer_copy(wait_for(f"id-{name}"))
         self.handle = create(nccl.ncclCommInitRank, c_int(WORLD_SIZE), unique_id, c_int(RANK))
         self.all_reduce()
         gpu.synchronize()

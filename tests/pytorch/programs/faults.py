@@ -6,7 +6,7 @@ import signal
 
 import torch
 import torch.distributed as dist
-from harness import RANK, caught, idle, main, meet, post, show, start_clock
+from harness import RANK, caught, idle, main, meet, post, show, start_clock, until_it_raises
 from job import capture, choose_device, join, warm
 
 FOREVER = 10**13  # GPU cycles
@@ -64,17 +64,18 @@ def aborted(how):
     graph = replayed_all_reduce(data) if how == "replay" else None
     warm(data.sum().item)
     start_clock()
-    error = None
     if RANK == 0:
         graph.replay() if graph else dist.all_reduce(data)
         error = caught(lambda: show(used=data.sum().item()))
         reads = [torch.cuda.synchronize, torch.cuda.current_stream().synchronize, data.cpu, data.tolist]
         reads += [lambda: torch.save(data, io.BytesIO()), *([graph.replay] if graph else [])]
         show(error=type(error).__name__, later={type(caught(read)).__name__ for read in reads})
+    else:
+        error = until_it_raises(torch.cuda.synchronize)
     meet()
     if how == "eager":
         show(destroying=repr(caught(dist.destroy_process_group)), usable=ones(data.device).sum().item())
-    elif error:
+    else:
         raise error
 
 

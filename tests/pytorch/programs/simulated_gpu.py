@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import collwatch.pytorch
 import torch
 import torch.distributed as dist
-from harness import RANK, WORLD_SIZE, caught, idle, main, meet, shared_path, show, start_clock
+from harness import RANK, WORLD_SIZE, caught, idle, main, meet, shared_path, show, start_clock, until_it_raises
 from rig import Communicator, Gpu, cuda
 
 gpu = Gpu()
@@ -57,11 +57,11 @@ class NcclGroup:
         self.comm.abort()
 
 
-def join():
+def join(name="first"):
     """Puts a simulated communicator where PyTorch keeps its NCCL groups."""
-    comm = Communicator(gpu)
+    comm = Communicator(gpu, name)
     world = dist.distributed_c10d._world
-    dist.init_process_group("gloo", shared_path("store").as_uri(), rank=RANK, world_size=WORLD_SIZE)
+    dist.init_process_group("gloo", shared_path(name).as_uri(), rank=RANK, world_size=WORLD_SIZE)
     world.pg_backend_config[NcclGroup(comm)] = "cuda:nccl"
     collwatch.pytorch._process_groups._adopt_nccl()
     return comm
@@ -107,6 +107,22 @@ def aborted(ending):
         show(raised={type(caught(read)).__name__ for read in reads}, host_tensor=torch.ones(1).item())
     if ending != "exit":
         show(destroying=type(caught(dist.destroy_process_group)).__name__, afterwards=on_device.to(torch.int8).dtype)
+
+
+def starts_over():
+    for attempt in ("first", "second"):
+        comm = join(attempt)
+        gpu.fill()
+        comm.all_reduce()
+        torch._C._cuda_synchronize()
+        show(**{attempt: gpu.read()})
+        collwatch.set_timeout(1)
+        meet()
+        if RANK == 0:
+            comm.all_reduce()
+        until_it_raises(torch._C._cuda_synchronize)
+        collwatch.set_timeout(60)
+        dist.destroy_process_group()
 
 
 def checks_change_nothing():
