@@ -238,10 +238,12 @@ def test_status_and_health_follow_a_live_job(start, scenario):
 
 @setups()
 def test_extend_keeps_a_stalled_job_alive(start, scenario):
-    job = start("late_peer", ranks=2, timeout=2 * TIMEOUT)
-    job[0].wait_for("stuck_at=")
-    assert scenario.collwatch("extend", "10m").code == 0
-    time.sleep(2.5 * TIMEOUT)
+    job = start("late_peer", ranks=2, timeout=2 * TIMEOUT, env={"COLLWATCH_WARN": "1s"})
+    # A verdict shows that both ranks have reached the store.
+    job.wait_for("verdict: absent")
+    extend = scenario.collwatch("extend", "10m")
+    assert (extend.code, "confirmed by 2 of 2" in extend.stdout) == (0, True)
+    time.sleep(2 * TIMEOUT)
     job.post("go")
     job.post("leave")
     assert_clean(job, tolerating=("warning", "verdict"))
