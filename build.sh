@@ -68,7 +68,8 @@ case $command in
     build_all
     lint
     go test -race ./...
-    pytest "$@"
+    pytest -n 4 --ignore=tests/install
+    pytest tests/install # on its own, since its builds would starve the tests that have deadlines
     ;;
   lint)
     use_python_tools test
@@ -78,7 +79,7 @@ case $command in
   gpu-test)
     build_all_or_reuse
     python3 -c 'import pytest, torch, xdist' 2>/dev/null || use_python_tools test
-    python3 -m pytest --gpu -n 4 -rP "$@"
+    python3 -m pytest --gpu -n 4 "$@"
     ;;
   bench)
     build_all_or_reuse

@@ -57,6 +57,15 @@ def test_trouble_in_collwatch_is_one_note(launch, program, build, trouble):
     assert next(iter(trouble.values())) in note
 
 
+@pytest.mark.parametrize(("plugin", "cause"), [(None, "had already started"), ("libother.so", "libother.so")])
+def test_the_adapter_says_when_it_cannot_see_collectives(launch, program, installed, plugin, cause):
+    process = launch.run(program("gloo", "plugin_comes_too_late"), installed | {"NCCL_PROFILER_PLUGIN": plugin})
+    assert process.value("plugin") == str(plugin)
+    (note,) = process.lines("note")
+    assert "collectives are not watched" in note
+    assert cause in note
+
+
 def test_the_rank_is_not_passed_on_to_children(launch, program, watched):
     assert launch.run(watched(program("gloo", "identity_stays_private"))).value("inherited") == "False"
 

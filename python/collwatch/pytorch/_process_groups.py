@@ -45,9 +45,7 @@ def _creating(create: Function) -> Function:
             return create(*args, **kwargs)
         with _timeouts.allowing(timeout), _deadline(create.__name__):
             group = create(*args, **kwargs)
-            if uses_nccl(c10d.GroupMember.WORLD if group is None else group):
-                _timeouts.allow(timeout)
-                _adopt_nccl()
+            _follow(group, timeout)
         return group
 
     return wrapper
@@ -70,8 +68,8 @@ def _destroying(destroy: Function) -> Function:
 def _setting_timeout(set_timeout: Function) -> Function:
     def wrapper(timeout: timedelta, group: Any = None) -> Any:
         result = set_timeout(timeout, group)
-        if uses_nccl(c10d.GroupMember.WORLD if group is None else group) and start.watching():
-            _timeouts.allow(timeout)
+        if start.watching():
+            _follow(group, timeout)
         return result
 
     return wrapper
@@ -88,6 +86,13 @@ def _deadline(name: str) -> Iterator[None]:
         if work:
             with or_note(_NO_DEADLINE):
                 work.end()
+
+
+def _follow(group: Any, timeout: timedelta | None) -> None:
+    with or_note("cannot tell which process groups use NCCL"):
+        if uses_nccl(c10d.GroupMember.WORLD if group is None else group):
+            _timeouts.allow(timeout)
+            _adopt_nccl()
 
 
 def _adopt_nccl() -> None:

@@ -6,7 +6,7 @@ import threading
 import time
 
 import collwatch
-from harness import caught, main, show
+from harness import caught, main, meet, show
 from rig import NOT_READY, Gpu, check, create, cuda
 from watched import Watched, stuck_work
 
@@ -59,6 +59,8 @@ def capture_after_warm_up(mode):
             gpu.replay(executable)
             sums.add(gpu.read())
         check(cuda.cuGraphExecDestroy(executable))
+    gpu.synchronize()
+    meet()
     show(lost=lost, sums=sums, open_captures=collwatch.stats().open_captures)
 
 
@@ -79,7 +81,10 @@ def capture_beside_poller(rounds, hook):
         lost += graph is None
         if graph:
             check(cuda.cuGraphDestroy(graph))
+        # A query that breaks a capture fails, so the poller's list is no proof that the work is done.
+        gpu.synchronize()
         poller.drain(60)
+    meet()
     show(lost=lost)
 
 

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from datetime import timedelta
+from types import SimpleNamespace
 
 import torch
 import torch.distributed as dist
@@ -45,9 +46,20 @@ def teardown_blocks():
 
 
 def errors_pass_through():
-    show(twice=(alone(), repr(caught(alone)))[1], unknown=type(caught(dist.new_group, colour=1)).__name__)
+    alone()
+    show(twice=repr(caught(alone)), unknown=type(caught(dist.new_group, colour=1)).__name__)
     dist.destroy_process_group()
     show(pending=sys.modules["collwatch"].stats().pending_work)
+
+
+def plugin_comes_too_late():
+    import collwatch.pytorch
+
+    backend = SimpleNamespace(_is_initialized=lambda: True)
+    started = type("Group", (), {"_get_backend": lambda *_: backend})()
+    dist.distributed_c10d._world.pg_backend_config[started] = "cuda:nccl"
+    collwatch.pytorch.enable()
+    show(plugin=os.environ.get("NCCL_PROFILER_PLUGIN"))
 
 
 def trains_alone():
@@ -67,7 +79,7 @@ class Squares(torch.utils.data.Dataset):
         return 8
 
     def __getitem__(self, index):
-        return index * index, len(os.listdir("/proc/self/task")), go_is_loaded()
+        return index * index, go_is_loaded()
 
 
 def data_loader(context):
@@ -76,7 +88,7 @@ def data_loader(context):
     items = [item for _ in range(2) for item in loader]
     dist.all_reduce(torch.ones(1))
     dist.destroy_process_group()
-    show(total=sum(int(item[0]) for item in items), go_in_workers=any(item[2] for item in items))
+    show(total=sum(int(item[0]) for item in items), go_in_workers=any(item[1] for item in items))
     show(watching=sys.modules["collwatch"].stats().watching)
 
 

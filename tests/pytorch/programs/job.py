@@ -29,7 +29,7 @@ def join(eager=False):
     meet()
     dist.init_process_group(
         "nccl" if ON_GPU else "gloo",
-        init_method=shared_path("store").as_uri(),
+        init_method=shared_path("torch-rendezvous").as_uri(),
         rank=RANK,
         world_size=WORLD_SIZE,
         device_id=device if eager and ON_GPU else None,
