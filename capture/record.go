@@ -13,10 +13,16 @@ type track struct {
 	slot  slot
 
 	// end is a leaf, so that it delays nothing. It moves behind each launch in turn, which
-	// needs no word of when the capture ends. endAfter and endStream are its latest place.
-	end       Node
-	endAfter  []Node
-	endStream Stream
+	// needs no word of when the capture ends.
+	end Node
+	// last is its latest place, under the ledger's lock.
+	last place
+}
+
+// place is where an end mark hangs: after these nodes, which a bracket ended with.
+type place struct {
+	bracket
+	after []Node
 }
 
 type bracket struct {
@@ -60,15 +66,15 @@ func (gs *Graphs) BeginWork(gpu *GPU, group *core.Group, id core.WorkID, stream 
 			if stepped {
 				b.track.AddStepBefore()
 			}
-			registry.Record(b.track.Track, id, ops)
+			registry.Record(b.track.Track, id, ops...)
 			gs.brackets[id] = b
 		})
 		return nil
 	})
 }
 
-// EndWork closes a bracket from BeginWork.
-func (gs *Graphs) EndWork(id core.WorkID, ending Ending) error {
+// EndWork closes a bracket. The Leaf lets the front take the group's next launches by itself.
+func (gs *Graphs) EndWork(id core.WorkID, ending Ending) (leaf Leaf, err error) {
 	var b bracket
 	update(gs.ledger, func(registry *core.Registry) {
 		b = gs.brackets[id]
@@ -78,21 +84,29 @@ func (gs *Graphs) EndWork(id core.WorkID, ending Ending) error {
 		}
 	})
 	if b.track == nil || ending == LaunchedLater {
-		return nil
+		return leaf, nil
 	}
-	return b.gpu.inside(func() error {
+	err = b.gpu.inside(func() error {
 		b.graph.editing.Lock()
 		defer b.graph.editing.Unlock()
-		if ending != PerhapsLaunching {
-			return gs.moveEnd(b)
+		if ending == PerhapsLaunching {
+			return gs.stepAfter(b) // only a launch is safe while another thread uses the stream
 		}
-		// Only a launch is safe while another thread uses the stream.
-		if err := b.step(); err != nil {
-			return gs.abandon(b, err)
+		after, err := gs.moveEnd(b)
+		if len(after) == 1 && !gs.exact {
+			leaf = Leaf{Capture: b.graph.captureID, Node: b.track.end, After: after[0]}
 		}
-		update(gs.ledger, func(*core.Registry) { b.track.AddStepAfter() })
-		return nil
+		return err
 	})
+	return leaf, err
+}
+
+func (gs *Graphs) stepAfter(b bracket) error {
+	if err := b.step(); err != nil {
+		return gs.abandon(b, err)
+	}
+	update(gs.ledger, func(*core.Registry) { b.track.AddStepAfter() })
+	return nil
 }
 
 // Relaunch says that a group's recorded work from since on has been launched only now.
@@ -105,7 +119,8 @@ func (gs *Graphs) Relaunch(gpu *GPU, group *core.Group, since core.WorkID, strea
 		b.graph.editing.Lock()
 		defer b.graph.editing.Unlock()
 		update(gs.ledger, func(*core.Registry) { b.track.Relaunched(since) })
-		return gs.moveEnd(b)
+		_, err = gs.moveEnd(b)
+		return err
 	})
 }
 
@@ -144,44 +159,8 @@ func (b bracket) step() error {
 	return b.gpu.Driver.Launch(b.stream, b.gpu.Counters.kernel, b.track.slot.stepsAddress())
 }
 
-// moveEnd puts the track's end mark behind the stream's last node.
-func (gs *Graphs) moveEnd(b bracket) error {
-	driver, t := b.gpu.Driver, b.track
-	info, err := driver.CaptureOf(b.stream)
-	switch {
-	case err != nil:
-		return gs.abandon(b, err)
-	case info.ID == 0:
-		return gs.abandon(b, nil)
-	case info.ID != b.graph.captureID:
-		return gs.abandon(b, core.Errorf(core.InvalidUsage, "the bracket began in another capture than it ends in"))
-	case t.end == 0:
-		if t.end, err = driver.AddNode(info.Graph, info.Tail, b.gpu.Counters.kernel, t.slot.endsAddress()); err != nil {
-			return gs.abandon(b, err)
-		}
-		t.endAfter, t.endStream = info.Tail, b.stream
-		update(gs.ledger, func(*core.Registry) { t.AddEnd() })
-		return nil
-	}
-	added := without(info.Tail, t.endAfter)
-	if err := driver.Link(info.Graph, added, slices.Repeat([]Node{t.end}, len(added))); err != nil {
-		return gs.abandon(b, err)
-	}
-	// On the same stream the new edges imply the old. Keeping those is harmless, which is as
-	// well: CUDA refuses to remove edges from a graph that allocates memory.
-	if stale := without(t.endAfter, info.Tail); b.stream == t.endStream {
-		_ = driver.Unlink(info.Graph, stale, slices.Repeat([]Node{t.end}, len(stale)))
-	}
-	t.endAfter, t.endStream = info.Tail, b.stream
-	return nil
-}
-
 // abandon gives up on a track with missing marks, which would read as a hang.
 func (gs *Graphs) abandon(b bracket, cause error) error {
 	update(gs.ledger, func(registry *core.Registry) { registry.Abandon(b.track.Track) })
 	return cause
-}
-
-func without(nodes, others []Node) []Node {
-	return slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return slices.Contains(others, n) })
 }

@@ -95,7 +95,7 @@ func (r *rig) recordLaunches(group *Group, launches int, exact bool) (*Graph, *T
 			track.AddStepBefore()
 		}
 		r.lastID++
-		r.Record(track, r.lastID, []Op{allReduce})
+		r.Record(track, r.lastID, allReduce)
 	}
 	track.AddEnd()
 	return graph, track

@@ -11,12 +11,15 @@ import (
 const (
 	maxWorksShown = 8
 	maxOpsShown   = 512
+	// While nothing is stalled, the groups share this many works, so that records stay cheap.
+	healthyWorksShown = 128
 )
 
 // queueOf returns up to limit of a group's eager works, and its replays in flight, in the
 // order that they will run.
 func (r *Registry) queueOf(group *Group, limit int) []stall {
-	var eager, replays []stall
+	var replays []stall
+	eager := make([]stall, 0, min(limit, maxWorksShown))
 	for _, l := range group.lanes {
 		for _, w := range l.works()[:min(limit, len(l.works()))] {
 			eager = append(eager, stall{wait: &w.wait, group: group, work: w})

@@ -37,15 +37,17 @@ type step struct {
 	entering bool
 }
 
-// Record adds a launch to the track.
-func (r *Registry) Record(track *Track, id WorkID, ops []Op) {
+// Record adds a launch to the track, or more operations to its last.
+func (r *Registry) Record(track *Track, id WorkID, ops ...Op) {
 	if track.dropped {
 		return
 	}
-	if slices.ContainsFunc(ops, Op.awaitsPeer) {
-		r.awaitingPeer[id] = peerTarget{track: track, offset: len(track.ops)}
+	if n := len(track.launches); n == 0 || track.launches[n-1].id != id {
+		track.launches = append(track.launches, recordedLaunch{id, len(track.ops)})
 	}
-	track.launches = append(track.launches, recordedLaunch{id, len(track.ops)})
+	if slices.ContainsFunc(ops, Op.awaitsPeer) {
+		r.awaitingPeer[id] = peerTarget{track: track, offset: track.launches[len(track.launches)-1].offset}
+	}
 	track.ops = append(track.ops, ops...)
 	track.perReplay.addAll(ops, 1)
 	track.group.lastCaptured = track

@@ -36,6 +36,7 @@ func (r *Registry) Snapshot(wall time.Time) *snapshot.Snapshot {
 		}
 	}
 	slices.SortFunc(view.Replays, func(a, b snapshot.Replay) int { return cmp.Compare(b.AgeMs, a.AgeMs) })
+	view.Groups = make([]snapshot.Group, 0, len(r.groups)+len(r.departed))
 	for _, group := range append(r.Groups(), r.departed...) {
 		view.Groups = append(view.Groups, r.groupView(group))
 	}
@@ -61,7 +62,7 @@ func (r *Registry) groupView(group *Group) snapshot.Group {
 		Finished: uint64(finished.collectives),
 	}
 	position := finished.clone()
-	for _, s := range r.queueOf(group, maxWorksShown) {
+	for _, s := range r.queueOf(group, r.worksShown()) {
 		view.Pending = append(view.Pending, r.views(s, &position)...)
 		if s.track != nil {
 			from, _, _ := s.track.window()
@@ -76,6 +77,13 @@ func (r *Registry) groupView(group *Group) snapshot.Group {
 		}
 	}
 	return view
+}
+
+func (r *Registry) worksShown() int {
+	if r.Stalled() {
+		return maxWorksShown
+	}
+	return min(1+healthyWorksShown/(len(r.groups)+1), maxWorksShown)
 }
 
 func links(finished, issued *tally) []snapshot.Link {

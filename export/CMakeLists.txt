@@ -18,7 +18,7 @@ endfunction()
 
 function(add_front target output_dir)
   set(front ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/front)
-  set(sources bracket calls contexts entry errors groups lifetime loader plugin plugin_old profiler_names ring signals work)
+  set(sources bracket calls contexts entry errors groups leaf lifetime loader plugin plugin_old profiler_names ring signals work)
   list(TRANSFORM sources REPLACE ".+" "${front}/\\0.c")
   add_library(${target} SHARED ${sources})
   set_target_properties(${target} PROPERTIES
@@ -46,6 +46,11 @@ endfunction()
 add_go_library(collwatch_go ${COLLWATCH_GO_LIBRARY})
 add_front(collwatch ${PROJECT_BINARY_DIR}/lib)
 add_dependencies(collwatch collwatch_go)
+
+# The launch path crosses most of the front's files.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT can_inline_across_files LANGUAGES C)
+set_target_properties(collwatch PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${can_inline_across_files})
 
 if(COLLWATCH_BUILD_TESTS)
   add_go_library(collwatch_faulty_go ${PROJECT_BINARY_DIR}/faulty/${go_library_name} -tags plantedpanics)

@@ -40,8 +40,12 @@ func collwatchGoRecordBegin(work C.uint64_t, group C.collwatchGroup, context C.i
 }
 
 //export collwatchGoRecordEnd
-func collwatchGoRecordEnd(work C.uint64_t, ending C.int) C.int {
-	return call(func(e *watchdog.Engine) error { return e.EndCaptured(core.WorkID(work), capture.Ending(ending)) })
+func collwatchGoRecordEnd(work C.uint64_t, ending C.int, out *C.cw_leaf) C.int {
+	return call(func(e *watchdog.Engine) error {
+		leaf, err := e.EndCaptured(core.WorkID(work), capture.Ending(ending))
+		*out = C.cw_leaf{capture: C.uint64_t(leaf.Capture), node: C.uintptr_t(leaf.Node), after: C.uintptr_t(leaf.After)}
+		return err
+	})
 }
 
 //export collwatchGoRecordRelaunch

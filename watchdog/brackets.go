@@ -50,7 +50,7 @@ func (e *Engine) BeginCaptured(c Captured, ops []core.Op, check bool) error {
 }
 
 // EndCaptured closes that bracket.
-func (e *Engine) EndCaptured(id core.WorkID, ending capture.Ending) error {
+func (e *Engine) EndCaptured(id core.WorkID, ending capture.Ending) (capture.Leaf, error) {
 	return e.graphs.EndWork(id, ending)
 }
 

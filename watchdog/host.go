@@ -49,6 +49,10 @@ const (
 	RecordRelaunch
 	// RecordPeer gives the peer of the operation whose index is in Count.
 	RecordPeer
+	// RecordCapturedOp adds an operation to the capture whose ID is in Mark.
+	RecordCapturedOp
+	// RecordCapturedEnd says that the front has moved the end mark behind the node in Mark.
+	RecordCapturedEnd
 )
 
 // Record is one event on a launching thread. Its layout is that of the C front's cw_record.

@@ -1,5 +1,5 @@
 /* The marks and records around one launch, for the API and the plugin alike. Eager work
- * stays in C; the rest is rare enough to go to Go. */
+ * stays in C, and so do a graph's launches after the group's first; the rest goes to Go. */
 #include <pthread.h>
 
 #include "front.h"
@@ -12,55 +12,91 @@ static cw_record record_of(const cw_bracket* bracket, uint8_t kind, uintptr_t ma
                      .work = bracket->work,
                      .group = bracket->group,
                      .context = (uint16_t)bracket->context,
-                     .stream = stream == PER_THREAD_STREAM ? thread : stream,
+                     .stream = stream == PER_THREAD_STREAM && bracket->type == CW_EAGER ? thread : stream,
                      .thread = thread,
                      .mark = mark};
 }
 
 static void cancel_eager(const cw_bracket* bracket) {
   cw_record record = record_of(bracket, CW_RECORD_CANCEL, 0);
-  cw_push(&record);
+  cw_push(&record, 1);
   cw_recycle(bracket->context, &bracket->end_mark, 1);
+}
+
+/* The first operation goes with `first`, and the others each as a record of kind `rest`. */
+static void push_ops(cw_record first, uint8_t rest, const cw_op* ops, size_t n) {
+  cw_record records[CW_PUSH_LIMIT];
+  for (size_t i = 0; i < n; i++, first.kind = rest) {
+    cw_record* record = &records[i % CW_PUSH_LIMIT];
+    *record = first;
+    record->count = ops[i].count;
+    record->peer = ops[i].peer;
+    record->op_kind = ops[i].kind;
+    record->op_type = ops[i].type;
+    if (i + 1 == n || (i + 1) % CW_PUSH_LIMIT == 0) cw_push(records, i % CW_PUSH_LIMIT + 1);
+  }
 }
 
 static collwatchStatus begin_eager(cw_bracket* bracket, cw_stash* stash, const cw_op* ops, size_t n) {
   uintptr_t marks[2];
   collwatchStatus status = cw_take_marks(stash, bracket->context, marks, 2);
   if (status) return status;
-  /* The record goes first, so that a driver which blocks on the mark is timed too. */
-  cw_record record = record_of(bracket, CW_RECORD_BEGIN, marks[0]);
-  for (size_t i = 0; i < n; i++, record.kind = CW_RECORD_OP) {
-    record.count = ops[i].count;
-    record.peer = ops[i].peer;
-    record.op_kind = ops[i].kind;
-    record.op_type = ops[i].type;
-    cw_push(&record);
-  }
+  /* The records go first, so that a driver which blocks on the mark is timed too. */
+  push_ops(record_of(bracket, CW_RECORD_BEGIN, marks[0]), CW_RECORD_OP, ops, n);
   bracket->end_mark = marks[1];
   if ((status = cw_record_mark(bracket->context, marks[0], bracket->stream))) cancel_eager(bracket);
   return status;
 }
 
+static collwatchStatus begin_captured(const cw_bracket* bracket, const cw_op* ops, size_t n, bool check_pending) {
+  bool check = check_pending && cw_had_eager_work(bracket->group);
+  uint64_t capture = check ? 0 : cw_leaf_capture(bracket);
+  if (capture) {
+    push_ops(record_of(bracket, CW_RECORD_CAPTURED_OP, capture), CW_RECORD_CAPTURED_OP, ops, n);
+    return collwatchSuccess;
+  }
+  collwatchStatus status =
+      CW_GO(RecordBegin, bracket->work, bracket->group, bracket->context, bracket->stream, ops, n, check);
+  if (check && status) cw_note_eager_work(bracket->group);
+  return status;
+}
+
 collwatchStatus cw_bracket_begin(cw_bracket* bracket, cw_stash* stash, const cw_op* ops, size_t n, bool check_pending) {
-  if (bracket->type == CW_EAGER) return begin_eager(bracket, stash, ops, n);
-  return CW_GO(RecordBegin, bracket->work, bracket->group, bracket->context, bracket->stream, ops, n, check_pending);
+  return bracket->type == CW_EAGER ? begin_eager(bracket, stash, ops, n)
+                                   : begin_captured(bracket, ops, n, check_pending);
+}
+
+static collwatchStatus end_captured(const cw_bracket* bracket, cw_ending ending) {
+  uintptr_t after = ending == CW_LAUNCHED ? cw_move_leaf(bracket) : 0;
+  if (after) {
+    cw_record record = record_of(bracket, CW_RECORD_CAPTURED_END, after);
+    cw_push(&record, 1);
+    return collwatchSuccess;
+  }
+  cw_leaf leaf = {0};
+  collwatchStatus status = CW_GO(RecordEnd, bracket->work, ending, &leaf);
+  cw_remember_leaf(bracket, leaf);
+  return status;
 }
 
 collwatchStatus cw_bracket_end(const cw_bracket* bracket, cw_ending ending) {
   if (bracket->type == CW_HOST_CALL) return CW_GO(HostCallEnd, bracket->work);
-  if (bracket->type == CW_CAPTURED) return CW_GO(RecordEnd, bracket->work, ending);
+  if (bracket->type == CW_CAPTURED) return end_captured(bracket, ending);
   collwatchStatus status = collwatchSuccess;
   if (ending == CW_CANCELLED || (status = cw_record_mark(bracket->context, bracket->end_mark, bracket->stream))) {
     cancel_eager(bracket);
     return status;
   }
-  cw_record record = record_of(bracket, ending == CW_LAUNCHED ? CW_RECORD_END : CW_RECORD_END_PROVISIONAL, bracket->end_mark);
-  cw_push(&record);
+  cw_record record =
+      record_of(bracket, ending == CW_LAUNCHED ? CW_RECORD_END : CW_RECORD_END_PROVISIONAL, bracket->end_mark);
+  cw_push(&record, 1);
+  cw_note_eager_work(bracket->group);
   return collwatchSuccess;
 }
 
 collwatchStatus cw_bracket_relaunch(const cw_bracket* bracket) {
-  if (bracket->type == CW_CAPTURED) return CW_GO(RecordRelaunch, bracket->work, bracket->group, bracket->context, bracket->stream);
+  if (bracket->type == CW_CAPTURED)
+    return CW_GO(RecordRelaunch, bracket->work, bracket->group, bracket->context, bracket->stream);
   uintptr_t mark;
   cw_stash stash = {0};
   collwatchStatus status = cw_take_marks(&stash, bracket->context, &mark, 1);
@@ -71,7 +107,7 @@ collwatchStatus cw_bracket_relaunch(const cw_bracket* bracket) {
     return status;
   }
   cw_record record = record_of(bracket, CW_RECORD_RELAUNCH, mark);
-  cw_push(&record);
+  cw_push(&record, 1);
   return collwatchSuccess;
 }
 

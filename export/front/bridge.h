@@ -14,7 +14,9 @@ enum {
   CW_RECORD_END_PROVISIONAL,
   CW_RECORD_CANCEL,
   CW_RECORD_RELAUNCH,
-  CW_RECORD_PEER
+  CW_RECORD_PEER,
+  CW_RECORD_CAPTURED_OP,
+  CW_RECORD_CAPTURED_END
 };
 
 /* As capture.Ending. */
@@ -38,6 +40,12 @@ typedef struct {
   int32_t peer;
   uint8_t kind, type;
 } cw_op;
+
+/* As capture.Leaf. */
+typedef struct {
+  uint64_t capture;
+  uintptr_t node, after;
+} cw_leaf;
 
 typedef struct {
   uintptr_t handle;

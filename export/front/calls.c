@@ -1,7 +1,9 @@
 /* The calls that the front only checks and passes on. */
 #include "front.h"
 
-static collwatchStatus is_null(const char* argument) { return cw_fail(collwatchInvalidArgument, "%s is NULL", argument); }
+static collwatchStatus is_null(const char* argument) {
+  return cw_fail(collwatchInvalidArgument, "%s is NULL", argument);
+}
 
 collwatchStatus cw_WaitInSlices(uint64_t* ticket, int64_t timeoutMs) {
   if (!ticket) return is_null("ticket");
@@ -45,7 +47,9 @@ collwatchStatus cw_PhaseBegin(const char* name, int64_t budgetMs, collwatchPhase
   return status;
 }
 
-collwatchStatus cw_PhaseEnd(collwatchPhase phase) { return cw_running() ? CW_GO(PhaseEnd, phase) : cw_not_running(NULL); }
+collwatchStatus cw_PhaseEnd(collwatchPhase phase) {
+  return cw_running() ? CW_GO(PhaseEnd, phase) : cw_not_running(NULL);
+}
 
 collwatchStatus cw_NoticeWait(collwatchNotice* notice, int64_t timeoutMs) {
   if (!notice) return is_null("notice");

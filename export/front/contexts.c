@@ -5,7 +5,7 @@
 
 #include "front.h"
 
-enum { MAX_CONTEXTS = 4096, MAX_MARKS = 2 * COLLWATCH_MAX_WORK_IN_FLIGHT, LAST_DEFAULT_STREAM = 2, EVENT_LINES = 4 };
+enum { MAX_CONTEXTS = 4096, MAX_MARKS = 2 * COLLWATCH_MAX_WORK_IN_FLIGHT, LAST_DEFAULT_STREAM = 2 };
 
 typedef struct {
   cw_context_info info;
@@ -48,7 +48,8 @@ static collwatchStatus add(void* handle, uint64_t id, int* index) {
     context_count++;
   }
   pthread_mutex_unlock(&lock);
-  if (*index == CW_NO_CONTEXT) return cw_fail(collwatchLimitExceeded, "this process has used more than %d CUDA contexts", MAX_CONTEXTS);
+  if (*index == CW_NO_CONTEXT)
+    return cw_fail(collwatchLimitExceeded, "this process has used more than %d CUDA contexts", MAX_CONTEXTS);
   cw_stop_at_exit(); /* ahead of the handler with which CUDA tears this context down */
   return collwatchSuccess;
 }
@@ -64,7 +65,8 @@ static collwatchStatus index_of(void* handle, int* index) {
 int cw_current_context(void) {
   void* handle = NULL;
   int index = CW_NO_CONTEXT;
-  if (cw_need_driver() == collwatchSuccess && cw_driver->cuCtxGetCurrent(&handle) == 0 && handle) index_of(handle, &index);
+  if (cw_need_driver() == collwatchSuccess && cw_driver->cuCtxGetCurrent(&handle) == 0 && handle)
+    index_of(handle, &index);
   return index;
 }
 
@@ -123,7 +125,8 @@ static collwatchStatus refill(cw_stash* stash, int context, size_t needed) {
   collwatchStatus status = collwatchSuccess;
   cw_empty_stash(stash);
   pthread_mutex_lock(&lock);
-  while (!status && entry->spare_count < needed && marks_in_use + needed <= MAX_MARKS) status = add_event_locked(context);
+  while (!status && entry->spare_count < needed && marks_in_use + needed <= MAX_MARKS)
+    status = add_event_locked(context);
   size_t n = entry->spare_count < CW_STASH_SIZE ? entry->spare_count : CW_STASH_SIZE;
   if (n > MAX_MARKS - marks_in_use) n = MAX_MARKS - marks_in_use;
   entry->spare_count -= n;
@@ -133,7 +136,8 @@ static collwatchStatus refill(cw_stash* stash, int context, size_t needed) {
   stash->context = context;
   stash->count = n;
   if (status || n >= needed) return status;
-  return cw_fail(collwatchLimitExceeded, "%d works are in flight, which is COLLWATCH_MAX_WORK_IN_FLIGHT", COLLWATCH_MAX_WORK_IN_FLIGHT);
+  return cw_fail(collwatchLimitExceeded, "%d works are in flight, which is COLLWATCH_MAX_WORK_IN_FLIGHT",
+                 COLLWATCH_MAX_WORK_IN_FLIGHT);
 }
 
 collwatchStatus cw_take_marks(cw_stash* stash, int context, uintptr_t* marks, size_t n) {
@@ -142,9 +146,6 @@ collwatchStatus cw_take_marks(cw_stash* stash, int context, uintptr_t* marks, si
     if (status) return status;
   }
   for (size_t i = 0; i < n; i++) marks[i] = stash->marks[--stash->count];
-  /* Recording an event that has left the cache costs twice as much, so fetch the next ones now. */
-  for (size_t i = 1; i <= n && i <= stash->count; i++)
-    for (size_t line = 0; line < EVENT_LINES; line++) __builtin_prefetch((const char*)stash->marks[stash->count - i] + 64 * line, 1);
   return collwatchSuccess;
 }
 
@@ -162,6 +163,9 @@ void cw_recycle(int context, const uintptr_t* marks, size_t n) {
 }
 
 collwatchStatus cw_record_mark(int context, uintptr_t mark, void* stream) {
+  /* A stream of the caller's own brings its context with it. */
+  if ((uintptr_t)stream > LAST_DEFAULT_STREAM && cw_driver->cuEventRecord((void*)mark, stream) == 0)
+    return collwatchSuccess;
   bool adopted = adopt(context);
   int result = cw_driver->cuEventRecord((void*)mark, stream);
   pop_if(adopted);

@@ -47,8 +47,10 @@ static void* find_first_copy(void) {
     if (!object) continue;
     const void* (*table_of)(void) = (const void* (*)(void))dlsym(object, "collwatchInternalTable");
     table = table_of ? table_of() : NULL;
-    if (table && table != &own) first = object;
-    else dlclose(object);
+    if (table && table != &own)
+      first = object;
+    else
+      dlclose(object);
   }
   free(list.paths);
   dlerror(); /* the host's next dlerror must not be ours */
@@ -75,10 +77,10 @@ static const api_table* api(void) {
   return table;
 }
 
-#define FORWARD(name, parameters, arguments)                                          \
-  CW_EXPORT collwatchStatus collwatch##name parameters {                              \
-    const api_table* table = api();                                                   \
-    return table->size < sizeof own ? first_copy_too_old() : table->name arguments;   \
+#define FORWARD(name, parameters, arguments)                                        \
+  CW_EXPORT collwatchStatus collwatch##name parameters {                            \
+    const api_table* table = api();                                                 \
+    return table->size < sizeof own ? first_copy_too_old() : table->name arguments; \
   }
 CW_API(FORWARD)
 

@@ -12,11 +12,11 @@ static _Thread_local char last_error[2048];
 
 #define NAME(status) [status] = #status
 static const char* const status_names[] = {
-    NAME(collwatchSuccess),      NAME(collwatchInvalidArgument), NAME(collwatchInvalidHandle),
-    NAME(collwatchInvalidUsage), NAME(collwatchInvalidSetting),  NAME(collwatchNotInitialized),
-    NAME(collwatchUnavailable),  NAME(collwatchCudaError),       NAME(collwatchTimeout),
-    NAME(collwatchStalled),      NAME(collwatchPendingWork),     NAME(collwatchGroupFailed),
-    NAME(collwatchLimitExceeded), NAME(collwatchCommTaken),      NAME(collwatchForkedChild),
+    NAME(collwatchSuccess),       NAME(collwatchInvalidArgument), NAME(collwatchInvalidHandle),
+    NAME(collwatchInvalidUsage),  NAME(collwatchInvalidSetting),  NAME(collwatchNotInitialized),
+    NAME(collwatchUnavailable),   NAME(collwatchCudaError),       NAME(collwatchTimeout),
+    NAME(collwatchStalled),       NAME(collwatchPendingWork),     NAME(collwatchGroupFailed),
+    NAME(collwatchLimitExceeded), NAME(collwatchCommTaken),       NAME(collwatchForkedChild),
     NAME(collwatchInternalError)};
 
 CW_EXPORT const char* collwatchGetStatusName(collwatchStatus status) {
@@ -41,11 +41,14 @@ collwatchStatus cw_cuda_error(const char* call, int result) {
   return cw_fail(collwatchCudaError, "%s returned %s (%d)", call, name, result);
 }
 
-void cw_print_error(const char* introduction) { fprintf(stderr, "collwatch: note: %s: %s\n", introduction, last_error); }
+void cw_print_error(const char* introduction) {
+  fprintf(stderr, "collwatch: note: %s: %s\n", introduction, last_error);
+}
 
 collwatchStatus cw_check_size(const char* type, size_t size, size_t known) {
   if (size >= known && size <= LARGEST_STRUCT && size % sizeof(size_t) == 0) return collwatchSuccess;
-  return cw_fail(collwatchInvalidArgument, "%s.size is %zu; set it to sizeof(%s), which is %zu", type, size, type, known);
+  return cw_fail(collwatchInvalidArgument, "%s.size is %zu; set it to sizeof(%s), which is %zu", type, size, type,
+                 known);
 }
 
 collwatchStatus cw_read_struct(const char* type, const void* from, void* to, size_t known) {
@@ -54,8 +57,8 @@ collwatchStatus cw_read_struct(const char* type, const void* from, void* to, siz
   if (status) return status;
   for (size_t i = known; i < size; i++) {
     if (((const char*)from)[i] == 0) continue;
-    return cw_fail(collwatchInvalidArgument, "%s.size is %zu, and it sets fields past the %zu bytes that this library knows",
-                   type, size, known);
+    return cw_fail(collwatchInvalidArgument,
+                   "%s.size is %zu, and it sets fields past the %zu bytes that this library knows", type, size, known);
   }
   memcpy(to, from, known);
   return collwatchSuccess;

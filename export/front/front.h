@@ -12,28 +12,26 @@
 
 /* The public functions that have state, as X(name, parameters, arguments). Append only:
  * a second copy of the library calls the first through a table in this order. */
-#define CW_API(X)                                                                                      \
-  X(Init, (const collwatchConfig* config), (config))                                                   \
-  X(Shutdown, (void), ())                                                                              \
-  X(GroupRegister, (const collwatchGroupConfig* config, collwatchGroup* group), (config, group))       \
-  X(GroupUnregister, (collwatchGroup group), (group))                                                  \
-  X(GroupSetTimeout, (collwatchGroup group, int64_t timeoutMs), (group, timeoutMs))                    \
-  X(GroupCheck, (collwatchGroup group), (group))                                                       \
-  X(WorkBegin,                                                                                         \
-    (collwatchGroup group, void* stream, const collwatchOp* ops, size_t nOps, collwatchWork* work),    \
-    (group, stream, ops, nOps, work))                                                                  \
-  X(HostCallBegin, (collwatchGroup group, const char* name, collwatchWork* work), (group, name, work)) \
-  X(WorkEnd, (collwatchWork work), (work))                                                             \
-  X(WorkCancel, (collwatchWork work), (work))                                                          \
-  X(WaitForAllPendingWorks, (int64_t timeoutMs), (timeoutMs))                                          \
-  X(WaitInSlices, (uint64_t* ticket, int64_t timeoutMs), (ticket, timeoutMs))                          \
-  X(CaptureBegin, (const char* name, int64_t timeoutMs, collwatchCapture* capture),                    \
-    (name, timeoutMs, capture))                                                                        \
-  X(CaptureEnd, (collwatchCapture capture, void* graph), (capture, graph))                             \
-  X(PhaseBegin, (const char* name, int64_t budgetMs, collwatchPhase* phase), (name, budgetMs, phase))  \
-  X(PhaseEnd, (collwatchPhase phase), (phase))                                                         \
-  X(NoticeWait, (collwatchNotice* notice, int64_t timeoutMs), (notice, timeoutMs))                     \
-  X(GetStats, (collwatchGroup group, collwatchStats* stats), (group, stats))
+#define CW_API(X)                                                                                               \
+  X(Init, (const collwatchConfig* config), (config))                                                            \
+  X(Shutdown, (void), ())                                                                                       \
+  X(GroupRegister, (const collwatchGroupConfig* config, collwatchGroup* group), (config, group))                \
+  X(GroupUnregister, (collwatchGroup group), (group))                                                           \
+  X(GroupSetTimeout, (collwatchGroup group, int64_t timeoutMs), (group, timeoutMs))                             \
+  X(GroupCheck, (collwatchGroup group), (group))                                                                \
+  X(WorkBegin, (collwatchGroup group, void* stream, const collwatchOp* ops, size_t nOps, collwatchWork* work),  \
+    (group, stream, ops, nOps, work))                                                                           \
+  X(HostCallBegin, (collwatchGroup group, const char* name, collwatchWork* work), (group, name, work))          \
+  X(WorkEnd, (collwatchWork work), (work))                                                                      \
+  X(WorkCancel, (collwatchWork work), (work))                                                                   \
+  X(WaitForAllPendingWorks, (int64_t timeoutMs), (timeoutMs))                                                   \
+  X(WaitInSlices, (uint64_t* ticket, int64_t timeoutMs), (ticket, timeoutMs))                                   \
+  X(CaptureBegin, (const char* name, int64_t timeoutMs, collwatchCapture* capture), (name, timeoutMs, capture)) \
+  X(CaptureEnd, (collwatchCapture capture, void* graph), (capture, graph))                                      \
+  X(PhaseBegin, (const char* name, int64_t budgetMs, collwatchPhase* phase), (name, budgetMs, phase))           \
+  X(PhaseEnd, (collwatchPhase phase), (phase))                                                                  \
+  X(NoticeWait, (collwatchNotice * notice, int64_t timeoutMs), (notice, timeoutMs))                             \
+  X(GetStats, (collwatchGroup group, collwatchStats * stats), (group, stats))
 
 #define CW_DECLARE(name, parameters, arguments) collwatchStatus cw_##name parameters;
 CW_API(CW_DECLARE)
@@ -58,28 +56,28 @@ collwatchStatus cw_read_struct(const char* type, const void* from, void* to, siz
 /* ---- loader.c ---- */
 
 /* The Go library's exports, as X(name, parameters). Each returns a status. */
-#define CW_GO_EXPORTS(X)                                                                     \
-  X(Start, (const cw_front*, const collwatchConfig*))                                        \
-  X(Stop, (int exiting, int code))                                                           \
-  X(LoadDriver, (const cw_cuda**))                                                           \
-  X(Ingest, (void))                                                                          \
-  X(GroupRegister, (collwatchGroup, const collwatchGroupConfig*, int context))               \
-  X(PluginRegister, (collwatchGroup, uint64_t hash, const char*, int rank, int size, int context)) \
-  X(GroupUnregister, (collwatchGroup))                                                       \
-  X(GroupSetTimeout, (collwatchGroup, int64_t))                                              \
-  X(GroupCheck, (collwatchGroup))                                                            \
-  X(Unwatched, (collwatchGroup, const char* reason))                                         \
-  X(HostCallBegin, (uint64_t work, collwatchGroup, const char*))                             \
-  X(HostCallEnd, (uint64_t work))                                                            \
+#define CW_GO_EXPORTS(X)                                                                                      \
+  X(Start, (const cw_front*, const collwatchConfig*))                                                         \
+  X(Stop, (int exiting, int code))                                                                            \
+  X(LoadDriver, (const cw_cuda**))                                                                            \
+  X(Ingest, (void))                                                                                           \
+  X(GroupRegister, (collwatchGroup, const collwatchGroupConfig*, int context))                                \
+  X(PluginRegister, (collwatchGroup, uint64_t hash, const char*, int rank, int size, int context))            \
+  X(GroupUnregister, (collwatchGroup))                                                                        \
+  X(GroupSetTimeout, (collwatchGroup, int64_t))                                                               \
+  X(GroupCheck, (collwatchGroup))                                                                             \
+  X(Unwatched, (collwatchGroup, const char* reason))                                                          \
+  X(HostCallBegin, (uint64_t work, collwatchGroup, const char*))                                              \
+  X(HostCallEnd, (uint64_t work))                                                                             \
   X(RecordBegin, (uint64_t work, collwatchGroup, int context, void* stream, const cw_op*, size_t, int check)) \
-  X(RecordEnd, (uint64_t work, int ending))                                                  \
-  X(RecordRelaunch, (uint64_t since, collwatchGroup, int context, void* stream))             \
-  X(Drain, (uint64_t* ticket, int64_t))                                                      \
-  X(CaptureBegin, (collwatchCapture, const char*, int context, int64_t))                     \
-  X(CaptureEnd, (collwatchCapture, int context, void* graph))                                \
-  X(PhaseBegin, (collwatchPhase, const char*, int64_t))                                      \
-  X(PhaseEnd, (collwatchPhase))                                                              \
-  X(NoticeWait, (collwatchNotice*, int64_t))                                                 \
+  X(RecordEnd, (uint64_t work, int ending, cw_leaf*))                                                         \
+  X(RecordRelaunch, (uint64_t since, collwatchGroup, int context, void* stream))                              \
+  X(Drain, (uint64_t* ticket, int64_t))                                                                       \
+  X(CaptureBegin, (collwatchCapture, const char*, int context, int64_t))                                      \
+  X(CaptureEnd, (collwatchCapture, int context, void* graph))                                                 \
+  X(PhaseBegin, (collwatchPhase, const char*, int64_t))                                                       \
+  X(PhaseEnd, (collwatchPhase))                                                                               \
+  X(NoticeWait, (collwatchNotice*, int64_t))                                                                  \
   X(GetStats, (collwatchGroup, collwatchStats*))
 
 #define CW_GO_FIELD(name, parameters) int(*name) parameters;
@@ -128,8 +126,9 @@ static inline bool cw_is_dummy(uint64_t handle) { return handle >> CW_TYPE_SHIFT
 
 /* ---- ring.c ---- */
 
-/* Enters Go to make room if the ring is full. */
-void cw_push(const cw_record* record);
+/* Takes up to CW_PUSH_LIMIT records, and enters Go to make room if the ring is full. */
+enum { CW_PUSH_LIMIT = 8 };
+void cw_push(const cw_record* records, size_t n);
 size_t cw_take(cw_record* buffer, size_t capacity);
 /* The watchdog has seen all work finish that it has taken records of. */
 void cw_note_idle(void);
@@ -167,6 +166,9 @@ bool cw_free_group(collwatchGroup group);
 /* Succeeds for a registered group that takes work, and gives its size. */
 collwatchStatus cw_admit(collwatchGroup group, int32_t* size);
 void cw_refuse(collwatchGroup group);
+void cw_note_eager_work(collwatchGroup group);
+/* Whether the group has had eager work since the last time of asking. */
+bool cw_had_eager_work(collwatchGroup group);
 bool cw_any_drain_hook(void);
 void cw_forget_groups(void);
 
@@ -191,6 +193,14 @@ collwatchStatus cw_bracket_relaunch(const cw_bracket* bracket);
 collwatchStatus cw_bracket_type_of(void* stream, cw_bracket_type* type);
 /* If status means that a launch goes unwatched, says so once for the group. Returns status. */
 collwatchStatus cw_note_unwatched(collwatchGroup group, collwatchStatus status);
+
+/* ---- leaf.c ---- */
+
+void cw_remember_leaf(const cw_bracket* bracket, cw_leaf leaf);
+/* The id of the stream's capture, if this thread knows the group's end mark in it; else 0. */
+uint64_t cw_leaf_capture(const cw_bracket* bracket);
+/* Moves that mark behind the stream's last node, and returns the node; 0 leaves it to Go. */
+uintptr_t cw_move_leaf(const cw_bracket* bracket);
 
 /* ---- work.c ---- */
 

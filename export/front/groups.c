@@ -5,7 +5,7 @@
 
 typedef struct {
   _Atomic collwatchGroup handle;
-  atomic_bool refused;
+  atomic_bool refused, had_eager_work;
   bool has_drain_hook;
   _Atomic int32_t size;
 } group_entry;
@@ -42,7 +42,8 @@ collwatchStatus cw_claim_group(int32_t size, bool has_drain_hook, collwatchGroup
   }
   pthread_mutex_unlock(&lock);
   if (found) return collwatchSuccess;
-  return cw_fail(collwatchLimitExceeded, "%d groups are registered, which is COLLWATCH_MAX_GROUPS", COLLWATCH_MAX_GROUPS);
+  return cw_fail(collwatchLimitExceeded, "%d groups are registered, which is COLLWATCH_MAX_GROUPS",
+                 COLLWATCH_MAX_GROUPS);
 }
 
 bool cw_free_group(collwatchGroup group) {
@@ -76,6 +77,15 @@ void cw_refuse(collwatchGroup group) {
   pthread_mutex_unlock(&lock);
 }
 
+void cw_note_eager_work(collwatchGroup group) {
+  atomic_bool* had = &groups[cw_handle_index(group)].had_eager_work;
+  if (!atomic_load_explicit(had, memory_order_relaxed)) *had = true;
+}
+
+bool cw_had_eager_work(collwatchGroup group) {
+  return atomic_exchange(&groups[cw_handle_index(group)].had_eager_work, false);
+}
+
 bool cw_any_drain_hook(void) { return drain_hooks > 0; }
 
 collwatchStatus cw_GroupRegister(const collwatchGroupConfig* given, collwatchGroup* group) {
@@ -89,8 +99,10 @@ collwatchStatus cw_GroupRegister(const collwatchGroupConfig* given, collwatchGro
   collwatchGroup claimed;
   if ((status = cw_claim_group(config.nRanks, config.drainHook != NULL, &claimed))) return status;
   int context = cw_current_context();
-  if ((status = CW_GO(GroupRegister, claimed, &config, context))) cw_free_group(claimed);
-  else *group = claimed;
+  if ((status = CW_GO(GroupRegister, claimed, &config, context)))
+    cw_free_group(claimed);
+  else
+    *group = claimed;
   return status;
 }
 

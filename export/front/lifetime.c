@@ -19,7 +19,8 @@ uint64_t cw_next_serial(void) { return atomic_fetch_add_explicit(&serial, 1, mem
 collwatchStatus cw_not_running(uint64_t* handle) {
   switch (cw_state) {
     case CW_FORKED:
-      return cw_fail(collwatchForkedChild, "this process was forked from one that ran collwatch, which cannot run in it");
+      return cw_fail(collwatchForkedChild,
+                     "this process was forked from one that ran collwatch, which cannot run in it");
     case CW_OFF:
       if (handle) *handle = cw_handle(CW_DUMMY, cw_next_serial(), 0);
       return collwatchSuccess;
@@ -94,8 +95,10 @@ collwatchStatus cw_Shutdown(void) {
   if (cw_state == CW_FORKED) return cw_not_running(NULL);
   collwatchStatus status = collwatchSuccess;
   pthread_mutex_lock(&lifetime);
-  if (users == 0) status = cw_fail(collwatchNotInitialized, "collwatchShutdown was called more often than collwatchInit");
-  else if (--users == 0) stop();
+  if (users == 0)
+    status = cw_fail(collwatchNotInitialized, "collwatchShutdown was called more often than collwatchInit");
+  else if (--users == 0)
+    stop();
   pthread_mutex_unlock(&lifetime);
   return status;
 }

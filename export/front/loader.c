@@ -46,7 +46,8 @@ static collwatchStatus check_address_space(void) {
   }
   rlim_t used = (rlim_t)pages * (rlim_t)sysconf(_SC_PAGESIZE);
   if (used + ADDRESS_SPACE_NEEDED <= limit.rlim_cur) return collwatchSuccess;
-  return cw_fail(collwatchUnavailable, "the address space limit (ulimit -v) is %lu MiB with %lu MiB in use, and collwatch needs %lu MiB more",
+  return cw_fail(collwatchUnavailable,
+                 "the address space limit (ulimit -v) is %lu MiB with %lu MiB in use, and collwatch needs %lu MiB more",
                  (unsigned long)(limit.rlim_cur >> 20), (unsigned long)(used >> 20),
                  (unsigned long)(ADDRESS_SPACE_NEEDED >> 20));
 }
@@ -55,12 +56,14 @@ static collwatchStatus open_library(void) {
   char path[PATH_MAX + sizeof COLLWATCH_GO_LIBRARY];
   snprintf(path, sizeof path, "%s/" COLLWATCH_GO_LIBRARY, own_folder);
   void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-  if (!library) return cw_fail(collwatchUnavailable, "cannot load the library that belongs beside libcollwatch.so: %s", dlerror());
+  if (!library)
+    return cw_fail(collwatchUnavailable, "cannot load the library that belongs beside libcollwatch.so: %s", dlerror());
   cw_guard_forks();
   cw_go_exports exports;
-#define RESOLVE(name, parameters)                                      \
-  if (!(*(void**)&exports.name = dlsym(library, "collwatchGo" #name))) \
-    return cw_fail(collwatchUnavailable, "%s is of another version than libcollwatch.so: it has no collwatchGo" #name, path);
+#define RESOLVE(name, parameters)                                                                                      \
+  if (!(*(void**)& exports.name = dlsym(library, "collwatchGo" #name)))                                                \
+    return cw_fail(collwatchUnavailable, "%s is of another version than libcollwatch.so: it has no collwatchGo" #name, \
+                   path);
   CW_GO_EXPORTS(RESOLVE)
   cw_go = exports;
   return collwatchSuccess;
@@ -71,7 +74,8 @@ static collwatchStatus open_library(void) {
 static unsigned plug_standard_descriptors(void) {
   unsigned plugged = 0;
   int descriptor;
-  while ((descriptor = open("/dev/null", O_RDWR | O_CLOEXEC)) >= 0 && descriptor <= STDERR_FILENO) plugged |= 1u << descriptor;
+  while ((descriptor = open("/dev/null", O_RDWR | O_CLOEXEC)) >= 0 && descriptor <= STDERR_FILENO)
+    plugged |= 1u << descriptor;
   if (descriptor >= 0) close(descriptor);
   return plugged;
 }

@@ -33,7 +33,7 @@ typedef struct communicator {
   struct communicator* next_in_call;
   cw_bracket bracket;
   cw_stash stash;
-  bool in_call, open, launched, awaits_launch, overflowed;
+  bool one_context, in_call, open, launched, awaits_launch, overflowed;
   cw_op* ops;
   size_t op_count, op_capacity, sends, recvs;
   /* NCCL's names are static strings, so the last ones are remembered by address. */
@@ -47,6 +47,8 @@ static _Thread_local struct {
   communicator* first;
   communicator* late;
   cw_bracket late_launch;
+  size_t peer_count;
+  cw_record peers[CW_PUSH_LIMIT];
 } call;
 
 /* Set if another copy of the library has the registry. */
@@ -66,7 +68,8 @@ static void stop_awaiting(communicator* comm, void* stream, bool captured) {
 
 static void join_call(communicator* comm, void* stream, bool captured) {
   if (comm->awaits_launch) stop_awaiting(comm, stream, captured);
-  comm->bracket = (cw_bracket){cw_next_serial(), comm->group, stream, comm->context, captured ? CW_CAPTURED : CW_EAGER, 0};
+  uint64_t work = call.first ? cw_next_serial() : call.serial;
+  comm->bracket = (cw_bracket){work, comm->group, stream, comm->context, captured ? CW_CAPTURED : CW_EAGER, 0};
   comm->in_call = true;
   comm->launched = comm->overflowed = false;
   comm->op_count = comm->sends = comm->recvs = 0;
@@ -91,7 +94,8 @@ static bool add_op(communicator* comm, uint8_t kind, const char* datatype, size_
 
 static void on_collective(communicator* comm, const profiler_event* event) {
   if (!comm->in_call) join_call(comm, event->coll_api.stream, event->coll_api.captured);
-  if (event->coll_api.function != comm->last_function) comm->last_kind = cw_kind_named(comm->last_function = event->coll_api.function);
+  if (event->coll_api.function != comm->last_function)
+    comm->last_kind = cw_kind_named(comm->last_function = event->coll_api.function);
   add_op(comm, comm->last_kind, event->coll_api.datatype, event->coll_api.count, event->coll_api.root);
 }
 
@@ -99,18 +103,25 @@ static void* on_transfer(communicator* comm, const profiler_event* event) {
   if (!comm->in_call) join_call(comm, event->p2p_api.stream, event->p2p_api.captured);
   bool send = event->p2p_api.function[0] == 'S';
   ++*(send ? &comm->sends : &comm->recvs);
-  if (!add_op(comm, send ? collwatchOpSend : collwatchOpRecv, event->p2p_api.datatype, event->p2p_api.count, -1)) return NULL;
+  if (!add_op(comm, send ? collwatchOpSend : collwatchOpRecv, event->p2p_api.datatype, event->p2p_api.count, -1))
+    return NULL;
   return tagged(comm->bracket.work << OP_INDEX_BITS | (comm->op_count - 1), TAG_TRANSFER);
 }
 
-/* May run inside a CUDA host function, at every replay, so it only leaves a record. */
+static void flush_peers(void) {
+  if (call.peer_count > 0) cw_push(call.peers, call.peer_count);
+  call.peer_count = 0;
+}
+
+/* Outside a call this runs in a CUDA host function, at every replay, so it only leaves a record. */
 static void on_peer(const profiler_event* event) {
   if (tag_of(event->parent) != TAG_TRANSFER) return;
   uint64_t number = number_of(event->parent);
-  cw_push(&(cw_record){.kind = CW_RECORD_PEER,
-                       .work = number >> OP_INDEX_BITS,
-                       .count = number & ((1 << OP_INDEX_BITS) - 1),
-                       .peer = event->p2p.peer});
+  call.peers[call.peer_count++] = (cw_record){.kind = CW_RECORD_PEER,
+                                              .work = number >> OP_INDEX_BITS,
+                                              .count = number & ((1 << OP_INDEX_BITS) - 1),
+                                              .peer = event->p2p.peer};
+  if (!call.first || call.peer_count == CW_PUSH_LIMIT) flush_peers();
 }
 
 static void* on_launch(communicator* comm, const profiler_event* event) {
@@ -131,7 +142,8 @@ static void after_late_launch(void) {
   int32_t size;
   collwatchStatus status;
   call.late->relaunched = true;
-  if (!(status = cw_admit(bracket->group, &size)) && !(status = cw_context_of(bracket->stream, call.late->context, &bracket->context)) &&
+  if (!(status = cw_admit(bracket->group, &size)) &&
+      !(status = cw_context_of(bracket->stream, call.late->context, &bracket->context)) &&
       !(status = cw_bracket_type_of(bracket->stream, &bracket->type)))
     status = cw_bracket_relaunch(bracket);
   cw_note_unwatched(bracket->group, status);
@@ -139,9 +151,19 @@ static void after_late_launch(void) {
 
 static void open_bracket(communicator* comm) {
   int32_t size;
-  collwatchStatus status = comm->overflowed ? cw_fail(collwatchLimitExceeded, "one call has more than %d operations", COLLWATCH_MAX_BATCH)
-                                            : cw_admit(comm->group, &size);
-  if (!status && !(status = cw_context_of(comm->bracket.stream, comm->context, &comm->bracket.context)))
+  collwatchStatus status =
+      comm->overflowed ? cw_fail(collwatchLimitExceeded, "one call has more than %d operations", COLLWATCH_MAX_BATCH)
+                       : cw_admit(comm->group, &size);
+  /* Nearly every stream is in its communicator's context, so ask only once one has not been. */
+  bool assumed = comm->one_context && comm->bracket.type == CW_EAGER;
+  if (!status && assumed) {
+    status = cw_bracket_begin(&comm->bracket, &comm->stash, comm->ops, comm->op_count, false);
+    if (status == collwatchCudaError) {
+      assumed = comm->one_context = false;
+      status = collwatchSuccess;
+    }
+  }
+  if (!status && !assumed && !(status = cw_context_of(comm->bracket.stream, comm->context, &comm->bracket.context)))
     status = cw_bracket_begin(&comm->bracket, &comm->stash, comm->ops, comm->op_count, false);
   comm->open = cw_note_unwatched(comm->group, status) == collwatchSuccess;
 }
@@ -200,6 +222,7 @@ static int stop_event(void* handle) {
   if (first_copy) return first_copy->stop_event(handle);
   if (tag_of(handle) == TAG_LATE_LAUNCH && cw_running()) after_late_launch();
   if (tag_of(handle) != TAG_CALL) return 0;
+  flush_peers();
   for (communicator* comm = call.first; comm; comm = comm->next_in_call) {
     if (comm->open && cw_running()) close_bracket(comm);
     comm->in_call = false;
@@ -222,7 +245,9 @@ static collwatchStatus watch(communicator* comm, uint64_t hash, const char* name
   collwatchStatus status = cw_claim_group(comm->size, false, &comm->group);
   if (status) return status;
   comm->context = cw_current_context();
-  if ((status = CW_GO(PluginRegister, comm->group, hash, name, rank, comm->size, comm->context))) cw_free_group(comm->group);
+  comm->one_context = comm->context != CW_NO_CONTEXT;
+  if ((status = CW_GO(PluginRegister, comm->group, hash, name, rank, comm->size, comm->context)))
+    cw_free_group(comm->group);
   return status;
 }
 
@@ -245,7 +270,8 @@ static int init(void** context, uint64_t hash, int* mask, const char* name, int 
     return 0;
   }
   *context = comm;
-  __atomic_store_n(mask, PROFILE_GROUP_API | PROFILE_COLL_API | PROFILE_P2P_API | PROFILE_KERNEL_LAUNCH | PROFILE_P2P, __ATOMIC_RELAXED);
+  __atomic_store_n(mask, PROFILE_GROUP_API | PROFILE_COLL_API | PROFILE_P2P_API | PROFILE_KERNEL_LAUNCH | PROFILE_P2P,
+                   __ATOMIC_RELAXED);
   return 0;
 }
 

@@ -36,10 +36,13 @@ static int start_event(void* context, void** handle, void* event) {
 
 static int ignore(void* handle) { return (void)handle, 0; }
 
-static int ignore_state(void* handle, int state, void* arguments) { return (void)state, (void)arguments, ignore(handle); }
+static int ignore_state(void* handle, int state, void* arguments) {
+  return (void)state, (void)arguments, ignore(handle);
+}
 
-#define TOO_OLD(version) \
-  CW_EXPORT const profiler_before_v5 ncclProfiler_##version = {"collwatch", init, start_event, ignore, ignore_state, ignore}
+#define TOO_OLD(version)                                                                               \
+  CW_EXPORT const profiler_before_v5 ncclProfiler_##version = {"collwatch", init,         start_event, \
+                                                               ignore,      ignore_state, ignore}
 TOO_OLD(v1);
 TOO_OLD(v2);
 TOO_OLD(v3);

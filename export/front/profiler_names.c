@@ -4,13 +4,17 @@
 #include "front.h"
 #include "profiler.h"
 
-static const char* const kinds[] = {
-    [collwatchOpAllReduce] = "AllReduce", [collwatchOpAllGather] = "AllGather", [collwatchOpReduceScatter] = "ReduceScatter",
-    [collwatchOpBroadcast] = "Broadcast", [collwatchOpReduce] = "Reduce",       [collwatchOpAllToAll] = "AlltoAll",
-    [collwatchOpGather] = "Gather",       [collwatchOpScatter] = "Scatter"};
+static const char* const kinds[] = {[collwatchOpAllReduce] = "AllReduce",
+                                    [collwatchOpAllGather] = "AllGather",
+                                    [collwatchOpReduceScatter] = "ReduceScatter",
+                                    [collwatchOpBroadcast] = "Broadcast",
+                                    [collwatchOpReduce] = "Reduce",
+                                    [collwatchOpAllToAll] = "AlltoAll",
+                                    [collwatchOpGather] = "Gather",
+                                    [collwatchOpScatter] = "Scatter"};
 
-static const char* const types[] = {NULL,          "ncclInt8",     "ncclUint8",      "ncclInt32",     "ncclUint32",
-                                    "ncclInt64",   "ncclUint64",   "ncclFloat16",    "ncclFloat32",   "ncclFloat64",
+static const char* const types[] = {NULL,           "ncclInt8",       "ncclUint8",     "ncclInt32",   "ncclUint32",
+                                    "ncclInt64",    "ncclUint64",     "ncclFloat16",   "ncclFloat32", "ncclFloat64",
                                     "ncclBfloat16", "ncclFloat8e4m3", "ncclFloat8e5m2"};
 
 static uint8_t index_in(const char* const* names, size_t count, const char* name) {

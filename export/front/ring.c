@@ -18,18 +18,21 @@ static _Alignas(CACHE_LINE) _Atomic uint64_t head;
 /* Where head stood when the watchdog last had no eager work. */
 static _Atomic uint64_t idle_at;
 
-void cw_push(const cw_record* record) {
+void cw_push(const cw_record* records, size_t n) {
   uint64_t position = atomic_load_explicit(&tail, memory_order_relaxed);
   do {
-    while ((int64_t)(position - atomic_load_explicit(&head, memory_order_acquire)) >= RING_SIZE) {
+    while ((int64_t)(position + n - atomic_load_explicit(&head, memory_order_acquire)) > RING_SIZE) {
       if (!cw_running()) return;
       CW_GO(Ingest);
     }
-  } while (!atomic_compare_exchange_weak_explicit(&tail, &position, position + 1, memory_order_relaxed, memory_order_relaxed));
-  ring[position % RING_SIZE].record = *record;
-  atomic_store_explicit(&ring[position % RING_SIZE].written, position + 1, memory_order_release);
-  /* The reader's core had these lines last. */
-  __builtin_prefetch(&ring[(position + PREFETCH_AHEAD) % RING_SIZE], 1);
+  } while (!atomic_compare_exchange_weak_explicit(&tail, &position, position + n, memory_order_relaxed,
+                                                  memory_order_relaxed));
+  for (size_t i = 0; i < n; i++, position++) {
+    ring[position % RING_SIZE].record = records[i];
+    atomic_store_explicit(&ring[position % RING_SIZE].written, position + 1, memory_order_release);
+    /* The reader's core had these lines last. */
+    __builtin_prefetch(&ring[(position + PREFETCH_AHEAD) % RING_SIZE], 1);
+  }
 }
 
 static bool is_written(uint64_t position) {
@@ -41,8 +44,10 @@ static bool is_written(uint64_t position) {
 static bool await_writer(uint64_t position) {
   static _Atomic uint64_t gave_up_at = UINT64_MAX;
   for (int i = 0; i < YIELDS_FOR_A_WRITER + NAPS_FOR_A_WRITER && gave_up_at != position; i++) {
-    if (i < YIELDS_FOR_A_WRITER) sched_yield();
-    else nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    if (i < YIELDS_FOR_A_WRITER)
+      sched_yield();
+    else
+      nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
     if (is_written(position)) return true;
   }
   gave_up_at = position;

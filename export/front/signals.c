@@ -59,8 +59,10 @@ static void step_in(int depth) {
 
 void cw_doze(int64_t nanoseconds) {
   int depth = step_out();
-  if (nanoseconds == 0) sched_yield();
-  else nanosleep(&(struct timespec){.tv_nsec = (long)nanoseconds}, NULL);
+  if (nanoseconds == 0)
+    sched_yield();
+  else
+    nanosleep(&(struct timespec){.tv_nsec = (long)nanoseconds}, NULL);
   step_in(depth);
 }
 

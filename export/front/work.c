@@ -26,7 +26,8 @@ static collwatchStatus reserve(size_t* index) {
   for (last = 0; last < COLLWATCH_MAX_OPEN_WORK; last++)
     if (swap_handle(*index = last, 0, RESERVED)) return collwatchSuccess;
   last = 0;
-  return cw_fail(collwatchLimitExceeded, "%d brackets are open, which is COLLWATCH_MAX_OPEN_WORK; is a collwatchWorkEnd missing?",
+  return cw_fail(collwatchLimitExceeded,
+                 "%d brackets are open, which is COLLWATCH_MAX_OPEN_WORK; is a collwatchWorkEnd missing?",
                  COLLWATCH_MAX_OPEN_WORK);
 }
 
@@ -64,16 +65,20 @@ static collwatchStatus read_ops(const collwatchOp* given, size_t n, int32_t grou
     collwatchOp op;
     collwatchStatus status = cw_read_struct("collwatchOp", (const char*)given + i * given->size, &op, sizeof op);
     if (status) return status;
-    if ((unsigned)op.kind > collwatchOpRecv) return cw_fail(collwatchInvalidArgument, "ops[%zu].kind is %d, which is no collwatchOpKind", i, (int)op.kind);
-    if (op.type < 0 || op.type > LAST_TYPE) return cw_fail(collwatchInvalidArgument, "ops[%zu].type is %d; use COLLWATCH_NCCL_TYPE", i, op.type);
+    if ((unsigned)op.kind > collwatchOpRecv)
+      return cw_fail(collwatchInvalidArgument, "ops[%zu].kind is %d, which is no collwatchOpKind", i, (int)op.kind);
+    if (op.type < 0 || op.type > LAST_TYPE)
+      return cw_fail(collwatchInvalidArgument, "ops[%zu].type is %d; use COLLWATCH_NCCL_TYPE", i, op.type);
     if (has_peer(op.kind) && (op.peer < 0 || op.peer >= group_size))
-      return cw_fail(collwatchInvalidArgument, "ops[%zu].peer is %d, but the group's ranks are 0 to %d", i, op.peer, group_size - 1);
+      return cw_fail(collwatchInvalidArgument, "ops[%zu].peer is %d, but the group's ranks are 0 to %d", i, op.peer,
+                     group_size - 1);
     ops[i] = (cw_op){op.count, op.peer, (uint8_t)op.kind, (uint8_t)op.type};
   }
   return collwatchSuccess;
 }
 
-static collwatchStatus begin_on_stream(collwatchGroup group, void* stream, const cw_op* ops, size_t n, collwatchWork* work) {
+static collwatchStatus begin_on_stream(collwatchGroup group, void* stream, const cw_op* ops, size_t n,
+                                       collwatchWork* work) {
   cw_bracket bracket = {.work = cw_next_serial(), .group = group, .stream = stream};
   size_t index;
   collwatchStatus status;
@@ -83,7 +88,8 @@ static collwatchStatus begin_on_stream(collwatchGroup group, void* stream, const
   return settle(index, &bracket, cw_bracket_begin(&bracket, &slots[index].stash, ops, n, true), work);
 }
 
-collwatchStatus cw_WorkBegin(collwatchGroup group, void* stream, const collwatchOp* given, size_t n, collwatchWork* work) {
+collwatchStatus cw_WorkBegin(collwatchGroup group, void* stream, const collwatchOp* given, size_t n,
+                             collwatchWork* work) {
   if (work) *work = 0;
   if (!work || !given) return cw_fail(collwatchInvalidArgument, "%s is NULL", work ? "ops" : "work");
   if (n == 0) return cw_fail(collwatchInvalidArgument, "nOps is 0; a work needs at least one operation");
@@ -92,7 +98,8 @@ collwatchStatus cw_WorkBegin(collwatchGroup group, void* stream, const collwatch
   collwatchStatus status = cw_admit(group, &group_size);
   if (status) return status;
   if (n > COLLWATCH_MAX_BATCH)
-    return cw_note_unwatched(group, cw_fail(collwatchLimitExceeded, "nOps is %zu, and COLLWATCH_MAX_BATCH is %d", n, COLLWATCH_MAX_BATCH));
+    return cw_note_unwatched(
+        group, cw_fail(collwatchLimitExceeded, "nOps is %zu, and COLLWATCH_MAX_BATCH is %d", n, COLLWATCH_MAX_BATCH));
 
   cw_op few[OPS_ON_STACK];
   cw_op* ops = n <= OPS_ON_STACK ? few : malloc(n * sizeof *ops);

@@ -14,8 +14,10 @@ import (
 
 const (
 	recordEvery = 100 * time.Millisecond
+	// A record of many groups costs more to write, and is written less often.
+	groupsPerPeriod, mostPeriods = 25, 4
 	// recordLag is the most that a dead process's record is taken to be behind.
-	recordLag = 5 * recordEvery
+	recordLag = (mostPeriods + 4) * recordEvery
 	// agesEvery keeps the ages in a waiting process's record close to the truth.
 	agesEvery = time.Second
 	// pokeGap bounds the cost of a host that begins and ends phases without pause.
@@ -83,7 +85,7 @@ func (r *recorder) nextPeriod(seen sight, changed bool) time.Duration {
 	if doze {
 		return max(recordEvery, min(agesEvery, millis(seen.IntervalMs)))
 	}
-	return recordEvery
+	return recordEvery * time.Duration(min(1+len(seen.Groups)/groupsPerPeriod, mostPeriods))
 }
 
 // awaitActivity keeps a process that has nothing to watch away from the disk and the store.

@@ -10,14 +10,6 @@ typedef struct {
   uint64_t value;
 } cw_value;
 
-typedef struct {
-  int result;
-  uint64_t id;
-  uintptr_t graph;
-  const uintptr_t* tail;
-  size_t tail_length;
-} cw_capture_info;
-
 /* Returns NULL once cw_table is filled in, else the name of what is missing. */
 const char* cw_load_cuda(void);
 extern cw_cuda cw_table;

@@ -6,7 +6,7 @@ enum { HOST_REGISTER_PORTABLE_MAPPED = 3, USER_OBJECT_NO_DESTRUCTOR_SYNC = 1, US
 
 cw_cuda cw_table;
 
-#define FIND(name) (*(void**)&cw_table.name = dlsym(library, #name))
+#define FIND(name) (*(void**)& cw_table.name = dlsym(library, #name))
 #define NEED(name) \
   if (!FIND(name)) return #name
 
@@ -90,21 +90,7 @@ cw_value cw_pin(void* memory, size_t length) {
   return pinned;
 }
 
-cw_capture_info cw_capture_of(uintptr_t stream) {
-  cw_capture_info info = {0};
-  int status = CW_CAPTURE_NONE;
-  void* graph = NULL;
-  const void* edge_data;
-  info.result = cw_table.cuStreamGetCaptureInfo_v3
-                    ? cw_table.cuStreamGetCaptureInfo_v3((void*)stream, &status, &info.id, &graph, &info.tail,
-                                                         &edge_data, &info.tail_length)
-                    : cw_table.cuStreamGetCaptureInfo_v2((void*)stream, &status, &info.id, &graph, &info.tail,
-                                                         &info.tail_length);
-  if (info.result != 0 || status != CW_CAPTURE_ACTIVE) return (cw_capture_info){.result = info.result};
-  info.id++; /* so that 0 can mean none */
-  info.graph = (uintptr_t)graph;
-  return info;
-}
+cw_capture_info cw_capture_of(uintptr_t stream) { return cw_ask_capture(&cw_table, (void*)stream); }
 
 int cw_launch(uintptr_t stream, uintptr_t kernel, uint64_t counter) {
   void* params[] = {&counter};

@@ -16,9 +16,7 @@ cw_value cw_nccl_async_error(uintptr_t function, uintptr_t comm) {
   return (cw_value){result, (uint64_t)error};
 }
 
-const char* cw_nccl_error_string(uintptr_t function, int result) {
-  return ((const char* (*)(int))function)(result);
-}
+const char* cw_nccl_error_string(uintptr_t function, int result) { return ((const char* (*)(int))function)(result); }
 
 int cw_nccl_abort(uintptr_t function, uintptr_t comm) { return ((int (*)(void*))function)((void*)comm); }
 

@@ -31,8 +31,8 @@ typedef struct {
   int (*cuModuleGetFunction)(void**, void*, const char*);
   int (*cuMemHostRegister_v2)(void*, size_t, unsigned);
   int (*cuMemHostGetDevicePointer_v2)(uint64_t*, void*, unsigned);
-  int (*cuLaunchKernel)(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
-                        unsigned, void*, void**, void**);
+  int (*cuLaunchKernel)(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**,
+                        void**);
   int (*cuStreamGetCaptureInfo_v2)(void*, int*, uint64_t*, void**, const uintptr_t**, size_t*);
   int (*cuGraphAddKernelNode)(void**, void*, const uintptr_t*, size_t, const cw_kernel_node_params*);
   int (*cuGraphAddDependencies)(void*, const uintptr_t*, const uintptr_t*, size_t);
@@ -55,5 +55,29 @@ enum {
   CW_EVENT_DISABLE_TIMING = 2,
   CW_CONTEXT_IS_DESTROYED = 709
 };
+
+typedef struct {
+  int result;
+  /* CUDA's id plus one; 0 unless a valid capture is under way. */
+  uint64_t id;
+  uintptr_t graph;
+  const uintptr_t* tail;
+  size_t tail_length;
+} cw_capture_info;
+
+static inline cw_capture_info cw_ask_capture(const cw_cuda* cuda, void* stream) {
+  cw_capture_info info = {0};
+  int status = CW_CAPTURE_NONE;
+  void* graph = NULL;
+  const void* edge_data;
+  info.result = cuda->cuStreamGetCaptureInfo_v3
+                    ? cuda->cuStreamGetCaptureInfo_v3(stream, &status, &info.id, &graph, &info.tail, &edge_data,
+                                                      &info.tail_length)
+                    : cuda->cuStreamGetCaptureInfo_v2(stream, &status, &info.id, &graph, &info.tail, &info.tail_length);
+  if (info.result != 0 || status != CW_CAPTURE_ACTIVE) return (cw_capture_info){.result = info.result};
+  info.id++;
+  info.graph = (uintptr_t)graph;
+  return info;
+}
 
 #endif

@@ -16,7 +16,9 @@ namespace bench {
 using Clock = std::chrono::steady_clock;
 using support::check;
 
-inline double microseconds(Clock::duration duration) { return std::chrono::duration<double, std::micro>(duration).count(); }
+inline double microseconds(Clock::duration duration) {
+  return std::chrono::duration<double, std::micro>(duration).count();
+}
 
 inline double timed(const std::function<void()>& body) {
   const auto began = Clock::now();
@@ -27,7 +29,8 @@ inline double timed(const std::function<void()>& body) {
 void sample(const std::string& name, double value);
 
 enum class Watch { bare, api, plugin };
-inline const std::map<Watch, std::string> watches = {{Watch::bare, "bare"}, {Watch::api, "api"}, {Watch::plugin, "plugin"}};
+inline const std::map<Watch, std::string> watches = {
+    {Watch::bare, "bare"}, {Watch::api, "api"}, {Watch::plugin, "plugin"}};
 
 // Turns the plugin on for Watch::plugin, and off otherwise.
 void switchPlugin(Watch watch);

@@ -38,7 +38,9 @@ void drain(const support::Gpu& gpu) {
   for (int i = 0; i < 1000; ++i) idle.push_back(newGroup("idle-" + std::to_string(i)));
   constexpr int calls = 1000;
   for (int round = 0; round < 100; ++round) {
-    sample("drain.idle", timed([&] { for (int i = 0; i < calls; ++i) drainAll(); }) / calls);
+    sample("drain.idle", timed([&] {
+                           for (int i = 0; i < calls; ++i) drainAll();
+                         }) / calls);
   }
 }
 

@@ -45,7 +45,7 @@ void captures(const support::Gpu& gpu) {
     std::map<Watch, double> times;
     for (int graph = 0; graph < (round < 0 ? 2 : total / rounds); ++graph) {
       for (const auto& entry : watches) {
-        times[entry.first] += timed([&] { graphs.emplace_back(captureLayers(gpu, exchange, entry.first, 12)); });
+        times[entry.first] += timed([&] { graphs.emplace_back(captureLayers(gpu, exchange, entry.first, 32)); });
       }
     }
     for (const auto& [watch, name] : watches) {

@@ -10,7 +10,9 @@ namespace bench {
 constexpr int burst = 200;
 
 static double perLaunch(const Exchange& exchange, Watch watch) {
-  const double time = timed([&] { for (int i = 0; i < burst; ++i) exchange.launch(watch); });
+  const double time = timed([&] {
+    for (int i = 0; i < burst; ++i) exchange.launch(watch);
+  });
   exchange.stream.synchronize();
   return time / burst;
 }

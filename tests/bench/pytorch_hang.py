@@ -8,7 +8,9 @@ import torch
 import torch.distributed as dist
 
 device = torch.device("cuda", 0)
-dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=1, device_id=device, timeout=timedelta(seconds=2))
+dist.init_process_group(
+    "nccl", store=dist.HashStore(), rank=0, world_size=1, device_id=device, timeout=timedelta(seconds=2)
+)
 data, out = torch.ones(1024, device=device), torch.ones(1024, device=device)
 
 

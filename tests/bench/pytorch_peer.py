@@ -5,10 +5,9 @@ import os
 import time
 from collections import defaultdict
 
+import collwatch.pytorch
 import torch
 import torch.distributed as dist
-
-import collwatch.pytorch
 
 samples = defaultdict(list)
 switch = ctypes.CDLL(os.environ["NCCL_PROFILER_PLUGIN"]).benchSwitchPlugin

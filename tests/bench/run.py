@@ -35,13 +35,17 @@ class Bench:
         return [self.build.program("bench"), name]
 
     def samples(self, command, **settings):
-        done = subprocess.run(command, env=self.env | settings, stdout=subprocess.PIPE, text=True, check=True, timeout=300)
+        done = subprocess.run(
+            command, env=self.env | settings, stdout=subprocess.PIPE, text=True, check=True, timeout=300
+        )
         return {name: [float(value) for value in values] for name, *values in map(str.split, done.stdout.splitlines())}
 
     def seconds_past_deadline(self, command, limit, **settings):
         """From the deadline of the hang that the program announces to its end; None if it outlives limit."""
         env = self.env | settings
-        with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+        with subprocess.Popen(
+            command, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+        ) as process:
             began = float(process.stdout.readline())
             try:
                 # Unlike wait with a time limit, this does not poll.
@@ -91,7 +95,9 @@ def launch(bench):
         eight = bench.ratio("  from 8 threads, against 8 bare", s[f"threads.{way}"], s["threads.bare"], "us")
         bench.row("  that, against the same for 1 thread", eight / one, "x", 1.2)
     deep, shallow = (min(s[f"depth.{name}.pending"]) for name in ("deep", "shallow"))
-    bench.ratio(f"bracket, {deep:,.0f} in flight against {shallow:,.0f}", s["depth.deep"], s["depth.shallow"], "us", 1.2)
+    bench.ratio(
+        f"bracket, {deep:,.0f} in flight against {shallow:,.0f}", s["depth.deep"], s["depth.shallow"], "us", 1.2
+    )
 
 
 def replay(bench):
@@ -137,7 +143,9 @@ def pytorch(bench):
 
 def pytorch_hangs(bench):
     for sort, limit in (("eager", 90), ("replay", 20)):
-        took = bench.seconds_past_deadline([sys.executable, HERE / "pytorch_hang.py", sort], limit, NCCL_PROFILER_PLUGIN="none")
+        took = bench.seconds_past_deadline(
+            [sys.executable, HERE / "pytorch_hang.py", sort], limit, NCCL_PROFILER_PLUGIN="none"
+        )
         what = f"PyTorch alone, deadline to gone, {sort}"
         bench.row(what, took or limit, "s", beside="" if took else "and still running")
 
@@ -169,7 +177,9 @@ NEEDS = {
 def main():
     everything = {benchmark.__name__: benchmark for benchmark in ON_GPU + ANYWHERE}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(everything)}; default: all that can run")
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=f"of {', '.join(everything)}; default: all that can run"
+    )
     parser.add_argument("--simulator", action="store_true", help="use the simulator, whose times mean nothing")
     options = parser.parse_args()
     if unknown := set(options.names) - set(everything):
