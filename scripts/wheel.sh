@@ -21,4 +21,7 @@ CC=$(dirname "$zig")/$compiler python -m build --wheel --outdir "$scratch" \
   -Ccmake.define.CMAKE_SYSTEM_PROCESSOR="$architecture" \
   -Cwheel.tags="py3-none-linux_$architecture" \
   -Cinstall.strip=false
-auditwheel repair --plat "manylinux_${glibc/./_}_$architecture" --only-plat --wheel-dir "$folder" "$scratch"/*.whl
+# A foreign architecture can only be given as "auto", so the tag is checked afterwards.
+auditwheel repair --plat auto --wheel-dir "$scratch/checked" "$scratch"/*.whl
+mkdir -p "$folder"
+mv --verbose "$scratch"/checked/*"manylinux_${glibc/./_}_$architecture"*.whl "$folder"
