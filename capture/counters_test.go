@@ -1,0 +1,56 @@
+package capture_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/collwatch/collwatch/capture"
+	"github.com/collwatch/collwatch/internal/fakegpu"
+)
+
+// graphsPerPin is how many graphs of one group fill a stretch of pinned memory.
+const graphsPerPin = 2048
+
+func (r *rig) graphs(n int) (graphs []*fakegpu.Graph) {
+	for range n {
+		g := r.driver.Capture(handle, streamA)
+		r.collective(g, streamA)
+		graphs = append(graphs, g)
+	}
+	return graphs
+}
+
+func TestADeadGraphsCountersAreUsedAgainFromZero(t *testing.T) {
+	r := newRig(t, false)
+	for _, g := range r.graphs(graphsPerPin) {
+		g.Replay()
+		g.Destroy()
+	}
+	assert.Zero(t, r.stats().Graphs)
+	r.assertReplaysCleanly(r.graphs(graphsPerPin)[0], graphsPerPin+1)
+	assert.Equal(t, 1, r.driver.Pins())
+
+	r.assertReplaysCleanly(r.graphs(1)[0], graphsPerPin+2)
+	assert.Equal(t, 2, r.driver.Pins())
+}
+
+func TestAGraphKeepsItsCountersAfterCloseUntilItDies(t *testing.T) {
+	r := newRig(t, false)
+	old := r.graphs(graphsPerPin)
+	r.Close(r.Lock())
+	r.Unlock()
+	assert.Zero(t, r.stats().Graphs)
+
+	r.Graphs = capture.NewGraphs(r, false)
+	old[0].Destroy()
+	fresh := r.graphs(1)[0]
+	assert.Equal(t, 1, r.driver.Pins())
+	r.graphs(1)
+	assert.Equal(t, 2, r.driver.Pins())
+
+	for _, g := range old[1:] {
+		g.Replay()
+	}
+	r.assertReplaysCleanly(fresh, 1)
+}
