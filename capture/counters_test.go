@@ -23,15 +23,18 @@ func (r *rig) graphs(n int) (graphs []*fakegpu.Graph) {
 
 func TestADeadGraphsCountersAreUsedAgainFromZero(t *testing.T) {
 	r := newRig(t, false)
-	for _, g := range r.graphs(graphsPerPin) {
-		g.Replay()
-		g.Destroy()
+	const generations = 2
+	for range generations {
+		for _, g := range r.graphs(graphsPerPin) {
+			g.Replay()
+			g.Destroy()
+		}
+		assert.Zero(t, r.stats().Graphs)
 	}
-	assert.Zero(t, r.stats().Graphs)
-	r.assertReplaysCleanly(r.graphs(graphsPerPin)[0], graphsPerPin+1)
+	r.assertReplaysCleanly(r.graphs(graphsPerPin)[0], generations*graphsPerPin+1)
 	assert.Equal(t, 1, r.driver.Pins())
 
-	r.assertReplaysCleanly(r.graphs(1)[0], graphsPerPin+2)
+	r.assertReplaysCleanly(r.graphs(1)[0], generations*graphsPerPin+2)
 	assert.Equal(t, 2, r.driver.Pins())
 }
 

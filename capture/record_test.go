@@ -45,6 +45,15 @@ func TestTheEndMarkWaitsForEveryStream(t *testing.T) {
 	}
 }
 
+func TestAnEmptyBracketMayGoBackToAnEarlierStream(t *testing.T) {
+	r := newRig(t, false)
+	g := r.driver.Capture(handle, streamA, streamB)
+	r.collective(g, streamA)
+	r.collective(g, streamB)
+	r.end(r.begin(r.tp, streamA), capture.Cancelled)
+	r.assertReplaysCleanly(g, 2)
+}
+
 func TestATailOfSeveralNodesGivesTheFrontNoLeaf(t *testing.T) {
 	r := newRig(t, false)
 	g := r.driver.Capture(handle, streamA, streamB)
@@ -187,6 +196,24 @@ func TestADriverErrorIsReportedAndReadsAsNoHang(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestOnlyTheTrackWithAMissingMarkIsAbandoned(t *testing.T) {
+	r := newRig(t, false)
+	g := r.driver.Capture(handle, streamA)
+	r.collective(g, streamA)
+	r.driver.Refuse("Link", fakegpu.ErrInvalidValue)
+	id := r.begin(r.tp, streamA)
+	g.Kernel(streamA)
+	_, err := r.EndWork(id, capture.Launched)
+	require.ErrorIs(t, err, fakegpu.ErrInvalidValue)
+
+	id = r.begin(r.group("dp"), streamA)
+	other := g.Kernel(streamA)
+	r.end(id, capture.Launched)
+	g.Replay(other)
+	assert.Contains(t, r.hang(), `group "dp"`)
+	r.assertReplaysCleanly(g, 1)
 }
 
 func TestThreadsOfOneCaptureShareOneGraph(t *testing.T) {

@@ -1,12 +1,14 @@
 package watchdog
 
 import (
+	"runtime"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/atomic"
 
 	"github.com/collwatch/collwatch/core"
 )
@@ -147,6 +149,18 @@ func TestAbortExitsWhenTheGraceRunsOut(t *testing.T) {
 	}
 }
 
+func TestAbortExitsWhenAReleasedReplaySticksAgain(t *testing.T) {
+	watch(t, core.Abort, func(t *testing.T, r *rig) {
+		g, kernel := r.graph(r.register("tp", GroupConfig{Release: func() {}}))
+		g.Replay(kernel)
+		pass(timeoutAfter + slack)
+		g.Replay()
+		g.Replay(kernel) // the next launch was in the queue already
+		pass(timeoutAfter + abortGrace + slack)
+		assert.EqualValues(t, ExitCode, r.front.exitCode.Load())
+	})
+}
+
 func TestAPeersFailureAbortsEachGroupOnce(t *testing.T) {
 	watch(t, core.Abort, func(t *testing.T, r *rig) {
 		for _, name := range []string{"first", "rebuilt"} {
@@ -162,4 +176,47 @@ func TestAPeersFailureAbortsEachGroupOnce(t *testing.T) {
 		assert.Equal(t, []string{"released first", "released rebuilt"}, r.log.with("released "))
 		assert.EqualValues(t, 2, r.stats().Failures)
 	})
+}
+
+func TestACommunicatorIsNotGivenUpInMidQuestionNorAskedAfterwards(t *testing.T) {
+	for name, giveUp := range map[string]func(*rig, core.GroupID){
+		"by Unregister": func(r *rig, group core.GroupID) {
+			assertStatus(r.t, core.Success, r.Unregister(group))
+			r.log.add("unregistered")
+		},
+		"by abort": func(r *rig, _ core.GroupID) { r.local.Fail("rank 1 has died") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			watch(t, core.Abort, func(t *testing.T, r *rig) {
+				asked, answer := make(chan core.GroupID, 2), make(chan struct{})
+				var groups []core.GroupID
+				for _, name := range []string{"tp", "dp"} {
+					comm := &fakeComm{log: &journal{}}
+					group := r.register(name, GroupConfig{Comm: comm})
+					var inQuestion atomic.Bool
+					comm.onQuestion.set(func() { inQuestion.Store(true); asked <- group; <-answer; inQuestion.Store(false) })
+					comm.onRelease.set(func() { assert.False(t, inQuestion.Load(), "released in mid-question") })
+					r.submit(group)
+					groups = append(groups, group)
+				}
+				<-asked
+				for _, group := range groups {
+					go giveUp(r, group)
+				}
+				// The wait is on a mutex, which stops the bubble's clock, so this can only yield.
+				for _, group := range groups {
+					for r.Check(group) == nil {
+						runtime.Gosched()
+					}
+				}
+				for range 10000 {
+					runtime.Gosched()
+				}
+				assert.Less(t, len(r.log.with("unregistered")), len(groups))
+				close(answer)
+				pass(time.Second)
+				assert.Empty(t, asked)
+			})
+		})
+	}
 }
