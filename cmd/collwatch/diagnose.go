@@ -40,10 +40,10 @@ type diagnosis struct {
 
 // testimony is what the files say, ready to be judged.
 type testimony struct {
-	source  string
-	inputs  []diagnose.Input
-	notes   []string
-	untimed bool
+	source string
+	inputs []diagnose.Input
+	// dumps is nil for collwatch's records.
+	dumps *torchdump.Job
 }
 
 const (
@@ -96,7 +96,9 @@ func (o diagnoseOptions) diagnose(paths []string, stdout, stderr io.Writer) erro
 		return err
 	}
 	verdict, picture := diagnose.Explain(t.inputs)
-	t.annotate(&verdict)
+	if t.dumps != nil {
+		t.dumps.Annotate(&verdict)
+	}
 	result := diagnosis{verdict, t.source, len(picture.Ranks), found.allSkipped()}
 
 	// The verdict comes first, so that a file which cannot be written does not cost it.
@@ -132,21 +134,7 @@ func (o diagnoseOptions) hear(found *evidence) (testimony, error) {
 	case o.run != 0:
 		return testimony{}, errors.New("--run chooses among collwatch's records; for PyTorch's dumps, name the files of one run")
 	}
-	return testimony{sourceDumps, job.Inputs, job.Notes, job.Untimed}, nil
-}
-
-// annotate adds what the engine cannot know about its inputs.
-func (t testimony) annotate(v *diagnose.Verdict) {
-	v.Evidence = append(v.Evidence, t.notes...)
-	if t.source != sourceDumps {
-		return
-	}
-	for i := range v.Culprits {
-		v.Culprits[i].Process = ""
-	}
-	if t.untimed && v.Kind == diagnose.Transport {
-		v.Advice = append(v.Advice, "These dumps cannot show a GPU stuck before the operation, which looks the same: rerun with TORCH_NCCL_ENABLE_TIMING=1.")
-	}
+	return testimony{sourceDumps, job.Inputs, job}, nil
 }
 
 func skippedLines(skipped []torchdump.Skipped) []string {

@@ -25,5 +25,6 @@ const (
 	adviceExact     = "Rerun with COLLWATCH_EXACT=1, which marks every collective in a graph and can name the rank."
 	adviceUnseen    = "Look at those ranks first. If they are running, check that they are watched and that their records reach the same place."
 	adviceNCCLError = "Such an error often echoes a peer's death: read the logs of the group's other ranks, then check the network."
+	adviceUndecided = "Compare these ranks' host stacks (py-spy dump --pid PID): if all wait for the GPU, change the order of their calls."
 	adviceHostCall  = "Compare the ranks' host stacks: creating or destroying a communicator needs every member."
 )

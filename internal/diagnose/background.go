@@ -11,11 +11,14 @@ func (m *meeting) noteAbsences() {
 	var background map[transferRole]bool
 	for _, a := range m.absences {
 		n := a.seat.node
-		if len(n.waits) > 0 && !m.op.Kind.IsTransfer() && !m.vague && m.work.State == snapshot.Started {
+		if n.process.halted && a.standing == notIssued && !n.outrun {
+			n.outrun, n.wanted = true, a
+		}
+		if len(n.waits) > 0 && !n.process.halted && !m.op.Kind.IsTransfer() && !m.vague && m.work.State == snapshot.Started {
 			if background == nil {
 				background = m.backgroundTransfers()
 			}
-			if n.waitsOnlyIn(background) {
+			if n.waitsOnlyIn(background) && !n.mayWaitInQueuedWork() {
 				n.outrun, n.wanted = true, a
 			}
 		}
@@ -76,5 +79,17 @@ func (n *node) waitsOnlyIn(roles map[transferRole]bool) bool {
 				return !roles[w.seat.roleOf(op)]
 			})
 		})
+	})
+}
+
+// mayWaitInQueuedWork reports whether a dump's next collective lacks a member. With timing off,
+// what a dump shows as queued behind a background transfer may be running.
+func (n *node) mayWaitInQueuedWork() bool {
+	return n.process.liveness == Unobserved && slices.ContainsFunc(n.seats, func(s *seat) bool {
+		if len(s.Pending) == 0 {
+			return false
+		}
+		first, _ := collectiveSpan(&s.Pending[0])
+		return first != 0 && (s.group.unseen > 0 || slices.ContainsFunc(s.group.seats, func(member *seat) bool { return member.Issued < first }))
 	})
 }

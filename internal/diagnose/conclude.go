@@ -215,6 +215,9 @@ func (j *job) explain(v *Verdict) {
 		})
 	}
 	v.Summary = j.summarise(findings)
+	if len(v.Culprits) > 0 && v.Unseen.Count > 0 {
+		v.Summary += fmt.Sprintf("; nothing is known of %s, which may be at fault too", v.Unseen)
+	}
 	add := func(lines []string, line string) []string {
 		if line == "" || len(lines) == maxEvidence || slices.Contains(lines, line) {
 			return lines

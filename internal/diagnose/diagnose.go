@@ -25,6 +25,8 @@ const (
 type Input struct {
 	Snapshot *snapshot.Snapshot
 	Liveness Liveness
+	// Halted says that its host is known to have stopped for a reason other than its own waits.
+	Halted bool
 }
 
 // Diagnose judges one attempt of one job. It does not change its inputs.

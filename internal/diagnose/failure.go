@@ -127,13 +127,6 @@ func (p *process) budgetLeftMs() int64 {
 	return p.Phase.BudgetMs - p.Phase.ElapsedMs
 }
 
-// departed reports whether the member has said that it will never issue the operation.
-func (a *absence) departed() bool {
-	p := a.seat.node.process
-	exited := p.State == snapshot.Exited && (p.ExitCode != nil || p.liveness == Dead)
-	return a.standing == notIssued && !a.seat.assumed && (exited || a.seat.Left)
-}
-
 // finishedCleanly reports whether the rank has come to the end of its program.
 func (n *node) finishedCleanly() bool {
 	p := n.process
@@ -142,55 +135,6 @@ func (n *node) finishedCleanly() bool {
 	}
 	stays := func(s *seat) bool { return !s.Left }
 	return p.State == snapshot.Exited || len(n.seats) > 0 && !slices.ContainsFunc(n.seats, stays)
-}
-
-// hopeless returns the members for which w is certain to wait in vain.
-func (w wait) hopeless() []*absence {
-	p, m := w.seat.node.process, w.meeting
-	if w.seat.TimeoutMs == 0 || w.seat.group.unwatched || w.seat.node.failure != "" {
-		return nil
-	}
-	// A dead rank's counts are stale: it may have done its part, so the wait must outlast it.
-	if dead := m.lost().dead; dead != nil && (w.settled || w.seat.age(w.work) >= momentMs) && p.outlived(dead) {
-		return m.lost().all
-	}
-	return m.lost().departed
-}
-
-// loss is the part of a meeting's absences that will never come.
-type loss struct {
-	all, departed []*absence
-	// dead is the last of them to die.
-	dead *process
-}
-
-func (m *meeting) lost() *loss {
-	if m.loss != nil {
-		return m.loss
-	}
-	l := &loss{}
-	crashed := false
-	for _, a := range m.absences {
-		n := a.seat.node
-		switch {
-		case a.departed() && (n.failure != "" || n.process.fate() == ""):
-			l.departed = append(l.departed, a)
-			crashed = crashed || !a.seat.Left && !n.finishedCleanly() || n.process.crashed()
-		case n.failure == DeadRank || n.failure == ExitedRank && n.process.crashed():
-			if l.dead == nil || n.process.TakenAt > l.dead.TakenAt {
-				l.dead = n.process
-			}
-		default:
-			continue
-		}
-		l.all = append(l.all, a)
-	}
-	// While other members are still on their way, out or in, a clean exit blames nobody yet.
-	if !crashed && len(l.departed) < len(m.absences) {
-		l.departed = nil
-	}
-	m.loss = l
-	return l
 }
 
 func (p *process) crashed() bool { return p.ExitCode != nil && *p.ExitCode != 0 }

@@ -113,6 +113,8 @@ func judgeIdle(n *node) *finding {
 	case p.Phase != nil && a != nil:
 		f = rankFinding(PhaseOverrun, n, a, fmt.Sprintf("overran phase %q (%s of a budget of %s)",
 			p.Phase.Name, duration(p.Phase.ElapsedMs), duration(p.Phase.BudgetMs)))
+	case p.halted && n.outrun:
+		f = rankFinding(Absent, n, a, "never issued "+a.place())
 	case n.queued != nil || a != nil && a.standing == queued || slices.ContainsFunc(n.waits, wait.heldInLaunch):
 		f = deviceStallFinding(n)
 		f.unsure = n.replay() != nil && len(n.waits) == 0

@@ -35,6 +35,7 @@ type job struct {
 type process struct {
 	*snapshot.Snapshot
 	liveness Liveness
+	halted   bool
 	nodes    []*node
 }
 
@@ -87,7 +88,7 @@ func newJob(inputs []Input) *job {
 	j := &job{groups: map[string]*group{}, byRank: map[int]*node{}}
 	for _, input := range inputs {
 		if input.Snapshot != nil {
-			j.processes = append(j.processes, &process{Snapshot: input.Snapshot, liveness: input.Liveness})
+			j.processes = append(j.processes, &process{Snapshot: input.Snapshot, liveness: input.Liveness, halted: input.Halted})
 		}
 	}
 	slices.SortFunc(j.processes, func(a, b *process) int {

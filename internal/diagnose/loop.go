@@ -40,15 +40,15 @@ func (j *job) judgeLoop(component []*vertex) *finding {
 	// it waits for may be in the background, and its host merely slow.
 	free := l.freeHosts()
 	switch {
+	case len(free) > 0 && slices.ContainsFunc(l.meetings, (*meeting).perhapsDone):
+		return l.undecidedFinding(free)
 	case len(free) == 0:
 		f := l.cycleFinding()
-		f.proven = l.overdueAndAlive()
+		f.proven = l.isProven()
 		return f
-	case slices.ContainsFunc(l.meetings, (*meeting).perhapsDone):
-		return l.undecidedFinding(free)
 	case len(free) == 1 && len(l.nodes) > 1:
 		return l.skippedFinding(free[0])
-	case l.oneWaitEach():
+	case l.oneWaitEach() && (len(l.nodes) == 1 || !slices.ContainsFunc(free, (*absence).mayBeIdle)):
 		return l.cycleFinding()
 	}
 	return l.undecidedFinding(free)
@@ -86,14 +86,10 @@ func (l loop) oneWaitEach() bool {
 	})
 }
 
-func (l loop) overdueAndAlive() bool {
-	for _, n := range l.nodes {
-		if n.process.Stall == nil || n.process.liveness != Alive {
-			return false
-		}
-	}
-	unsure := func(m *meeting) bool { return m.seat.group.unwatched || m.seat.TimeoutMs == 0 }
-	return l.oneWaitEach() && !slices.ContainsFunc(l.meetings, unsure)
+// mayBeIdle reports whether the rank waits only in receives. Programs post those early and
+// go on, so they do not show that its host is held.
+func (a *absence) mayBeIdle() bool {
+	return !slices.ContainsFunc(a.seat.node.waits, func(w wait) bool { return w.meeting.open() && w.meeting.op.Kind != snapshot.Recv })
 }
 
 // batchAgainstCollective recognises a mismatch in which one side is an all_to_all, gather or
@@ -151,10 +147,16 @@ func (l loop) undecidedFinding(free []*absence) *finding {
 	for _, a := range free {
 		hosts = append(hosts, a.seat.node)
 	}
+	suspect := "one of " + nameAll(hosts)
+	if len(hosts) == 1 {
+		suspect = nameAll(hosts)
+	} else if len(hosts) == len(l.nodes) {
+		suspect = "one of them"
+	}
 	return &finding{
-		kind: Unknown, meeting: l.meetings[0], evidence: l.steps(),
-		summary: fmt.Sprintf("%s seem to wait for each other: either a deadlock, or one of %s is stuck for a reason of its own",
-			nameAll(l.nodes), nameAll(hosts)),
+		kind: Unknown, meeting: l.meetings[0], evidence: l.steps(), advice: adviceUndecided,
+		summary: fmt.Sprintf("%s seem to wait for each other: either a deadlock, or %s is stuck for a reason of its own",
+			nameAll(l.nodes), suspect),
 	}
 }
 

@@ -42,6 +42,8 @@ type Dump struct {
 
 	// frozen says that work which its peers have finished shows as unfinished here.
 	frozen bool
+	// halted says that its host stopped short of its twins'.
+	halted bool
 	ids    map[string]int64
 }
 

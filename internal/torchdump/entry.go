@@ -96,9 +96,3 @@ func elements(shapes [][]number) uint64 {
 	}
 	return product
 }
-
-// needsEveryone reports whether no member can finish the operation before all have begun it.
-func needsEveryone(kind snapshot.OpKind) bool {
-	return kind == snapshot.AllReduce || kind == snapshot.AllGather || kind == snapshot.ReduceScatter ||
-		kind == snapshot.AllToAll || kind == snapshot.Barrier
-}

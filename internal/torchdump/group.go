@@ -20,6 +20,8 @@ type group struct {
 	// uses are those of the members that left a dump, by rank in the group.
 	uses   []*use
 	byRank map[int]*use
+	// hasFrozen says that a member's dump is frozen.
+	hasFrozen bool
 }
 
 // world is the default group, whose list of ranks PyTorch often leaves empty.

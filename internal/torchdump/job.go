@@ -16,7 +16,8 @@ type Job struct {
 	// Untimed says that queued work and running work look alike in these dumps.
 	Untimed bool
 
-	rosters rosters
+	rosters   rosters
+	worldSize int
 }
 
 // Skipped is a file that was left out.
@@ -73,12 +74,17 @@ func (j *Job) convert(dumps []*Dump) ([]diagnose.Input, error) {
 	for _, g := range groups {
 		g.matchTransfers()
 	}
+	for _, g := range groups {
+		g.hasFrozen = slices.ContainsFunc(g.uses, func(u *use) bool { return u.dump.frozen && outdated[u.dump] == nil })
+	}
 	if err := checkTimes(dumps, outdated); err != nil {
 		return nil, err
 	}
 
 	timed := slices.ContainsFunc(dumps, func(d *Dump) bool { return d.timed })
 	j.Untimed = j.Untimed || !timed
+	j.findHalted(dumps, len(world.ranks))
+	j.worldSize = max(j.worldSize, len(world.ranks))
 	var inputs []diagnose.Input
 	var frozen []int
 	for _, d := range dumps {
@@ -90,7 +96,7 @@ func (j *Job) convert(dumps []*Dump) ([]diagnose.Input, error) {
 			frozen = append(frozen, d.rank)
 		}
 		d.markRunning(timed)
-		inputs = append(inputs, diagnose.Input{Snapshot: d.snapshot(len(world.ranks)), Liveness: diagnose.Unobserved})
+		inputs = append(inputs, diagnose.Input{Snapshot: d.snapshot(len(world.ranks)), Liveness: diagnose.Unobserved, Halted: d.halted})
 	}
 	if len(frozen) > 0 {
 		ranks := diagnose.NewRankSet(frozen)

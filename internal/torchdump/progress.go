@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/collwatch/collwatch/internal/diagnose"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
@@ -138,7 +139,7 @@ func (g *group) compareProgress(outdated map[*Dump]*Dump) {
 			version, known := p.versions[l.seq]
 			differs := known && version != l.ops[0]
 			// A root can finish while this rank is rightly held by earlier work, or by a third.
-			excused := !needsEveryone(l.ops[0].Kind) && (l != u.dump.unfinished[0] || len(l.lacks) > 0)
+			excused := !diagnose.NeedsEveryone(l.ops[0].Kind) && (l != u.dump.unfinished[0] || len(l.lacks) > 0)
 			if finishers == 0 || differs || excused {
 				continue
 			}
@@ -184,7 +185,7 @@ func (g *group) progress() *progress {
 			if !l.isTransfer() {
 				p.versions[l.seq] = l.ops[0]
 			}
-			if needsEveryone(l.ops[0].Kind) {
+			if diagnose.NeedsEveryone(l.ops[0].Kind) {
 				p.lastBinding = max(p.lastBinding, l.seq)
 			}
 		}

@@ -79,3 +79,26 @@ func TestRealJobsMixed(t *testing.T) {
 		assert.ErrorContains(t, err, "two runs are mixed", name)
 	}
 }
+
+func annotated(t *testing.T, dumps []*Dump) diagnose.Verdict {
+	t.Helper()
+	assembled, err := Assemble(dumps)
+	require.NoError(t, err)
+	v := diagnose.Diagnose(assembled.Inputs)
+	assembled.Annotate(&v)
+	return v
+}
+
+func TestRealJobsWhoseCulpritsLeftNoDump(t *testing.T) {
+	for job := range realJobs {
+		without := func(missing ...int) diagnose.Verdict {
+			return annotated(t, readReal(t, job, func(rank int) bool { return !slices.Contains(missing, rank) }))
+		}
+		v := without(9, 14)
+		assert.Equal(t, diagnose.SilentRank, v.Kind)
+		assert.Equal(t, []int{9, 14}, named(v))
+		assert.Contains(t, without(9).Summary, "nothing is known of rank 9")
+		assert.Empty(t, named(without(9, 10, 14)))
+		assert.Empty(t, named(without(8, 9, 10, 11, 12, 13, 14, 15)))
+	}
+}

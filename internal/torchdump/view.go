@@ -40,14 +40,14 @@ func (d *Dump) markRunning(timed bool) {
 	held := false
 	for _, l := range d.unfinished {
 		if timed && l.use.backend != "gloo" {
-			l.running = l.started
+			l.running = l.started || slices.ContainsFunc(l.lacks[:min(len(l.lacks), idleSought)], func(u *use) bool { return u.dump.halted })
 			continue
 		}
-		// Reached or not, a launch cannot finish without a rank that has nothing left to do.
-		lacksIdle := slices.ContainsFunc(l.lacks[:min(len(l.lacks), idleSought)], func(u *use) bool {
-			return u.dump.frozen || len(u.dump.unfinished) == 0
+		// Reached or not, a launch cannot finish without a rank that will do nothing more.
+		lacksIdle := l.use.group.hasFrozen && !l.isTransfer() && !busy[l.lane()] || slices.ContainsFunc(l.lacks[:min(len(l.lacks), idleSought)], func(u *use) bool {
+			return u.dump.frozen || u.dump.halted || len(u.dump.unfinished) == 0
 		})
-		l.running = !busy[l.lane()] && (!held || lacksIdle)
+		l.running = !busy[l.lane()] && !held || lacksIdle
 		busy[l.lane()] = true
 		held = held || !l.overtaken
 	}
