@@ -62,5 +62,10 @@ func (e *Entry) presence() flightrecorder.Presence {
 	return flightrecorder.Probe(e.Process)
 }
 
+// isStillExiting reports a clean exit whose later handlers are running. They may yet make calls.
+func (e *Entry) isStillExiting() bool {
+	return e.ExitCode != nil && *e.ExitCode == 0 && e.presence() == flightrecorder.Alive
+}
+
 // overdue is how long a process may go unheard before that means something.
 func overdue(snap *snapshot.Snapshot) time.Duration { return 3*millis(snap.IntervalMs) + time.Second }

@@ -34,6 +34,7 @@ type follower struct {
 
 	announced, failedFor string
 	hasEnded             bool
+	recoveries           uint64
 }
 
 // standing is a finding that was about this process.
@@ -64,12 +65,14 @@ func (m mood) troubled() bool { return m.stalled || m.faults > 0 }
 
 // notice takes in what has changed in this process.
 func (l *link) notice(snap *snapshot.Snapshot) {
+	// A failure and the recovery from it can both fall between two steps.
+	if recoveries := l.view.recoveries.Load(); recoveries != l.recoveries {
+		l.recoveries, l.hasEnded, l.dirty = recoveries, true, true
+		l.ordered.Store(false)
+	}
 	now := moodOf(snap)
 	if now == l.mood {
 		return
-	}
-	if l.mood.state == snapshot.Ended && now.state == snapshot.Running {
-		l.ordered.Store(false)
 	}
 	if now.troubled() || l.standing.Load() != nil {
 		l.wanted = l.board.call + 1
@@ -109,12 +112,16 @@ func (l *link) readExtension(ctx context.Context) error {
 		return err
 	}
 	heard, err := l.ear.hears(ctx, l.job(), e.To)
+	d := millis(e.DurationMs)
+	if err == nil && !heard && e.Witness != "" {
+		d, err = l.job().leftForLatecomer(ctx, l.board.extension, e, l.view.process)
+		heard = d > 0
+	}
 	if err != nil {
 		return err
 	}
 	l.extension.Store(l.board.extension)
 	if heard {
-		d := millis(e.DurationMs)
 		l.view.extendedUntil.Store(time.Now().Add(d))
 		l.view.local.Hold(operatorHold, d)
 		l.dirty = true

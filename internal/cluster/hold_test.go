@@ -115,3 +115,25 @@ func TestS2TimeThatTheHolderSpentStoppedMakesNobodySilent(t *testing.T) {
 		assert.False(t, concluded)
 	})
 }
+
+func TestAnExtensionReachesARankThatReportsLaterButNoLaterRun(t *testing.T) {
+	onBoth(t, func(t *testing.T, job *testJob) {
+		first := job.bare(0, 2, withBody)
+		job.register("dp", 2, first)
+		running, err := Running(t.Context(), job.stored().Store, "", "")
+		require.NoError(t, err)
+		assert.Equal(t, 1, running[0].Unreported())
+		_, _, err = running[0].Extend(t.Context(), time.Hour, ample)
+		require.NoError(t, err)
+
+		late := job.bare(1, 2, withBody)
+		job.register("dp", 2, late)
+		assert.InDelta(t, time.Hour, late.heldFor(), float64(time.Minute))
+
+		first.kill(t)
+		late.kill(t)
+		for _, r := range job.launch("dp", here, here) {
+			assert.Empty(t, r.Heard().Holds)
+		}
+	})
+}

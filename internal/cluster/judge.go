@@ -63,6 +63,9 @@ func (c circle) diagnose(liveness map[*Entry]diagnose.Liveness) diagnose.Verdict
 		}
 		// The diagnosis compares the times of different hosts, so they go on the store's clock.
 		e.TakenAt, e.Process.StartedAt = e.written.UnixMilli(), e.born.UnixMilli()
+		if e.isStillExiting() {
+			e.ExitCode = nil
+		}
 		inputs = append(inputs, diagnose.Input{Snapshot: &e.Snapshot, Liveness: l})
 	}
 	verdict := diagnose.Diagnose(inputs)

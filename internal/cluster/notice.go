@@ -87,6 +87,8 @@ type order struct {
 type extension struct {
 	To         audience `json:"to"`
 	DurationMs int64    `json:"duration_ms"`
+	// Witness is set if some ranks had not reported. They take it up while that process runs.
+	Witness string `json:"witness,omitempty"`
 }
 
 // board is one listing of the notices. Numbers are the highest of their kind, or 0.

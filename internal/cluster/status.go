@@ -24,6 +24,8 @@ type Status struct {
 	Processes []ProcessStatus  `json:"processes"`
 
 	source Job
+	// size is the number of processes that the job should have.
+	size int
 }
 
 // Running returns the jobs in s that have a running process. An empty job or attempt matches any.
@@ -75,6 +77,7 @@ func (j Job) status(ctx context.Context) (*Status, error) {
 	}
 	slices.SortFunc(whole.members, byRank)
 	for _, e := range whole.members {
+		status.size = max(status.size, cmp.Or(e.Process.WorldSize, expectedProcesses(&e.Snapshot)))
 		status.Processes = append(status.Processes, processStatus(e, liveness[e], max(0, now.Sub(e.written))))
 	}
 	if i := slices.IndexFunc(all, circle.isTroubled); i >= 0 {

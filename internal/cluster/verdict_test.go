@@ -78,15 +78,16 @@ func TestD3AStoppedOrSilentRankIsNamedButNotProvenDead(t *testing.T) {
 func TestD5AProvenCycleFailsItsRanksBeforeTheTimeout(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {
 		ranks := job.launch("a", here, elsewhere)
-		job.register("b", 2, ranks...)
-		ranks[1].Change(func(s *snapshot.Snapshot) { slices.Reverse(s.Groups) })
-		for _, r := range ranks {
+		for i, r := range ranks {
 			r.Change(func(s *snapshot.Snapshot) {
-				second := snapshot.Op{Kind: snapshot.AllReduce, Seq: 4, Peer: snapshot.Unknown}
-				s.Groups[1].Issued, s.Groups[1].Pending = 4, []snapshot.Work{{State: snapshot.Queued, Ops: []snapshot.Op{second}}}
+				s.Stall = &snapshot.Stall{Group: s.Groups[0].ID, AgeMs: 1000}
+				s.Groups[0].Pending = []snapshot.Work{
+					{State: snapshot.Started, Ops: []snapshot.Op{{Kind: snapshot.Send, Seq: 1, Peer: 1 - i}}, AgeMs: 1000},
+					{State: snapshot.Queued, Ops: []snapshot.Op{{Kind: snapshot.Recv, Seq: 1, Peer: 1 - i}}},
+				}
 			})
+			r.Poke()
 		}
-		stall(ranks...)
 		requireFailure(t, "the wait cannot end", ranks...)
 		job.awaitLooks(2)
 		for _, r := range ranks {
@@ -112,10 +113,23 @@ func TestD9ACallAfterThePeersHaveExitedFailsAtOnce(t *testing.T) {
 func TestAPeerThatOnlyShutWatchingDownDoomsNobody(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {
 		ranks := job.launch("world", here, here)
+		ranks[1].Change(func(s *snapshot.Snapshot) { s.Groups[0].Left = true })
 		ranks[1].Leave(nil, ample)
-		ranks[0].Issue(snapshot.Barrier, 0)
+		ranks[0].Issue(snapshot.Barrier, 2*time.Second)
 		job.awaitLooks(3)
 		requireUndisturbed(t, ranks[0])
+	})
+}
+
+func TestAPeerInItsExitHandlersDoomsNobodyUntilItIsGone(t *testing.T) {
+	onBoth(t, func(t *testing.T, job *testJob) {
+		ranks := job.launch("world", here, withBody)
+		ranks[1].Leave(new(0), ample)
+		ranks[0].Issue(snapshot.Barrier, 2*time.Second)
+		job.awaitLooks(3)
+		requireUndisturbed(t, ranks[0])
+		require.NoError(t, ranks[1].body.Process.Kill())
+		requireFailure(t, "the wait cannot end", ranks[0])
 	})
 }
 

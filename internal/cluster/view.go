@@ -20,6 +20,8 @@ type view struct {
 
 	// active is set once there has been anything to watch.
 	active atomic.Bool
+	// recoveries counts the times that the process has run again after a failure.
+	recoveries atomic.Uint64
 	// heldUntil and extendedUntil are the ends of the holds for a peer's phase and for an operator.
 	heldUntil, extendedUntil atomic.Time
 
@@ -67,6 +69,7 @@ func (v *view) takeLocked() sight {
 		next.State = snapshot.Running
 		if v.final != nil && hasNewGroup(next.Snapshot, v.final) {
 			v.final = nil
+			v.recoveries.Inc()
 		}
 	}
 	if v.final != nil {
