@@ -38,19 +38,23 @@ func (gs *Graphs) moveEnd(b bracket) ([]Node, error) {
 
 func (gs *Graphs) relink(b bracket, info Info) error {
 	var added, stale []Node
+	var sameStream bool
 	update(gs.ledger, func(*core.Registry) {
 		last := b.track.last
-		if added = without(info.Tail, last.after); b.stream == last.stream {
-			stale = without(last.after, info.Tail)
-		}
+		added, stale, sameStream = without(info.Tail, last.after), without(last.after, info.Tail), b.stream == last.stream
 	})
+	added = slices.DeleteFunc(added, func(n Node) bool { return b.track.kept[n] }) // CUDA refuses an edge twice
 	end := []Node{b.track.end}
 	if err := b.gpu.Driver.Link(info.Graph, added, slices.Repeat(end, len(added))); err != nil {
 		return err
 	}
 	// On the same stream the new edges imply the old. Keeping those is harmless, which is as
 	// well: CUDA refuses to remove edges from a graph that allocates memory.
-	_ = b.gpu.Driver.Unlink(info.Graph, stale, slices.Repeat(end, len(stale)))
+	if !sameStream || b.gpu.Driver.Unlink(info.Graph, stale, slices.Repeat(end, len(stale))) != nil {
+		for _, n := range stale {
+			b.track.kept[n] = true
+		}
+	}
 	return nil
 }
 
@@ -66,14 +70,13 @@ func (gs *Graphs) AddOp(registry *core.Registry, captureID uint64, group core.Gr
 	}
 	if i := slices.IndexFunc(g.tracks, func(t *track) bool { return t.group.ID == group }); i >= 0 {
 		registry.Record(g.tracks[i].Track, id, op)
-		gs.brackets[id] = bracket{g.tracks[i].last.gpu, stream, g, g.tracks[i]}
+		gs.openBracket(registry, id, bracket{g.tracks[i].last.gpu, stream, g, g.tracks[i]})
 	}
 }
 
 // LeafMoved closes a bracket whose end mark the front has moved. The lock is held.
-func (gs *Graphs) LeafMoved(id core.WorkID, after Node) {
-	if b, open := gs.brackets[id]; open {
-		delete(gs.brackets, id)
+func (gs *Graphs) LeafMoved(registry *core.Registry, id core.WorkID, after Node) {
+	if b := gs.closeBracket(registry, id); b.track != nil {
 		b.track.last = place{b, append(b.track.last.after[:0], after)}
 	}
 }

@@ -17,6 +17,8 @@ type track struct {
 	end Node
 	// last is its latest place, under the ledger's lock.
 	last place
+	// kept are earlier nodes that it still follows, under the graph's editing lock.
+	kept map[Node]bool
 }
 
 // place is where an end mark hangs: after these nodes, which a bracket ended with.
@@ -67,7 +69,7 @@ func (gs *Graphs) BeginWork(gpu *GPU, group *core.Group, id core.WorkID, stream 
 				b.track.AddStepBefore()
 			}
 			registry.Record(b.track.Track, id, ops...)
-			gs.brackets[id] = b
+			gs.openBracket(registry, id, b)
 		})
 		return nil
 	})
@@ -77,8 +79,7 @@ func (gs *Graphs) BeginWork(gpu *GPU, group *core.Group, id core.WorkID, stream 
 func (gs *Graphs) EndWork(id core.WorkID, ending Ending) (leaf Leaf, err error) {
 	var b bracket
 	update(gs.ledger, func(registry *core.Registry) {
-		b = gs.brackets[id]
-		delete(gs.brackets, id)
+		b = gs.closeBracket(registry, id)
 		if b.track != nil && ending == Cancelled {
 			registry.Unrecord(b.track.Track, id)
 		}
@@ -99,6 +100,22 @@ func (gs *Graphs) EndWork(id core.WorkID, ending Ending) (leaf Leaf, err error) 
 		return err
 	})
 	return leaf, err
+}
+
+// openBracket also times the call: NCCL connects to its peers during a capture too.
+func (gs *Graphs) openBracket(registry *core.Registry, id core.WorkID, b bracket) {
+	if _, open := gs.brackets[id]; !open && !b.track.group.Unregistered() {
+		registry.BeginHostCall(id, b.track.group, "capturing a launch")
+	}
+	gs.brackets[id] = b
+}
+
+// closeBracket returns a bracket with no track if none was open.
+func (gs *Graphs) closeBracket(registry *core.Registry, id core.WorkID) bracket {
+	b := gs.brackets[id]
+	delete(gs.brackets, id)
+	registry.EndHostCall(id)
+	return b
 }
 
 func (gs *Graphs) stepAfter(b bracket) error {
@@ -149,7 +166,7 @@ func (gs *Graphs) locate(gpu *GPU, group *core.Group, stream Stream) (bracket, e
 		return b, err
 	}
 	update(gs.ledger, func(registry *core.Registry) {
-		b.track = &track{Track: registry.AddTrack(b.graph.Graph, group), group: group, slot: counters}
+		b.track = &track{Track: registry.AddTrack(b.graph.Graph, group), group: group, slot: counters, kept: map[Node]bool{}}
 		b.graph.tracks = append(b.graph.tracks, b.track)
 	})
 	return b, nil

@@ -140,9 +140,9 @@ func TestTheFrontMayMoveTheLeafItself(t *testing.T) {
 	registry := r.Lock()
 	r.AddOp(registry, leaf.Capture, r.tp.ID, id, streamA, allReduce)
 	r.AddOp(registry, leaf.Capture, r.tp.ID, id, streamA, allReduce)
-	r.LeafMoved(id, moved)
+	r.LeafMoved(registry, id, moved)
 	r.AddOp(registry, leaf.Capture+1, r.tp.ID, id+1, streamA, allReduce) // a capture that is gone
-	r.LeafMoved(id+1, moved)
+	r.LeafMoved(registry, id+1, moved)
 	r.Unlock()
 
 	last, _ := r.collective(g, streamA)

@@ -26,6 +26,9 @@ func (r *Registry) describeStall(s stall) string {
 	if s.work != nil && s.work.lane != nil && r.now-s.work.device.lookedAt > SilentDriverGrace {
 		how += "; the CUDA driver is not answering"
 	}
+	if s.unproven() {
+		how = "NCCL has not launched it; no timeout applies, since the call may have failed"
+	}
 	if s.group != nil && s.group.GlobalRank() == snapshot.Unknown {
 		how += fmt.Sprintf("; this is rank %d of %d in the group", s.group.Rank, s.group.Size)
 	}

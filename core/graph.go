@@ -73,6 +73,14 @@ func (r *Registry) dropTrack(track *Track) {
 	track.dropped = true
 }
 
+// counter is the one track whose replays stand for the graph's.
+func (g *Graph) counter() *Track {
+	if g.whole != nil {
+		return g.whole
+	}
+	return g.tracks[0]
+}
+
 // replays counts the finished ones.
 func (g *Graph) replays() (finished uint64) {
 	if g.whole != nil {

@@ -8,6 +8,10 @@ import (
 // SilentDriverGrace is how long a deadline waits for a look that does not come back.
 const SilentDriverGrace = 500 * time.Millisecond
 
+// MostReplaysAhead is more launches than CUDA queues. Replays tell no stream, so those past
+// it must be on another than the work that waits, and stop excusing it.
+const MostReplaysAhead = 4096
+
 // FindingKind says what Judge found.
 type FindingKind int
 
@@ -95,7 +99,7 @@ func (r *Registry) excuseWaits() {
 	r.eachWait(func(s stall) {
 		if s.track != nil {
 			s.device().replaying = true
-		} else if s.work != nil {
+		} else if s.work != nil && !s.unproven() {
 			key := streamKey{s.work.device, s.work.stream}
 			if head, seen := r.streamHead[key]; !seen || s.ticket < head {
 				r.streamHead[key] = s.ticket
@@ -122,8 +126,10 @@ func (r *Registry) waitsItsTurn(s stall) bool {
 		return false
 	case s.queued():
 		// Whatever is ahead of it has a deadline of its own.
-		return device.progress.finishedAhead(s.ticket) || device.progress.replayed || device.replaying ||
-			r.streamHead[streamKey{device, s.work.stream}] < s.ticket
+		s.work.replaysAhead += device.progress.replays
+		behindReplay := (device.progress.replayed || device.replaying) && s.work.replaysAhead <= MostReplaysAhead
+		head, shared := r.streamHead[streamKey{device, s.work.stream}]
+		return device.progress.finishedAhead(s.ticket) || behindReplay || (shared && head < s.ticket)
 	case s.group == nil:
 		return device.progress.finishedAhead(s.ticket)
 	default:
@@ -133,12 +139,12 @@ func (r *Registry) waitsItsTurn(s stall) bool {
 }
 
 func (r *Registry) levelOf(s stall, held, inPhase bool) Level {
-	if device := s.device(); inPhase || (device != nil && !device.Usable()) || (s.group != nil && s.group.failure != "") {
+	if device := s.device(); inPhase || (device != nil && !device.Usable()) || s.ofFailedGroup() {
 		return Healthy
 	}
 	limits, age := r.limitsOfStall(s), r.provenAge(s)
 	switch {
-	case limits.timeout != Off && age >= limits.timeout && !held:
+	case limits.timeout != Off && age >= limits.timeout && !held && !s.unproven():
 		return TimedOut
 	case limits.warn != Off && age >= limits.warn, limits.timeout != Off && age >= limits.timeout:
 		return Warned

@@ -113,3 +113,33 @@ func TestAFaultedDeviceDoesNotAlsoTimeOut(t *testing.T) {
 	assert.True(t, r.Hopeless(r.device, r.Ticket()))
 	assert.Equal(t, "illegal address", r.Obstacle(nil, r.Ticket()).Failure)
 }
+
+func TestAFailedGroupsHostCallsKeepTheirDeadline(t *testing.T) {
+	r := newRig()
+	group := r.group("tp", Inherit)
+	r.Fail(group, "aborted")
+	r.BeginHostCall(9, group, "ncclCommDestroy")
+	assert.Equal(t, []FindingKind{Timeout}, r.pass(timeoutAfter))
+}
+
+func TestADoubtedBracketOnlyWarnsAndExcusesNothing(t *testing.T) {
+	r := newRig()
+	doubted := r.group("pp", Inherit)
+	r.Doubt(r.begin(doubted, 1, Op{Kind: Send, Peer: 1}).id)
+	assert.Equal(t, []FindingKind{Warning}, r.pass(time.Hour))
+	r.submit(r.group("tp", Inherit), 1, allReduce)
+	assert.Equal(t, []FindingKind{Timeout}, r.pass(timeoutAfter))
+	assert.Empty(t, r.Overdue(doubted))
+}
+
+func TestEndlessReplaysDoNotHideQueuedWork(t *testing.T) {
+	r := newRig()
+	_, track := r.recordLaunches(r.group("decode", Inherit), 1, false)
+	r.submit(r.group("prefill", Inherit), 1, allReduce)
+	r.Observe(track, MostReplaysAhead+1, MostReplaysAhead)
+	assert.Empty(t, r.pass(warnAfter-1))
+	r.Observe(track, MostReplaysAhead+2, MostReplaysAhead+1)
+	assert.Empty(t, r.pass(warnAfter-1))
+	r.Observe(track, MostReplaysAhead+3, MostReplaysAhead+2)
+	assert.Equal(t, []FindingKind{Warning}, r.pass(warnAfter-1))
+}

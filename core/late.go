@@ -38,6 +38,14 @@ func (r *Registry) SetPeer(id WorkID, index int, peer int32) {
 	r.revision++
 }
 
+// Doubt says that an open bracket's call has ended with no launch. NCCL may still be connecting,
+// or the call may have failed, so the bracket warns and never times out.
+func (r *Registry) Doubt(id WorkID) {
+	if w := r.open[id]; w != nil {
+		w.unproven = true
+	}
+}
+
 // Relaunch says that a group's work from since on was launched only now, and finishes with
 // end. That happens on a non-blocking communicator, and after nested group calls.
 func (r *Registry) Relaunch(groupID GroupID, since WorkID, launch Launch, end Mark) {

@@ -106,7 +106,11 @@ func (r *Registry) Observe(track *Track, steps, ends uint64) {
 	if track.dropped || (steps == track.stepCount && ends == track.endCount) {
 		return
 	}
+	before := track.finishedReplays()
 	track.stepCount, track.endCount = steps, ends
+	if track == track.graph.counter() {
+		track.graph.device.progress.replays += track.finishedReplays() - min(before, track.finishedReplays())
+	}
 	track.wait = r.newWait()
 	track.graph.device.progress.replayed = true
 	if whole := track.graph.whole; whole != nil {

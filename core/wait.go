@@ -27,6 +27,8 @@ type progress struct {
 	// oldestWork is the earliest ticket to have finished, or 0.
 	oldestWork Ticket
 	replayed   bool
+	// replays counts those that have finished.
+	replays uint64
 }
 
 func (p *progress) noteWork(ticket Ticket) {
@@ -88,6 +90,12 @@ func (s stall) device() *Device {
 	return nil
 }
 
+// ofFailedGroup reports whether s is GPU work of a group that has failed. Its host calls,
+// such as its teardown, keep their deadlines.
+func (s stall) ofFailedGroup() bool { return s.call == nil && s.group != nil && s.group.failure != "" }
+
+func (s stall) unproven() bool { return s.work != nil && s.work.unproven && s.work.lane == nil }
+
 // queued reports whether s is eager work that the GPU has not been seen to reach.
 func (s stall) queued() bool { return s.work != nil && s.work.startedAt == 0 }
 
@@ -105,4 +113,14 @@ func (r *Registry) Unfinished(ticket Ticket) (unfinished bool) {
 		unfinished = unfinished || (s.ticket < ticket && (device == nil || device.Usable()))
 	})
 	return unfinished
+}
+
+// StuckAfterFailure returns a failed group whose work on the GPU has made no progress for d, or nil.
+func (r *Registry) StuckAfterFailure(d Time) (stuck *Group) {
+	r.eachWait(func(s stall) {
+		if device := s.device(); s.ofFailedGroup() && device.Usable() && r.now-s.since >= d {
+			stuck = s.group
+		}
+	})
+	return stuck
 }

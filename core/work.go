@@ -28,6 +28,10 @@ type work struct {
 	startedAt   Ticket
 	finished    bool
 	provisional bool
+	// unproven says that the call may have failed, and so may never launch.
+	unproven bool
+	// replaysAhead counts the replays that finished while it was next in its lane.
+	replaysAhead uint64
 }
 
 // Begin opens a bracket. It is ignored if the group has left.

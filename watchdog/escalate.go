@@ -37,6 +37,13 @@ type cause struct {
 	stuckOnHost bool
 	// diagnosed says that the peers have had their say.
 	diagnosed bool
+	// device is set for a device fault.
+	device *core.Device
+}
+
+// handled reports whether the program has dealt with a fault itself, by unregistering what it hit.
+func (c *cause) handled(registry *core.Registry) bool {
+	return (c.group != nil && c.group.Unregistered()) || (c.device != nil && !registry.Holds(c.device))
 }
 
 func (e *Engine) timedOut(finding core.Finding) {
@@ -59,12 +66,12 @@ func (e *Engine) timedOut(finding core.Finding) {
 
 // reportFault announces an error from CUDA or NCCL, and if it has stranded work, schedules
 // the action. The lock is held.
-func (e *Engine) reportFault(registry *core.Registry, group *core.Group, label, reason string, stranded bool) {
+func (e *Engine) reportFault(registry *core.Registry, label string, c cause) {
 	e.failures.Inc()
-	e.announce(NoticeFailure, group, label, reason)
+	e.announce(NoticeFailure, c.group, label, c.reason)
 	e.peers.Poke()
-	if stranded {
-		e.schedule(cause{reason: reason, group: group}, registry.Now()+registry.Patience(faultGrace))
+	if !c.handled(registry) {
+		e.schedule(c, registry.Now()+registry.Patience(faultGrace))
 	}
 }
 
@@ -82,8 +89,16 @@ func (e *Engine) followIncident() {
 		now, i, grace := registry.Now(), &e.incident, e.settings.AbortGrace
 		switch {
 		case i.due != nil && now >= i.dueAt:
-			due, i.due = i.due, nil
+			if due, i.due = i.due, nil; due.handled(registry) {
+				due = nil
+			}
 		case i.aborted == nil:
+			// A failed group has no deadline, and its graphs can still be launched.
+			if e.settings.Action == core.Abort && grace != core.Off && i.due == nil {
+				if group := registry.StuckAfterFailure(grace); group != nil {
+					stuck = &cause{reason: group.Failure()}
+				}
+			}
 		case !registry.Unfinished(i.ticket):
 			i.aborted = nil
 		case grace != core.Off && now-i.abortedAt >= grace:
@@ -165,7 +180,7 @@ func (e *Engine) canRelease(c cause) bool {
 	}
 	var stuck *member
 	if c.group != nil {
-		if stuck = e.members[c.group.ID]; stuck == nil && c.stuckOnHost {
+		if stuck = e.members[c.group.ID]; c.stuckOnHost && (stuck == nil || stuck.aborted) {
 			return false
 		}
 	}

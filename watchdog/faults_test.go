@@ -122,6 +122,18 @@ func TestAnNCCLErrorFailsItsGroupAndThenEndsTheProcess(t *testing.T) {
 	})
 }
 
+func TestAnOwnerThatRecoversFromAnNCCLErrorLivesOn(t *testing.T) {
+	watch(t, core.Exit, func(t *testing.T, r *rig) {
+		comm := &fakeComm{log: r.log}
+		comm.err.Store(errors.New("remote process exited"))
+		tp := r.register("tp", GroupConfig{Comm: comm})
+		r.submit(tp)
+		assertStatus(t, core.GroupFailed, r.drain(noLimit), "remote process exited")
+		require.NoError(t, r.Unregister(tp))
+		r.assertLivesOn()
+	})
+}
+
 func TestAPanicTurnsWatchingOffOnce(t *testing.T) {
 	broken := func() { panic("broken") }
 	for name, provoke := range map[string]func(*rig){

@@ -53,6 +53,8 @@ const (
 	RecordCapturedOp
 	// RecordCapturedEnd says that the front has moved the end mark behind the node in Mark.
 	RecordCapturedEnd
+	// RecordDoubt says that an open bracket's call has ended with no launch.
+	RecordDoubt
 )
 
 // Record is one event on a launching thread. Its layout is that of the C front's cw_record.

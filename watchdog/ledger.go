@@ -74,9 +74,11 @@ func (e *Engine) apply(r *Record) {
 		e.registry.Relaunch(r.Group, r.Work, launch(), r.Mark)
 	case RecordPeer:
 		e.registry.SetPeer(r.Work, int(r.Count), r.Peer)
+	case RecordDoubt:
+		e.registry.Doubt(r.Work)
 	case RecordCapturedOp:
 		e.graphs.AddOp(e.registry, uint64(r.Mark), r.Group, r.Work, r.Stream, r.op())
 	case RecordCapturedEnd:
-		e.graphs.LeafMoved(r.Work, capture.Node(r.Mark))
+		e.graphs.LeafMoved(e.registry, r.Work, capture.Node(r.Mark))
 	}
 }

@@ -113,20 +113,19 @@ func (e *Engine) refresh(limit time.Duration) {
 // Trouble implements capture.Site. An error that it does not know changes nothing: the work
 // stays pending, under its deadline.
 func (e *Engine) Trouble(gpu *capture.GPU, err error) {
-	cause, _ := errors.AsType[capture.DriverError](err)
+	failure, _ := errors.AsType[capture.DriverError](err)
 	e.update(func(registry *core.Registry) {
 		switch {
 		case !gpu.Device.Usable():
-		case cause.ContextGone():
+		case failure.ContextGone():
 			registry.DropDevice(gpu.Device)
-		case cause.DeviceFault():
+		case failure.DeviceFault():
 			reason := fmt.Sprintf("a kernel failed on GPU %d: %v", gpu.Device.Ordinal, err)
 			e.graphs.Observe(registry)
-			busy := registry.Holds(gpu.Device)
 			for _, group := range registry.FailDevice(gpu.Device, reason) {
 				e.host.Refuse(group.ID)
 			}
-			e.reportFault(registry, nil, "device fault", reason, busy)
+			e.reportFault(registry, "device fault", cause{reason: reason, device: gpu.Device})
 		}
 	})
 }

@@ -100,7 +100,7 @@ func (e *Engine) ask(m *member) {
 		reason := fmt.Sprintf("the communicator of group %q reports: %v", m.group.Name, err)
 		registry.FailFromNCCL(m.group, reason)
 		e.host.Refuse(m.group.ID)
-		e.reportFault(registry, m.group, "NCCL error", reason, true)
+		e.reportFault(registry, "NCCL error", cause{reason: reason, group: m.group})
 	})
 }
 

@@ -160,7 +160,7 @@ collwatchStatus cw_record_mark(int context, uintptr_t mark, void* stream);
 
 /* ---- groups.c ---- */
 
-collwatchStatus cw_claim_group(int32_t size, bool has_drain_hook, collwatchGroup* group);
+collwatchStatus cw_claim_group(const collwatchGroupConfig* config, collwatchGroup* group);
 /* Returns false for a handle that is not registered. */
 bool cw_free_group(collwatchGroup group);
 /* Succeeds for a registered group that takes work, and gives its size. */

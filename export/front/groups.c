@@ -6,7 +6,7 @@
 typedef struct {
   _Atomic collwatchGroup handle;
   atomic_bool refused, had_eager_work;
-  bool has_drain_hook;
+  bool has_drain_hook, has_comm;
   _Atomic int32_t size;
 } group_entry;
 
@@ -16,6 +16,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static group_entry groups[COLLWATCH_MAX_GROUPS];
 static size_t lowest_free;
 static atomic_int drain_hooks;
+static atomic_bool any_refused;
 
 static group_entry* entry_of(collwatchGroup group) {
   group_entry* entry = &groups[cw_handle_index(group)];
@@ -28,16 +29,17 @@ static collwatchStatus no_such_group(collwatchGroup group) {
                  (unsigned long long)group);
 }
 
-collwatchStatus cw_claim_group(int32_t size, bool has_drain_hook, collwatchGroup* group) {
+collwatchStatus cw_claim_group(const collwatchGroupConfig* config, collwatchGroup* group) {
   pthread_mutex_lock(&lock);
   while (lowest_free < COLLWATCH_MAX_GROUPS && groups[lowest_free].handle) lowest_free++;
   bool found = lowest_free < COLLWATCH_MAX_GROUPS;
   if (found) {
     group_entry* entry = &groups[lowest_free];
     entry->refused = false;
-    entry->size = size;
-    entry->has_drain_hook = has_drain_hook;
-    drain_hooks += has_drain_hook;
+    entry->size = config->nRanks;
+    entry->has_comm = config->comm && !config->releaseHook;
+    entry->has_drain_hook = config->drainHook != NULL;
+    drain_hooks += entry->has_drain_hook;
     entry->handle = *group = cw_handle(CW_GROUP, cw_next_serial(), lowest_free);
   }
   pthread_mutex_unlock(&lock);
@@ -73,7 +75,7 @@ collwatchStatus cw_admit(collwatchGroup group, int32_t* size) {
 void cw_refuse(collwatchGroup group) {
   pthread_mutex_lock(&lock);
   group_entry* entry = entry_of(group);
-  if (entry) entry->refused = true;
+  if (entry) any_refused = entry->refused = true;
   pthread_mutex_unlock(&lock);
 }
 
@@ -97,7 +99,7 @@ collwatchStatus cw_GroupRegister(const collwatchGroupConfig* given, collwatchGro
   if (!cw_running()) return cw_not_running(group);
 
   collwatchGroup claimed;
-  if ((status = cw_claim_group(config.nRanks, config.drainHook != NULL, &claimed))) return status;
+  if ((status = cw_claim_group(&config, &claimed))) return status;
   int context = cw_current_context();
   if ((status = CW_GO(GroupRegister, claimed, &config, context)))
     cw_free_group(claimed);
@@ -106,7 +108,21 @@ collwatchStatus cw_GroupRegister(const collwatchGroupConfig* given, collwatchGro
   return status;
 }
 
+/* A failure outlasts watching: the results are no less wrong once collwatch is off. */
+static group_entry* failed_before_off(collwatchGroup group) {
+  if (cw_state != CW_OFF) return NULL;
+  for (size_t i = 0; i < COLLWATCH_MAX_GROUPS && group == 0 && any_refused; i++)
+    if (groups[i].handle && groups[i].refused) return &groups[i];
+  group_entry* entry = entry_of(group);
+  return entry && entry->refused ? entry : NULL;
+}
+
 collwatchStatus cw_GroupUnregister(collwatchGroup group) {
+  group_entry* failed = group ? failed_before_off(group) : NULL;
+  bool taken = failed && failed->has_comm;
+  if (failed && cw_free_group(group) && taken)
+    return cw_fail(collwatchCommTaken,
+                   "the group has failed, and abort may have freed its communicator: do not destroy it");
   if (!cw_running()) return cw_not_running(NULL);
   return cw_free_group(group) ? CW_GO(GroupUnregister, group) : no_such_group(group);
 }
@@ -116,5 +132,7 @@ collwatchStatus cw_GroupSetTimeout(collwatchGroup group, int64_t timeoutMs) {
 }
 
 collwatchStatus cw_GroupCheck(collwatchGroup group) {
+  if (failed_before_off(group))
+    return cw_fail(collwatchGroupFailed, "the group had failed before collwatch was turned off");
   return cw_running() ? CW_GO(GroupCheck, group) : cw_not_running(NULL);
 }

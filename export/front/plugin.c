@@ -29,6 +29,8 @@ typedef struct communicator {
   _Atomic pthread_t caller;
   /* A late launch has come since the last call began. */
   atomic_bool relaunched;
+  /* The oldest work that the next launch must hold, or 0. NCCL names only the one that it sorts first. */
+  _Atomic uint64_t unlaunched_since;
 
   struct communicator* next_in_call;
   cw_bracket bracket;
@@ -71,6 +73,7 @@ static void join_call(communicator* comm, void* stream, bool captured) {
   uint64_t work = call.first ? cw_next_serial() : call.serial;
   comm->bracket = (cw_bracket){work, comm->group, stream, comm->context, captured ? CW_CAPTURED : CW_EAGER, 0};
   comm->in_call = true;
+  if (comm->unlaunched_since && (comm->launched || comm->relaunched)) comm->unlaunched_since = 0;
   comm->launched = comm->overflowed = false;
   comm->op_count = comm->sends = comm->recvs = 0;
   atomic_store_explicit(&comm->relaunched, false, memory_order_relaxed);
@@ -127,7 +130,8 @@ static void on_peer(const profiler_event* event) {
 static void* on_launch(communicator* comm, const profiler_event* event) {
   bool by_caller = pthread_equal(atomic_load_explicit(&comm->caller, memory_order_relaxed), pthread_self());
   atomic_store_explicit(&comm->launcher, by_caller ? LAUNCHER_CALLER : LAUNCHER_OTHER_THREAD, memory_order_relaxed);
-  uint64_t since = number_of(event->parent);
+  uint64_t since = number_of(event->parent), unlaunched = comm->unlaunched_since;
+  if (unlaunched && unlaunched < since) since = unlaunched;
   if (by_caller && comm->in_call) {
     comm->launched = true;
     if (since == call.serial && !atomic_load_explicit(&comm->relaunched, memory_order_relaxed)) return NULL;
@@ -168,10 +172,11 @@ static void open_bracket(communicator* comm) {
   comm->open = cw_note_unwatched(comm->group, status) == collwatchSuccess;
 }
 
-/* Sends and receives always raise a launch event, unless all are copies of a buffer onto itself. */
-static bool launch_is_certain(const communicator* comm) {
-  return comm->size > 1 && comm->sends + comm->recvs > 0 &&
-         (comm->sends != comm->recvs || call.depth > PLAIN_GROUP_DEPTH || comm->launcher == LAUNCHER_OTHER_THREAD);
+/* Whether a call that has ended with no launch event is likely to get one. Sends and receives
+ * always raise one, while some collectives never do. */
+static bool launch_is_likely(const communicator* comm) {
+  bool ended_for_sure = comm->launcher == LAUNCHER_CALLER && call.depth <= PLAIN_GROUP_DEPTH;
+  return comm->size > 1 && comm->sends + comm->recvs > 0 && !ended_for_sure;
 }
 
 static cw_ending ending_of(const communicator* comm) {
@@ -183,9 +188,14 @@ static cw_ending ending_of(const communicator* comm) {
 
 static void close_bracket(communicator* comm) {
   comm->open = false;
-  /* Staying open times the connection that comes before the launch. */
-  comm->awaits_launch = !comm->launched && comm->bracket.type == CW_EAGER && launch_is_certain(comm);
-  if (!comm->awaits_launch) cw_note_unwatched(comm->group, cw_bracket_end(&comm->bracket, ending_of(comm)));
+  if (!comm->launched && !comm->unlaunched_since && (comm->sends + comm->recvs > 0 || call.depth > PLAIN_GROUP_DEPTH))
+    comm->unlaunched_since = comm->bracket.work;
+  /* Staying open shows the connection that comes before the launch. */
+  comm->awaits_launch = !comm->launched && comm->bracket.type == CW_EAGER && launch_is_likely(comm);
+  if (comm->awaits_launch)
+    cw_push(&(cw_record){.kind = CW_RECORD_DOUBT, .work = comm->bracket.work}, 1);
+  else
+    cw_note_unwatched(comm->group, cw_bracket_end(&comm->bracket, ending_of(comm)));
 }
 
 static int start_event(void* context, void** handle, profiler_event* event) {
@@ -194,6 +204,7 @@ static int start_event(void* context, void** handle, profiler_event* event) {
   *handle = NULL;
   if (!cw_running()) return 0;
   if (event->type == PROFILE_GROUP_API) {
+    call.first = NULL; /* NCCL never ends a call during which it unloads the plugin */
     call.depth = event->group_api.depth;
     *handle = tagged(call.serial = cw_next_serial(), TAG_CALL);
   } else if (!comm) {
@@ -242,7 +253,7 @@ static collwatchStatus init_once(void) {
 }
 
 static collwatchStatus watch(communicator* comm, uint64_t hash, const char* name, int rank) {
-  collwatchStatus status = cw_claim_group(comm->size, false, &comm->group);
+  collwatchStatus status = cw_claim_group(&(collwatchGroupConfig){.nRanks = comm->size}, &comm->group);
   if (status) return status;
   comm->context = cw_current_context();
   comm->one_context = comm->context != CW_NO_CONTEXT;

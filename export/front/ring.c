@@ -5,7 +5,7 @@
 
 #include "front.h"
 
-enum { RING_SIZE = 8192, CACHE_LINE = 64, PREFETCH_AHEAD = 8, YIELDS_FOR_A_WRITER = 50, NAPS_FOR_A_WRITER = 100 };
+enum { RING_SIZE = 32768, CACHE_LINE = 64, PREFETCH_AHEAD = 8, YIELDS_FOR_A_WRITER = 50, NAPS_FOR_A_WRITER = 100 };
 
 static struct {
   _Alignas(CACHE_LINE) cw_record record;

@@ -69,6 +69,7 @@ static collwatchStatus read_ops(const collwatchOp* given, size_t n, int32_t grou
       return cw_fail(collwatchInvalidArgument, "ops[%zu].kind is %d, which is no collwatchOpKind", i, (int)op.kind);
     if (op.type < 0 || op.type > LAST_TYPE)
       return cw_fail(collwatchInvalidArgument, "ops[%zu].type is %d; use COLLWATCH_NCCL_TYPE", i, op.type);
+    if (op.reserved != 0) return cw_fail(collwatchInvalidArgument, "ops[%zu].reserved is not 0", i);
     if (has_peer(op.kind) && (op.peer < 0 || op.peer >= group_size))
       return cw_fail(collwatchInvalidArgument, "ops[%zu].peer is %d, but the group's ranks are 0 to %d", i, op.peer,
                      group_size - 1);

@@ -41,10 +41,13 @@ static double backgroundPercent(const std::function<void()>& step) {
 void footprint(const support::Gpu& gpu) {
   const support::Stream stream;
   const auto kernel = [&] { gpu.sleep(stream, std::chrono::microseconds(10)); };
-  support::GraphExec(support::capture(stream, kernel)).launch(stream);
-  for (int i = 0; i < 1000; ++i) kernel();
-  stream.synchronize();
-  for (int round = 0; round < 2; ++round) sample("cpu.bare", backgroundPercent([] {}));
+  const support::GraphExec bareGraph(support::capture(stream, kernel));
+  const auto bareStep = [&] {
+    for (int i = 0; i < 100; ++i) kernel();
+    bareGraph.launch(stream);
+  };
+  for (int round = 0; round < 2; ++round) sample("cpu.bare.busy", backgroundPercent(bareStep));
+  for (int round = 0; round < 2; ++round) sample("cpu.bare.idle", backgroundPercent([] {}));
   const double resident = residentMiB(), gpuFree = gpuFreeMiB();
 
   collwatch::Watchdog watchdog;

@@ -17,6 +17,21 @@ static double perLaunch(const Exchange& exchange, Watch watch) {
   return time / burst;
 }
 
+// The least that two marks can cost: two events, always the same, and no collwatch.
+static double perLaunchBetweenEvents(const Exchange& exchange) {
+  const support::Event before, after;
+  switchPlugin(Watch::bare);
+  const double time = timed([&] {
+    for (int i = 0; i < burst; ++i) {
+      before.record(exchange.stream);
+      exchange.launch(Watch::bare);
+      after.record(exchange.stream);
+    }
+  });
+  exchange.stream.synchronize();
+  return time / burst;
+}
+
 static double perLaunchOnThreads(const support::Gpu& gpu, const std::deque<Exchange>& exchanges, Watch watch) {
   constexpr int bursts = 3;
   std::vector<double> times(exchanges.size());
@@ -38,12 +53,13 @@ static double perLaunchOnThreads(const support::Gpu& gpu, const std::deque<Excha
 // CUDA queues only about a thousand kernels, so these brackets are empty, behind one slow kernel.
 static void depth(const support::Gpu& gpu, const Exchange& exchange, int inFlight, const std::string& name) {
   gpu.sleep(exchange.stream, std::chrono::milliseconds(400));
+  constexpr int inFlightSample = 1000;
   const auto submit = [&](int count) {
     for (int i = 0; i < count; ++i) bracketed(exchange.group, exchange.stream, [] {});
   };
   submit(inFlight);
   sample(name + ".pending", static_cast<double>(exchange.group.stats().pendingWork));
-  sample(name, timed([&] { submit(burst); }) / burst);
+  sample(name, timed([&] { submit(inFlightSample); }) / inFlightSample);
   collwatch::detail::require(collwatchWaitForAllPendingWorks(COLLWATCH_NO_TIMEOUT));
 }
 
@@ -58,6 +74,7 @@ void launch(const support::Gpu& gpu) {
       const double time = perLaunch(exchanges[0], watch);
       if (round >= 0) sample("launch." + name, time);
     }
+    sample("launch.floor", perLaunchBetweenEvents(exchanges[0]));
   }
 
   while (exchanges.size() < 8) exchanges.emplace_back("launch-" + std::to_string(exchanges.size()));
@@ -70,7 +87,7 @@ void launch(const support::Gpu& gpu) {
   }
 
   depth(gpu, exchanges[0], 100000, "depth.warm-up");
-  for (int round = 0; round < 3; ++round) {
+  for (int round = 0; round < 5; ++round) {
     depth(gpu, exchanges[0], 1000, "depth.shallow");
     depth(gpu, exchanges[0], 100000, "depth.deep");
   }

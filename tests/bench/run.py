@@ -90,6 +90,7 @@ def drain(bench):
 
 def launch(bench):
     s = bench.samples(bench.program("launch"))
+    bench.ratio("two bare events around a launch, the floor", s["launch.floor"], s["launch.bare"], "us")
     for way in ("api", "plugin"):
         one = bench.ratio(f"eager launch, {way}", s[f"launch.{way}"], s["launch.bare"], "us", 1.10)
         eight = bench.ratio("  from 8 threads, against 8 bare", s[f"threads.{way}"], s["threads.bare"], "us")
@@ -123,10 +124,9 @@ def hangs(bench):
 
 def footprint(bench):
     s = bench.samples(bench.program("footprint"))
-    bench.absolute("CPU, without collwatch", s["cpu.bare"], "%")
-    bare = statistics.median(s["cpu.bare"])
-    bench.absolute("CPU added, idle", [value - bare for value in s["cpu.idle"]], "%", 0.3)
-    bench.absolute("CPU added, busy with 100 groups", [value - bare for value in s["cpu.busy"]], "%", 2)
+    for state, what, must in (("idle", "idle", 0.3), ("busy", "busy with 100 groups", 2)):
+        bare = statistics.median(s[f"cpu.bare.{state}"])
+        bench.absolute(f"CPU added, {what}", [value - bare for value in s[f"cpu.{state}"]], "%", must)
     bench.row("memory added, resident", s["memory.resident"][0], "MiB", 25)
     bench.row("memory added, on the GPU", s["memory.gpu"][0], "MiB", 4)
 

@@ -22,6 +22,11 @@ def test_h1_blocked_connection_times_out(scenario, way):
     assert_timed_out(scenario("blocked_connection", ranks=2, way=way)[0], "all_reduce #1", "world")
 
 
+@both_ways
+def test_h1_a_connection_blocked_in_a_capture_times_out(scenario, way):
+    assert_timed_out(scenario("blocked_connection capturing", ranks=2, way=way)[0], "capturing a launch", "world")
+
+
 def test_h1_blocked_destruction_times_out(scenario):
     assert_timed_out(scenario("blocked_destruction")[0], "ncclCommDestroy")
 

@@ -10,13 +10,20 @@ NEWEST = {"SIM_NCCL_VERSION": "23007"}
 CALLS = {
     "grouped": ("grouped_calls", {}, "all_reduce"),
     "nested": ("nested_groups", {}, ""),
+    "nested_transfers": ("nested_transfers", {}, "recv #14"),
     "sockets": ("sends_and_receives", SOCKETS, ""),
     "nvlink": ("sends_and_receives", NVLINK, ""),
     "split_into_kernels": ("grouped_calls", {"SIM_OPS_PER_KERNEL": 1}, ""),
     "no_launch_events": ("single_calls", NO_LAUNCH_EVENTS, "broadcast"),
     "newest_nccl": ("single_calls", NEWEST, "broadcast"),
 }
-ON_GPU = [("grouped", "hang"), ("nested", "replay"), ("sockets", "hang"), ("sockets", "replay")]
+ON_GPU = [
+    ("grouped", "hang"),
+    ("nested", "replay"),
+    ("sockets", "hang"),
+    ("sockets", "replay"),
+    ("nested_transfers", "hang"),
+]
 
 
 @variants(
@@ -36,6 +43,11 @@ def test_calls_are_counted_and_a_hang_in_them_is_seen(scenario, calls, ending):
 @pytest.mark.parametrize("name", ["grouped_calls", "sends_and_receives", "single_calls"])
 def test_the_api_counts_the_same_calls_alike(scenario, name):
     assert_clean(scenario(name, ranks=2))
+
+
+@simulated
+def test_a_call_that_nccl_refuses_is_no_timeout(scenario):
+    assert_clean(scenario("refused_group_call", ranks=2, way="plugin"), tolerating=("warning", "verdict"))
 
 
 @both_ways

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from support.build_tree import REPO
 from support.scenario import assert_clean, assert_ended, assert_timed_out, lateness, variants
 
 MARKS = {"default": {}, "exact": {"COLLWATCH_EXACT": "1"}}
@@ -66,12 +67,31 @@ def test_r8_a_hang_on_the_first_of_two_branches_is_seen(scenario, way, marks):
     assert not any('group "second"' in line for line in job.lines("timeout"))
 
 
+def compile_cuda(launch, folder, name, *flags):
+    nvcc = shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc"
+    source = Path(__file__).with_name(f"{name}.cu")
+    assert launch.run([nvcc, "-arch=native", "-cudart=static", source, "-o", folder / name, *flags]).code == 0
+    return folder / name
+
+
+@pytest.mark.gpu_only
+def test_unusual_graphs_and_a_device_reset_are_counted_right(build, launch, tmp_path):
+    library = [
+        f"-I{REPO}/include",
+        f"-L{build.library.parent}",
+        "-lcollwatch",
+        f"-Xlinker=-rpath={build.library.parent}",
+    ]
+    program = compile_cuda(launch, tmp_path, "unusual_cuda", *library)
+    for exact in ("0", "1"):
+        job = launch([program], 1, {"COLLWATCH_TIMEOUT": "1", "COLLWATCH_EXACT": exact})
+        assert_clean(job)
+        assert job[0].value("reset") == "ok"
+
+
 @pytest.mark.gpu_only
 def test_a_program_with_the_static_runtime_is_watched_unmodified(build, launch, machine, tmp_path, figure):
-    nvcc = shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc"
-    source, program = Path(__file__).with_name("static_runtime.cu"), tmp_path / "static_runtime"
-    nccl = ["-l:libnccl.so.2", f"-L{machine.library_dir or '.'}"]
-    assert launch.run([nvcc, "-arch=native", "-cudart=static", source, "-o", program, *nccl]).code == 0
+    program = compile_cuda(launch, tmp_path, "static_runtime", "-l:libnccl.so.2", f"-L{machine.library_dir or '.'}")
 
     # Long enough for the first collective to connect.
     timeout = 6

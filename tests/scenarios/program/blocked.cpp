@@ -58,6 +58,10 @@ SCENARIO(blocked_connection) {
   const Rank me(cold);
   me.arm();
   if (me.id != 0) idleForEver();
+  if (argument() == "capturing") {
+    markStuck();
+    me.capture("cold", [&] { me.world.allReduce(me.stream); });
+  }
   me.hangIn(me.world);
 }
 

@@ -60,6 +60,34 @@ SCENARIO(nested_groups) {
   });
 }
 
+// As PyTorch's batch_isend_irecv calls NCCL, which then reports the end of the call too early.
+SCENARIO(nested_transfers) {
+  const Rank me;
+  exercise(me, {0, 4}, [&] {
+    check(ncclGroupStart());
+    for (const auto kind : {collwatchOpRecv, collwatchOpRecv, collwatchOpSend, collwatchOpSend}) {
+      check(ncclGroupStart());
+      me.world.enqueue(me.stream, operation(kind, 1 - me.id));
+      check(ncclGroupEnd());
+    }
+    check(ncclGroupEnd());
+  });
+}
+
+// NCCL reports the first send, and then launches nothing.
+SCENARIO(refused_group_call) {
+  const Rank me;
+  me.arm();
+  for (int depth = 1; depth <= 2; ++depth) {
+    for (int i = 0; i < depth; ++i) check(ncclGroupStart());
+    me.world.enqueue(me.stream, operation(collwatchOpSend, 1 - me.id));
+    expect(ncclSend(me.world.input, 1, ncclFloat32, 7, me.world.comm, me.stream) != ncclSuccess, "no peer 7");
+    for (int i = 0; i < depth; ++i) ncclGroupEnd();
+    sleep_for(me.timeout * 3 / 2);
+  }
+  hostBarrier("survived");
+}
+
 SCENARIO(sends_and_receives) {
   const Rank me;
   exercise(me, {0, 3}, [&] {

@@ -11,7 +11,7 @@
  *             something to end or unregister.
  * Errors      collwatchGetLastError describes every status but collwatchSuccess.
  * Off         With COLLWATCH_DISABLE=1, or after a fault in collwatch itself,
- *             calls succeed and do nothing.
+ *             calls succeed and do nothing, but a group that had failed says so.
  *
  * A `stream` is a cudaStream_t or CUstream, a `graph` a cudaGraph_t or CUgraph.
  */
@@ -128,14 +128,15 @@ typedef void (*collwatchReleaseHook)(void* user);
 
 typedef struct {
   size_t size;
-  const char* name;           /* required; with globalRanks, the same on every member */
+  const char* name;           /* 1 to 256 bytes; with globalRanks, the same on every member */
   int32_t rank;               /* this member's rank in the group */
   int32_t nRanks;             /* at least 1 */
   const int32_t* globalRanks; /* nRanks job-wide ranks; NULL: the name alone tells groups apart */
   int64_t timeoutMs;          /* 0: the process's; or COLLWATCH_NO_TIMEOUT */
   uint64_t flags;
   /* An ncclComm_t, watched for asynchronous errors and, with no releaseHook,
-   * released under abort. It must stay valid until the group is unregistered. */
+   * released under abort. It must stay valid until the group is unregistered, and
+   * belong to the process's one shared NCCL; with any other, use a releaseHook. */
   void* comm;
   collwatchDrainHook drainHook;
   collwatchReleaseHook releaseHook;
@@ -188,7 +189,7 @@ typedef struct {
   int32_t type;   /* COLLWATCH_NCCL_TYPE(...); 0: not stated */
   uint64_t count; /* elements, as passed to NCCL; 0: not stated */
   int32_t peer;   /* the root, or a send's or receive's peer, as a rank in the group */
-  int32_t reserved;
+  int32_t reserved; /* 0 */
 } collwatchOp;
 
 /* Opens a bracket around one launch on `stream`: a single operation, or the nOps of
@@ -208,7 +209,8 @@ collwatchStatus collwatchHostCallBegin(collwatchGroup group, const char* name, c
 
 /* Closes a bracket, once its kernels are on the stream (on a non-blocking
  * communicator: once NCCL no longer says ncclInProgress) or the host call has
- * returned. Does not wait for the GPU. */
+ * returned. On cudaStreamPerThread, only the thread that began it may end it. Does
+ * not wait for the GPU. */
 collwatchStatus collwatchWorkEnd(collwatchWork work);
 
 /* Closes a bracket in which nothing was launched. Does not block. */
@@ -267,8 +269,8 @@ typedef struct {
   char message[2048];       /* cut to fit */
 } collwatchNotice;
 
-/* Blocks until there is a notice after notice->serial. Every caller sees every
- * notice. Returns collwatchTimeout if none came, and collwatchNotInitialized once
+/* Blocks until there is a notice after notice->serial. Each caller sees all of
+ * the last 256. Returns collwatchTimeout if none came, and collwatchNotInitialized once
  * collwatch has shut down or turned itself off. */
 collwatchStatus collwatchNoticeWait(collwatchNotice* notice, int64_t timeoutMs);
 
