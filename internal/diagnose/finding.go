@@ -70,7 +70,7 @@ func failureFinding(n *node, a *absence) *finding {
 	case kind == DeadRank:
 		why = "died"
 	case kind == SilentRank && p.liveness == Stopped:
-		why = "was stopped by a signal or a debugger"
+		why = "got stopped by a signal or a debugger"
 	case kind == SilentRank:
 		why = "stopped reporting"
 	case kind == ExitedRank && p.ExitCode != nil:
@@ -266,8 +266,11 @@ func vagueFinding(m *meeting) *finding {
 		f.advice = adviceExact
 		return f
 	}
-	f.summary = fmt.Sprintf("%s are all inside graph %q, replay %d, in %s, and cannot be told apart",
-		nameAll(m.waiters()), m.work.Graph, m.work.Replay, m.seat.group.title())
+	format := "%s are all inside graph %q, replay %d, in %s, and cannot be told apart"
+	if len(m.inside) == 1 {
+		format = "%s is inside graph %q, replay %d, in %s, and how far it has come cannot be told"
+	}
+	f.summary = fmt.Sprintf(format, nameAll(m.waiters()), m.work.Graph, m.work.Replay, m.seat.group.title())
 	f.advice = adviceExact
 	return f
 }

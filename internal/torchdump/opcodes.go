@@ -2,6 +2,7 @@ package torchdump
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 )
@@ -79,11 +80,12 @@ func (op *opcode) variableEnd(data []byte, at int) (int, error) {
 	return at + int(length), nil
 }
 
-func littleEndian(data []byte) (value uint64) {
-	for i, b := range data {
-		value |= uint64(b) << (8 * i)
+// littleEndian reads an index or a length, which has one byte or four.
+func littleEndian(data []byte) uint64 {
+	if len(data) == 1 {
+		return uint64(data[0])
 	}
-	return value
+	return uint64(binary.LittleEndian.Uint32(data))
 }
 
 // memo describes a remembered value.

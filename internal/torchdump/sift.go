@@ -2,6 +2,9 @@ package torchdump
 
 import "encoding/binary"
 
+// stackStart spares the stack its first doublings.
+const stackStart = 256
+
 // sifter copies a pickle opcode by opcode, mirroring the unpickler's stack.
 type sifter struct {
 	out   []byte
@@ -34,7 +37,7 @@ func sift(data []byte) (sifted []byte, omittedEntries int, err error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	s := sifter{out: make([]byte, 0, length), memos: memos}
+	s := sifter{out: make([]byte, 0, length), stack: make([]value, 0, stackStart), memos: memos}
 	for at := 0; at < length; {
 		op := &dataOpcodes[data[at]]
 		operand, end := at+1, at+1+op.width
@@ -79,11 +82,11 @@ func (s *sifter) store(operand []byte) error {
 	if s.stored++; len(operand) > 0 {
 		index = littleEndian(operand)
 	}
-	if len(s.stack) == s.floor() {
-		return errDamagedPickle
-	}
 	if index >= uint64(len(s.memos)) || !s.memos[index].fetched {
 		return nil
+	}
+	if len(s.stack) == s.floor() {
+		return errDamagedPickle
 	}
 	top := &s.stack[len(s.stack)-1]
 	top.needed, s.memos[index].word = true, top.word

@@ -40,6 +40,6 @@ func (j *Job) blameUnseen(v *diagnose.Verdict) {
 			v.Culprits = append(v.Culprits, diagnose.Culprit{Rank: &rank, Kind: diagnose.SilentRank, Why: why})
 		}
 	}
-	v.Kind, v.Summary = diagnose.SilentRank, fmt.Sprintf("%s %s, and all the other ranks wait for nobody else", v.Unseen, why)
+	v.Kind, v.Summary = diagnose.SilentRank, fmt.Sprintf("%s %s, and every wait of the other ranks ends there", v.Unseen, why)
 	v.Advice = []string{"Read the end of each culprit's log: a rank that has crashed or frozen writes no dump. If its dump was only mislaid, add it and run this again."}
 }
