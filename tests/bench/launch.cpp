@@ -52,7 +52,7 @@ static double perLaunchOnThreads(const support::Gpu& gpu, const std::deque<Excha
 
 // CUDA queues only about a thousand kernels, so these brackets are empty, behind one slow kernel.
 static void depth(const support::Gpu& gpu, const Exchange& exchange, int inFlight, const std::string& name) {
-  gpu.sleep(exchange.stream, std::chrono::milliseconds(400));
+  gpu.sleep(exchange.stream, std::chrono::milliseconds(250));
   constexpr int inFlightSample = 1000;
   const auto submit = [&](int count) {
     for (int i = 0; i < count; ++i) bracketed(exchange.group, exchange.stream, [] {});
@@ -87,7 +87,7 @@ void launch(const support::Gpu& gpu) {
   }
 
   depth(gpu, exchanges[0], 100000, "depth.warm-up");
-  for (int round = 0; round < 5; ++round) {
+  for (int round = 0; round < 15; ++round) {
     depth(gpu, exchanges[0], 1000, "depth.shallow");
     depth(gpu, exchanges[0], 100000, "depth.deep");
   }
