@@ -1,5 +1,7 @@
 package capture
 
+const captureInvalidated = 901
+
 // DriverError is a CUresult other than success.
 type DriverError struct {
 	Code    int

@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/collwatch/collwatch/core"
@@ -179,5 +180,8 @@ func (b bracket) step() error {
 // abandon gives up on a track with missing marks, which would read as a hang.
 func (gs *Graphs) abandon(b bracket, cause error) error {
 	update(gs.ledger, func(registry *core.Registry) { registry.Abandon(b.track.Track) })
+	if failure, _ := errors.AsType[DriverError](cause); failure.Code == captureInvalidated {
+		return nil // there will be no graph, and so nothing goes unwatched
+	}
 	return cause
 }

@@ -76,7 +76,7 @@ func (r *Registry) FailDevice(device *Device, reason string) (failed []*Group) {
 	device.fault = reason
 	r.revision++
 	for _, group := range r.groups {
-		if group.Device == device || slices.ContainsFunc(group.lanes, func(l *lane) bool { return l.device == device }) {
+		if group.Device == device || slices.ContainsFunc(group.lanes, func(l *lane) bool { return l.Device == device }) {
 			r.Fail(group, reason)
 			failed = append(failed, group)
 		}

@@ -5,18 +5,13 @@ import (
 	"slices"
 )
 
-type laneKey struct {
-	group *Group
-	Launch
-}
-
 // lane is work that finishes in order: one group's, from one thread, on one stream.
 // Only its head can stall, and one finished work proves all before it. It is never empty.
 type lane struct {
-	laneKey
-	device *Device
-	queue  []*work
-	head   int
+	Launch
+	group *Group
+	queue []*work
+	head  int
 }
 
 func (l *lane) works() []*work { return l.queue[l.head:] }
@@ -28,11 +23,7 @@ func (l *lane) before(ticket Ticket) int {
 }
 
 func (r *Registry) enqueue(w *work, launch Launch) {
-	key := laneKey{w.group, launch}
-	l := r.lanes[key]
-	if l == nil {
-		l = r.openLane(key)
-	}
+	l := r.laneOf(w.group, launch)
 	if len(l.queue) == cap(l.queue) && l.head > len(l.queue)/2 {
 		l.queue, l.head = slices.Delete(l.queue, 0, l.head), 0
 	}
@@ -40,25 +31,28 @@ func (r *Registry) enqueue(w *work, launch Launch) {
 	l.queue = append(l.queue, w)
 }
 
-func (r *Registry) openLane(key laneKey) *lane {
+func (r *Registry) laneOf(group *Group, launch Launch) *lane {
+	for _, l := range group.lanes {
+		if l.Launch == launch {
+			return l
+		}
+	}
 	var l *lane
 	if last := len(r.spareLanes) - 1; last >= 0 {
 		l, r.spareLanes = r.spareLanes[last], r.spareLanes[:last]
 	} else {
 		l = &lane{}
 	}
-	l.laneKey, l.device = key, key.Device
-	r.lanes[key] = l
+	l.Launch, l.group = launch, group
 	l.group.lanes = append(l.group.lanes, l)
-	l.device.lanes = append(l.device.lanes, l)
+	l.Device.lanes = append(l.Device.lanes, l)
 	return l
 }
 
 func (r *Registry) closeLane(l *lane) {
 	same := func(other *lane) bool { return other == l }
-	delete(r.lanes, l.laneKey)
 	l.group.lanes = slices.DeleteFunc(l.group.lanes, same)
-	l.device.lanes = slices.DeleteFunc(l.device.lanes, same)
+	l.Device.lanes = slices.DeleteFunc(l.Device.lanes, same)
 	*l = lane{queue: l.queue[:0]}
 	r.spareLanes = append(r.spareLanes, l)
 }
@@ -83,4 +77,12 @@ func (r *Registry) dequeue(w *work) {
 	} else if at == l.head {
 		l.works()[0].restart(r.now)
 	}
+}
+
+// allLanes returns a list that stays as it is when lanes close.
+func (r *Registry) allLanes() (lanes []*lane) {
+	for _, device := range r.devices {
+		lanes = append(lanes, device.lanes...)
+	}
+	return lanes
 }

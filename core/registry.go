@@ -39,7 +39,6 @@ type Registry struct {
 
 	open         map[WorkID]*work
 	awaitingPeer map[WorkID]peerTarget
-	lanes        map[laneKey]*lane
 	hostCalls    map[WorkID]*hostCall
 	graphs       map[*Graph]struct{}
 	phases       map[PhaseID]*phase
@@ -67,7 +66,6 @@ func NewRegistry(policy Policy) *Registry {
 		groups:       map[GroupID]*Group{},
 		open:         map[WorkID]*work{},
 		awaitingPeer: map[WorkID]peerTarget{},
-		lanes:        map[laneKey]*lane{},
 		hostCalls:    map[WorkID]*hostCall{},
 		graphs:       map[*Graph]struct{}{},
 		phases:       map[PhaseID]*phase{},

@@ -1,5 +1,7 @@
 package core
 
+import "slices"
+
 // totals keeps what departed groups and dead graphs finished.
 type totals struct {
 	collectives, transfers int64
@@ -32,7 +34,7 @@ func (r *Registry) Stats(only *Group) Stats {
 }
 
 func (r *Registry) pendingWork(only *Group) (n int) {
-	for _, l := range r.lanes {
+	for _, l := range r.allLanes() {
 		if only == nil || l.group == only {
 			n += len(l.works())
 		}
@@ -51,7 +53,9 @@ func (r *Registry) pendingWork(only *Group) (n int) {
 }
 
 // HasEagerWork reports whether any launched eager work is unfinished.
-func (r *Registry) HasEagerWork() bool { return len(r.lanes) > 0 }
+func (r *Registry) HasEagerWork() bool {
+	return slices.ContainsFunc(r.devices, func(d *Device) bool { return len(d.lanes) > 0 })
+}
 
 // HasWork reports whether any eager work or host call is unfinished.
-func (r *Registry) HasWork() bool { return len(r.lanes)+len(r.open)+len(r.hostCalls) > 0 }
+func (r *Registry) HasWork() bool { return r.HasEagerWork() || len(r.open)+len(r.hostCalls) > 0 }

@@ -116,7 +116,7 @@ func (r *Registry) dropWork(match func(*work) bool) {
 			r.release(w)
 		}
 	}
-	for _, l := range r.lanes {
+	for _, l := range r.allLanes() {
 		if !match(l.works()[0]) {
 			continue
 		}

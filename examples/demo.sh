@@ -46,7 +46,10 @@ run_rank() {
 choose_machine
 
 printf '\n1. Without the hook, the framework'\''s own watchdog polls during captures:\n'
-"$build/bin/framework_without_hook" capture | tee "$scratch/without"
+for _ in 1 2 3; do
+  "$build/bin/framework_without_hook" capture | tee "$scratch/without" && break
+  echo "It crashed: a poll that breaks a capture can take the driver down with it. Once more:"
+done
 grep -q '^lost [1-9]' "$scratch/without" || fail "no capture was lost without the hook"
 
 printf '\n2. With the hook, each capture first drains every process group:\n'

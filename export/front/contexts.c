@@ -79,6 +79,8 @@ collwatchStatus cw_context_of(void* stream, int fallback, int* context) {
   if (status) return status;
   void* handle;
   int result = cw_driver->cuStreamGetCtx(stream, &handle);
+  /* A lost capture records nothing, so any context will do. */
+  if (result == CW_CAPTURE_INVALIDATED) result = cw_driver->cuCtxGetCurrent(&handle);
   return result ? cw_cuda_error("cuStreamGetCtx", result) : index_of(handle, context);
 }
 

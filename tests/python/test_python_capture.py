@@ -1,4 +1,5 @@
 import pytest
+from support.scenario import unless_the_driver_crashes
 
 SIMULATED = pytest.mark.simulator_only
 
@@ -22,7 +23,9 @@ def test_c9_a_drain_hook_saves_captures_from_a_naive_poller(launch, python, figu
 
 
 def test_control_loses_captures_without_the_drain(launch, python, figure):
-    job = launch(python("captures", "capture_beside_poller", 100, "no-hook"), ranks=2).wait()
+    job = unless_the_driver_crashes(
+        lambda: launch(python("captures", "capture_beside_poller", 100, "no-hook"), ranks=2)
+    )
     assert job.codes == [0, 0]
     figure("captures lost of 100, by rank", [rank.value("lost") for rank in job])
     assert all(int(rank.value("lost")) > 0 for rank in job)

@@ -1,7 +1,15 @@
 """Captures and the drain."""
 
 import pytest
-from support.scenario import SLACK, api_on_gpu, assert_clean, assert_timed_out, simulated, variants
+from support.scenario import (
+    SLACK,
+    api_on_gpu,
+    assert_clean,
+    assert_timed_out,
+    simulated,
+    unless_the_driver_crashes,
+    variants,
+)
 
 
 def lost(job):
@@ -22,9 +30,16 @@ def test_c1_no_capture_is_lost_after_warm_up(scenario, figure, way, mode):
 
 
 def test_c1_control_a_naive_poller_loses_captures(scenario, figure):
-    job = scenario("capture_beside_naive_poller", ranks=2, way="bare", env={"SCENARIO_ROUNDS": 200})
+    control = {"SCENARIO_ROUNDS": 200}
+    job = unless_the_driver_crashes(lambda: scenario("capture_beside_naive_poller", ranks=2, way="bare", env=control))
     figure("captures lost of 200, by rank", lost(job))
     assert sum(lost(job)) > 0
+
+
+def test_c7_a_bracket_in_a_lost_capture_is_no_error(scenario):
+    job = scenario("bracket_in_a_lost_capture")
+    assert_clean(job)
+    assert job.lines("note") == []
 
 
 def test_c2_drain_waits_for_another_group_stream_and_thread(scenario):

@@ -1,6 +1,7 @@
 """Running the scenario program, and judging how its ranks end."""
 
 import json
+import signal
 from dataclasses import dataclass
 
 import pytest
@@ -46,6 +47,15 @@ class Scenarios:
 
     def diagnose(self):
         return json.loads(self.collwatch("diagnose", self.launch.records, "--json").stdout)
+
+
+def unless_the_driver_crashes(start, tries=3):
+    """For controls only: the real driver now and then crashes on a poll that breaks a capture."""
+    for _ in range(tries):
+        job = start().wait()
+        if -signal.SIGSEGV not in job.codes:
+            break
+    return job
 
 
 def assert_clean(job, tolerating=()):

@@ -58,6 +58,15 @@ SCENARIO(capture_after_warm_up) {
   expectFinished(1 + rounds + 1, 2);
 }
 
+SCENARIO(bracket_in_a_lost_capture) {
+  const Rank me;
+  check(cuStreamBeginCapture_v2(me.stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  expect(cuCtxSynchronize() != CUDA_SUCCESS, "a synchronize to break the capture");
+  collwatch::Work(me.world.group, me.stream, operation(collwatchOpAllReduce)).end();
+  CUgraph graph = nullptr;
+  expect(cuStreamEndCapture(me.stream, &graph) == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "the capture to be lost");
+}
+
 // The control. It records no collective, since NCCL need not survive losing a capture mid-call.
 SCENARIO(capture_beside_naive_poller) {
   const Rank me;

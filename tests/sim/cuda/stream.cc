@@ -137,6 +137,9 @@ CUresult cuStreamSynchronize(CUstream handle) {
 }
 
 CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
+  auto capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  cuStreamIsCapturing(stream, &capture);
+  if (capture == CU_STREAM_CAPTURE_STATUS_INVALIDATED) return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
   return call(__func__, [&] { deref(context) = streamOf(stream)->context->handle; });
 }
 
