@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.util
+import os
 import shutil
 import statistics
 import subprocess
@@ -152,7 +153,7 @@ def pytorch_hangs(bench):
 
 def soak(bench):
     env = bench.env | {"NCCL_PROFILER_PLUGIN": "none"}
-    for arguments in ([], ["1000000", "10000", "8"]):
+    for arguments in ([], ["1000000", "10000", str(2 * os.cpu_count())]):
         subprocess.run([bench.build.program("soak"), *arguments], env=env, check=True)
 
 
