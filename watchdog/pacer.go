@@ -1,6 +1,7 @@
 package watchdog
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/collwatch/collwatch/core"
@@ -34,6 +35,8 @@ type load struct {
 type pacer struct {
 	last      load
 	changedAt core.Time
+	// floodPace is what the flow of records allows. It relaxes by steps, since launches come in bursts.
+	floodPace time.Duration
 }
 
 func (p *pacer) next(now load) time.Duration {
@@ -49,9 +52,11 @@ func (p *pacer) next(now load) time.Duration {
 	case now.now-p.changedAt >= idleAfter:
 		pace = idleTick
 	}
+	p.floodPace = min(cmp.Or(p.floodPace*3/2, idleTick), idleTick)
 	if now.records > 0 {
-		pace = min(pace, (now.now-p.last.now)*recordsPerTick/time.Duration(now.records))
+		allowed := (now.now - p.last.now) * recordsPerTick / time.Duration(now.records)
+		p.floodPace = min(p.floodPace, max(allowed, fastestTick))
 	}
 	p.last = now
-	return max(min(pace, now.patience/ticksPerWarning), fastestTick)
+	return max(min(pace, p.floodPace, now.patience/ticksPerWarning), fastestTick)
 }

@@ -26,3 +26,9 @@ func TestThePacerHurriesOnlyWhenThatHelps(t *testing.T) {
 		assert.Equal(t, c.want, new(pacer).next(c.load), name)
 	}
 }
+
+func TestThePacerStaysQuickBetweenBursts(t *testing.T) {
+	var p pacer
+	p.next(load{now: fastestTick, records: recordsPerTick, patience: time.Minute})
+	assert.Equal(t, fastestTick*3/2, p.next(load{now: 2 * fastestTick, patience: time.Minute}))
+}

@@ -5,6 +5,7 @@
 // first half to the second, if a count is off, or if collwatch finds anything.
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 
 #include "program/rank.hpp"
 #include "support/footprint.hpp"
@@ -29,6 +30,21 @@ void runLap(const Rank& me, long collectives, long graphs) {
     graph.launch(me.stream, replaysEach);
     me.stream.synchronize();
   }
+}
+
+// How much the same graphs grow the process when collwatch is told nothing of them.
+long growthWithoutCollwatch(const Rank& me, long graphs) {
+  const long before = Footprint::now().residentKiB;
+  for (long i = 0; i < graphs; ++i) {
+    const GraphExec graph(support::capture(me.stream, [&] {
+      check(ncclGroupStart());
+      for (const auto& op : me.world.ring()) me.world.enqueue(me.stream, op);
+      check(ncclGroupEnd());
+    }));
+    graph.launch(me.stream, replaysEach);
+    me.stream.synchronize();
+  }
+  return std::max(Footprint::now().residentKiB - before, 0L);
 }
 
 // Pools and the Go heap rise and fall, so peaks are compared, with room for one more step of each.
@@ -59,12 +75,20 @@ int main(int argc, char** argv) {
   collwatch::waitForAllPendingWorks();
   const auto start = collwatch::stats();
   std::vector<Footprint> samples;
+  // The simulator, which counts its events, does not grow. The plugin would watch the control too.
+  const char* plugin = std::getenv("NCCL_PROFILER_PLUGIN");
+  const bool controlled = Footprint::now().events == 0 && (plugin == nullptr || std::string(plugin) == "none");
+  long notOurs = 0;
   for (int lap = 1; lap <= laps; ++lap) {
+    // Once for the control itself, and once for its share of the watched graphs.
+    if (controlled) notOurs += 2 * growthWithoutCollwatch(me, graphs);
     runLap(me, collectives, graphs);
     expectFinished(start.collectives, start.transfers + 2 * lap * (collectives + replaysEach * graphs));
     eventually([] { return collwatch::stats().graphs == 0; }, "destroyed graphs to be forgotten");
     samples.push_back(Footprint::now());
     print("footprint", samples.back());
+    print("growth_of_cuda_and_nccl_kib", notOurs);
+    samples.back().residentKiB -= notOurs;
   }
   done = true;
   for (auto& burner : burners) burner.join();
