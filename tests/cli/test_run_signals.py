@@ -80,6 +80,8 @@ def test_group_signal_then_direct_signal(start):
     process.signal(QUEUED + 1)
     process.wait_for(f"^got {QUEUED + 1}")
     process.signal(QUEUED)
+    # The fence could overtake a signal that was sent just before it.
+    eventually(lambda: len(received(process.stdout)) == 3, "the third signal")
     assert deliveries(process) == [QUEUED, QUEUED + 1, QUEUED]
 
 
