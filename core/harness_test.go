@@ -1,6 +1,7 @@
 package core
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
@@ -102,14 +103,29 @@ func (r *rig) recordLaunches(group *Group, launches int, exact bool) (*Graph, *T
 }
 
 func BenchmarkWorkFromBeginToFinish(b *testing.B) {
-	r := newRig()
-	group := r.group("tp", Inherit)
-	b.ReportAllocs()
-	for n := 1; b.Loop(); n++ {
-		r.submit(group, 1, allReduce)
-		if n%1000 == 0 {
-			r.finishAll()
-		}
+	for _, c := range []struct {
+		name   string
+		groups int
+		ops    []Op
+	}{
+		{"a collective", 1, []Op{allReduce}},
+		{"a send and a receive", 1, []Op{{Kind: Send, Peer: 1}, {Kind: Recv}}},
+		{"16384 groups", 16384, []Op{allReduce}},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			r := newRig()
+			groups := make([]*Group, c.groups)
+			for i := range groups {
+				groups[i] = r.group(strconv.Itoa(i), Inherit)
+			}
+			b.ReportAllocs()
+			for n := 1; b.Loop(); n++ {
+				r.submit(groups[n%c.groups], 1, c.ops...)
+				if n%max(c.groups, 1000) == 0 {
+					r.finishAll()
+				}
+			}
+		})
 	}
 }
 

@@ -12,6 +12,8 @@ type lane struct {
 	group *Group
 	queue []*work
 	head  int
+	// place is its index in its device's lanes.
+	place int
 }
 
 func (l *lane) works() []*work { return l.queue[l.head:] }
@@ -43,16 +45,18 @@ func (r *Registry) laneOf(group *Group, launch Launch) *lane {
 	} else {
 		l = &lane{}
 	}
-	l.Launch, l.group = launch, group
+	l.Launch, l.group, l.place = launch, group, len(launch.Device.lanes)
 	l.group.lanes = append(l.group.lanes, l)
 	l.Device.lanes = append(l.Device.lanes, l)
 	return l
 }
 
 func (r *Registry) closeLane(l *lane) {
-	same := func(other *lane) bool { return other == l }
-	l.group.lanes = slices.DeleteFunc(l.group.lanes, same)
-	l.Device.lanes = slices.DeleteFunc(l.Device.lanes, same)
+	l.group.lanes = slices.DeleteFunc(l.group.lanes, func(other *lane) bool { return other == l })
+	lanes := l.Device.lanes
+	last := lanes[len(lanes)-1]
+	lanes[l.place], last.place = last, l.place
+	l.Device.lanes = lanes[:len(lanes)-1]
 	*l = lane{queue: l.queue[:0]}
 	r.spareLanes = append(r.spareLanes, l)
 }

@@ -16,8 +16,11 @@ type peerTarget struct {
 
 // SetPeer gives the peer of a bracket's index-th operation. Repeats are ignored.
 func (r *Registry) SetPeer(id WorkID, index int, peer int32) {
-	target, found := r.awaitingPeer[id]
-	if !found {
+	target := peerTarget{work: r.open.find(id)}
+	if target.work == nil {
+		target = r.awaitingPeer[id]
+	}
+	if target.work == nil && target.track == nil {
 		return
 	}
 	var ops []Op
@@ -41,7 +44,7 @@ func (r *Registry) SetPeer(id WorkID, index int, peer int32) {
 // Doubt says that an open bracket's call has ended with no launch. NCCL may still be connecting,
 // or the call may have failed, so the bracket warns and never times out.
 func (r *Registry) Doubt(id WorkID) {
-	if w := r.open[id]; w != nil {
+	if w := r.open.find(id); w != nil {
 		w.unproven = true
 	}
 }
@@ -54,9 +57,9 @@ func (r *Registry) Relaunch(groupID GroupID, since WorkID, launch Launch, end Ma
 		launch.Device.spend(&end)
 		return
 	}
-	for id, w := range r.open {
-		if w.group == group && id >= since {
-			delete(r.open, id)
+	for w := range r.open.all {
+		if w.group == group && w.id >= since {
+			r.closeBracket(w)
 			r.keepProvisional(w)
 		}
 	}

@@ -25,7 +25,7 @@ func (r *Registry) queueOf(group *Group, limit int) []stall {
 			eager = append(eager, stall{wait: &w.wait, group: group, work: w})
 		}
 	}
-	for _, w := range r.open {
+	for w := range r.open.all {
 		if w.group == group {
 			eager = append(eager, stall{wait: &w.wait, group: group, work: w})
 		}

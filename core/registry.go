@@ -37,7 +37,7 @@ type Registry struct {
 	departed []*Group
 	devices  []*Device
 
-	open         map[WorkID]*work
+	open         openWorks
 	awaitingPeer map[WorkID]peerTarget
 	hostCalls    map[WorkID]*hostCall
 	graphs       map[*Graph]struct{}
@@ -64,7 +64,7 @@ func NewRegistry(policy Policy) *Registry {
 		policy:       policy,
 		next:         1,
 		groups:       map[GroupID]*Group{},
-		open:         map[WorkID]*work{},
+		open:         openWorks{older: map[WorkID]*work{}},
 		awaitingPeer: map[WorkID]peerTarget{},
 		hostCalls:    map[WorkID]*hostCall{},
 		graphs:       map[*Graph]struct{}{},

@@ -39,7 +39,7 @@ func (r *Registry) pendingWork(only *Group) (n int) {
 			n += len(l.works())
 		}
 	}
-	for _, w := range r.open {
+	for w := range r.open.all {
 		if only == nil || w.group == only {
 			n++
 		}
@@ -58,4 +58,4 @@ func (r *Registry) HasEagerWork() bool {
 }
 
 // HasWork reports whether any eager work or host call is unfinished.
-func (r *Registry) HasWork() bool { return r.HasEagerWork() || len(r.open)+len(r.hostCalls) > 0 }
+func (r *Registry) HasWork() bool { return r.HasEagerWork() || r.open.any() || len(r.hostCalls) > 0 }

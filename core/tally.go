@@ -9,10 +9,17 @@ type tally struct {
 	transfers   map[direction]int64
 }
 
-type direction struct {
-	peer int32
-	kind OpKind
+// direction is a peer and a kind in one word, which maps hash much faster than a struct.
+type direction int64
+
+const kindBits = 8
+
+func directionOf(peer int32, kind OpKind) direction {
+	return direction(peer)<<kindBits | direction(kind)
 }
+
+func (d direction) peer() int32  { return int32(d >> kindBits) }
+func (d direction) kind() OpKind { return OpKind(d) }
 
 // add counts op n times, and returns the new count of its sequence.
 func (t *tally) add(op Op, n int64) uint64 {
@@ -23,7 +30,7 @@ func (t *tally) add(op Op, n int64) uint64 {
 	if t.transfers == nil {
 		t.transfers = map[direction]int64{}
 	}
-	key := direction{op.Peer, op.Kind}
+	key := directionOf(op.Peer, op.Kind)
 	count := t.transfers[key] + n
 	t.transfers[key] = count
 	return uint64(count)
@@ -39,7 +46,7 @@ func (t *tally) addAll(ops []Op, n int64) {
 func (t *tally) addTally(other *tally, n int64) {
 	t.collectives += other.collectives * n
 	for key, count := range other.transfers {
-		t.add(Op{Kind: key.kind, Peer: key.peer}, count*n)
+		t.add(Op{Kind: key.kind(), Peer: key.peer()}, count*n)
 	}
 }
 

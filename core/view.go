@@ -89,13 +89,13 @@ func (r *Registry) worksShown() int {
 func links(finished, issued *tally) []snapshot.Link {
 	var links []snapshot.Link
 	for key, count := range issued.transfers {
-		send, recv := direction{key.peer, Send}, direction{key.peer, Recv}
+		send, recv := directionOf(key.peer(), Send), directionOf(key.peer(), Recv)
 		// Each peer is listed once: for its sends, or failing those for its receives.
-		if key.peer == snapshot.Unknown || count == 0 || (key == recv && issued.transfers[send] != 0) {
+		if key.peer() == snapshot.Unknown || count == 0 || (key == recv && issued.transfers[send] != 0) {
 			continue
 		}
 		links = append(links, snapshot.Link{
-			Peer:          int(key.peer),
+			Peer:          int(key.peer()),
 			SendsFinished: uint64(finished.transfers[send]), SendsIssued: uint64(issued.transfers[send]),
 			RecvsFinished: uint64(finished.transfers[recv]), RecvsIssued: uint64(issued.transfers[recv]),
 		})

@@ -60,7 +60,7 @@ func (r *Registry) eachWait(visit func(stall)) {
 			visit(stall{wait: &w.wait, group: w.group, work: w})
 		}
 	}
-	for _, w := range r.open {
+	for w := range r.open.all {
 		visit(stall{wait: &w.wait, group: w.group, work: w})
 	}
 	for _, call := range r.hostCalls {

@@ -21,17 +21,19 @@ type work struct {
 	inline [2]Op
 
 	begin, end Mark
-	// sharedEnd says that a later work in the lane owns the end mark.
-	sharedEnd bool
-	lane      *lane
+	lane       *lane
 	// startedAt is 0 until the begin mark is seen to have passed.
-	startedAt   Ticket
-	finished    bool
-	provisional bool
-	// unproven says that the call may have failed, and so may never launch.
-	unproven bool
+	startedAt Ticket
 	// replaysAhead counts the replays that finished while it was next in its lane.
 	replaysAhead uint64
+
+	finished, provisional bool
+	// sharedEnd says that a later work in the lane owns the end mark.
+	sharedEnd bool
+	// lacksPeer says that the work is listed in awaitingPeer.
+	lacksPeer bool
+	// unproven says that the call may have failed, and so may never launch.
+	unproven bool
 }
 
 // Begin opens a bracket. It is ignored if the group has left.
@@ -44,7 +46,7 @@ func (r *Registry) Begin(id WorkID, groupID GroupID, launch Launch, begin Mark) 
 	w := r.newWork()
 	w.id, w.group, w.device, w.stream, w.begin = id, group, launch.Device, launch.Stream, begin
 	w.wait = r.newWait()
-	r.open[id] = w
+	r.open.add(w)
 	group.lastCaptured = nil
 	if group.Device == nil {
 		group.Device = launch.Device
@@ -53,26 +55,23 @@ func (r *Registry) Begin(id WorkID, groupID GroupID, launch Launch, begin Mark) 
 
 // AddOp adds an operation to an open bracket.
 func (r *Registry) AddOp(id WorkID, op Op) {
-	w := r.open[id]
+	w := r.open.find(id)
 	if w == nil {
 		return
 	}
 	w.ops = append(w.ops, op)
 	w.group.pending.add(op, 1)
-	if op.awaitsPeer() {
-		r.awaitingPeer[id] = peerTarget{work: w}
-	}
 }
 
 // End closes a bracket, whose work finishes with the end mark. Provisional work may yet
 // turn out to be launched later: see Relaunch.
 func (r *Registry) End(id WorkID, launch Launch, end Mark, provisional bool) {
-	w := r.open[id]
+	w := r.open.find(id)
 	if w == nil {
 		launch.Device.spend(&end)
 		return
 	}
-	delete(r.open, id)
+	r.closeBracket(w)
 	w.end = end
 	w.restart(r.now)
 	r.enqueue(w, launch)
@@ -81,10 +80,18 @@ func (r *Registry) End(id WorkID, launch Launch, end Mark, provisional bool) {
 	}
 }
 
+// closeBracket keeps the work within reach of SetPeer, if that is still to come.
+func (r *Registry) closeBracket(w *work) {
+	r.open.remove(w)
+	if w.lacksPeer = slices.ContainsFunc(w.ops, Op.awaitsPeer); w.lacksPeer {
+		r.awaitingPeer[w.id] = peerTarget{work: w}
+	}
+}
+
 // Cancel closes a bracket in which nothing was launched.
 func (r *Registry) Cancel(id WorkID) {
-	if w := r.open[id]; w != nil {
-		delete(r.open, id)
+	if w := r.open.find(id); w != nil {
+		r.open.remove(w)
 		w.group.pending.addAll(w.ops, -1)
 		r.release(w)
 		r.revision++
@@ -110,9 +117,9 @@ func (r *Registry) finish(w *work) {
 
 // dropWork forgets the unfinished work that matches. It stays counted as issued.
 func (r *Registry) dropWork(match func(*work) bool) {
-	for id, w := range r.open {
+	for w := range r.open.all {
 		if match(w) {
-			delete(r.open, id)
+			r.open.remove(w)
 			r.release(w)
 		}
 	}
@@ -149,7 +156,7 @@ func (r *Registry) release(w *work) {
 	if w.provisional {
 		return
 	}
-	if len(r.awaitingPeer) > 0 {
+	if w.lacksPeer {
 		delete(r.awaitingPeer, w.id)
 	}
 	*w = work{ops: w.ops[:0]}

@@ -14,7 +14,7 @@ import (
 // NoContext is the index of no context.
 const NoContext = -1
 
-// poller asks the driver about one context, on a thread of its own.
+// poller asks the driver about one context, in a goroutine of its own.
 type poller struct {
 	*capture.GPU
 	wake chan struct{}
@@ -49,8 +49,6 @@ func (e *Engine) gpuAt(index int) (gpu *capture.GPU) {
 }
 
 func (e *Engine) poll(p *poller) {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
 	looker := capture.Looker{Ledger: e}
 	for usable := true; usable; {
 		select {
@@ -59,7 +57,7 @@ func (e *Engine) poll(p *poller) {
 		case <-p.wake:
 		}
 		waiters := e.takeWaiters(p)
-		if err := p.Poll(&looker); err != nil {
+		if err := p.look(&looker); err != nil {
 			e.Trouble(p.GPU, err)
 			e.update(func(*core.Registry) { usable = p.Device.Usable() })
 		}
@@ -67,6 +65,14 @@ func (e *Engine) poll(p *poller) {
 			close(done)
 		}
 	}
+}
+
+// look keeps its thread only while in the context. A goroutine that slept on a thread of its
+// own would wake two more at every tick.
+func (p *poller) look(looker *capture.Looker) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	return p.Poll(looker)
 }
 
 func (e *Engine) takeWaiters(p *poller) (waiters []chan struct{}) {
