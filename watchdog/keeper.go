@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/collwatch/collwatch/core"
+	"github.com/collwatch/collwatch/internal/beat"
 )
 
 // idleProbe is the longest between questions to a context with no eager work.
@@ -28,6 +29,9 @@ func (e *Engine) keep(onWork func()) {
 			e.handle(finding)
 		}
 		e.followIncident()
+		if pace == activeTick || pace == idleTick {
+			pace = beat.UntilNext(pace)
+		}
 		timer.Reset(pace)
 	}
 }

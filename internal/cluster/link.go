@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/atomic"
 
+	"github.com/collwatch/collwatch/internal/beat"
 	"github.com/collwatch/collwatch/internal/snapshot"
 	"github.com/collwatch/collwatch/internal/store"
 )
@@ -104,7 +105,7 @@ func (l *link) rest(ctx context.Context, timer *time.Timer) bool {
 		poll = p.alertPoll()
 	}
 	// Pokes that keep coming do not make a healthy rank cost the store more.
-	for due := time.Now().Add(untilNext(poll)); l.wake.sleep(ctx, timer, time.Until(due)); {
+	for due := time.Now().Add(beat.UntilNext(poll)); l.wake.sleep(ctx, timer, time.Until(due)); {
 		if !time.Now().Before(due) || l.isUrgent() {
 			return true
 		}

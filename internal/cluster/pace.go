@@ -67,11 +67,3 @@ func (b bell) sleep(ctx context.Context, timer *time.Timer, d time.Duration) boo
 	}
 	return ctx.Err() == nil
 }
-
-// untilNext is the time to the next multiple of period since epoch. The two loops count
-// from the same moment, so that they wake the process together.
-func untilNext(period time.Duration) time.Duration {
-	return period - (time.Since(epoch)%period+period)%period
-}
-
-var epoch = time.Now()

@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/atomic"
 
+	"github.com/collwatch/collwatch/internal/beat"
 	"github.com/collwatch/collwatch/internal/flightrecorder"
 	"github.com/collwatch/collwatch/internal/snapshot"
 	"github.com/collwatch/collwatch/internal/store/folder"
@@ -56,7 +57,7 @@ func (r *recorder) run(ctx context.Context) {
 	flightrecorder.Sweep(r.root)
 
 	excused, period := false, recordEvery
-	for r.wake.sleep(ctx, timer, untilNext(period)) {
+	for r.wake.sleep(ctx, timer, beat.UntilNext(period)) {
 		if early := pokeGap - time.Since(written.at); early > 0 && !bell(nil).sleep(ctx, timer, early) {
 			return
 		}
@@ -94,7 +95,7 @@ func (v *view) awaitActivity(ctx context.Context, wake bell, timer *time.Timer) 
 		if v.current(); v.active.Load() {
 			return true
 		}
-		wake.sleep(ctx, timer, untilNext(time.Second))
+		wake.sleep(ctx, timer, beat.UntilNext(time.Second))
 	}
 	return false
 }
