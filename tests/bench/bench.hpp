@@ -1,32 +1,19 @@
-// What the benchmarks share. Each prints lines of "name sample sample ...", which run.py sums up.
+// What the benchmarks on a GPU share.
 #pragma once
 
-#include <chrono>
 #include <functional>
 #include <map>
 #include <string>
 #include <vector>
 
 #include "collwatch.hpp"
+#include "measure.hpp"
 #include "support/bootstrap.hpp"
 #include "support/graph.hpp"
 
 namespace bench {
 
-using Clock = std::chrono::steady_clock;
 using support::check;
-
-inline double microseconds(Clock::duration duration) {
-  return std::chrono::duration<double, std::micro>(duration).count();
-}
-
-inline double timed(const std::function<void()>& body) {
-  const auto began = Clock::now();
-  body();
-  return microseconds(Clock::now() - began);
-}
-
-void sample(const std::string& name, double value);
 
 enum class Watch { bare, api, plugin };
 inline const std::map<Watch, std::string> watches = {

@@ -2,9 +2,6 @@
 #include "support/footprint.hpp"
 
 #include <dlfcn.h>
-#include <time.h>
-
-#include <thread>
 
 #include "bench.hpp"
 
@@ -18,25 +15,6 @@ static double gpuFreeMiB() {
 }
 
 static double residentMiB() { return static_cast<double>(support::processStatus("VmRSS")) / 1024; }
-
-static double cpuSeconds(clockid_t clock) {
-  timespec time{};
-  clock_gettime(clock, &time);
-  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
-}
-
-// Runs `step` every 10 ms for a second, and returns what the other threads used meanwhile.
-static double backgroundPercent(const std::function<void()>& step) {
-  const auto others = [] { return cpuSeconds(CLOCK_PROCESS_CPUTIME_ID) - cpuSeconds(CLOCK_THREAD_CPUTIME_ID); };
-  const double before = others();
-  const double wall = timed([&] {
-    for (int i = 0; i < 100; ++i) {
-      step();
-      std::this_thread::sleep_for(std::chrono::milliseconds(10));
-    }
-  });
-  return (others() - before) * 1e8 / wall;
-}
 
 void footprint(const support::Gpu& gpu) {
   const support::Stream stream;

@@ -7,10 +7,6 @@
 
 namespace bench {
 
-static std::map<std::string, std::vector<double>> samples;
-
-void sample(const std::string& name, double value) { samples[name].push_back(value); }
-
 void switchPlugin(Watch watch) {
   static const auto turn = reinterpret_cast<void (*)(int)>(
       dlsym(dlopen(std::getenv("NCCL_PROFILER_PLUGIN"), RTLD_NOW), "benchSwitchPlugin"));
@@ -45,10 +41,5 @@ int main(int argc, char** argv) {
     return 2;
   }
   benchmarks.at(argv[1])(support::Gpu());
-  std::cout.precision(9);
-  for (const auto& [name, values] : bench::samples) {
-    std::cout << name;
-    for (double value : values) std::cout << ' ' << value;
-    std::cout << '\n';
-  }
+  bench::printSamples();
 }

@@ -151,6 +151,15 @@ def pytorch_hangs(bench):
         bench.row(what, took or limit, "s", beside="" if took else "and still running")
 
 
+def own_cost(bench):
+    stub = str(bench.build.file("stub/libcuda.so.1"))
+    s = bench.samples([bench.build.program("bench-own-cost")], LD_PRELOAD=stub)
+    for way in ("api", "plugin"):
+        bench.absolute(f"without the driver: eager launch, {way}", s[f"launch.{way}"], "us")
+    bench.absolute("without the driver: CPU, idle", s["cpu.idle"], "%")
+    bench.absolute("without the driver: CPU, busy with 100 groups", s["cpu.busy"], "%")
+
+
 def soak(bench):
     env = bench.env | {"NCCL_PROFILER_PLUGIN": "none"}
     for arguments in ([], ["1000000", "10000", str(2 * os.cpu_count())]):
@@ -166,7 +175,7 @@ def diagnose(_):
 
 
 ON_GPU = [drain, launch, replay, captures, hangs, footprint, pytorch, pytorch_hangs]
-ANYWHERE = [soak, go, diagnose]
+ANYWHERE = [own_cost, soak, go, diagnose]
 NEEDS = {
     pytorch: lambda: importlib.util.find_spec("torch"),
     pytorch_hangs: lambda: importlib.util.find_spec("torch"),
@@ -191,7 +200,7 @@ def main():
     if real:
         subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"], check=True)
     else:
-        print("On the simulator: nothing here measures CUDA or NCCL.", flush=True)
+        print("No GPU is used: nothing here measures CUDA or NCCL.", flush=True)
     chosen = [everything[name] for name in options.names] or (ON_GPU if real else []) + ANYWHERE
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(machine, scratch)
