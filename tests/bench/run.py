@@ -170,8 +170,10 @@ def go(_):
     subprocess.run(["go", "test", "-run=^$", "-bench=.", "-benchmem", "./..."], cwd=REPO, check=True)
 
 
-def diagnose(_):
-    subprocess.run([sys.executable, HERE / "diagnose_vs_torchfrtrace.py"], check=True)
+def diagnose(bench):
+    subprocess.run(
+        [sys.executable, HERE / "diagnose_vs_torchfrtrace.py", "--collwatch", bench.build.command], check=True
+    )
 
 
 ON_GPU = [drain, launch, replay, captures, hangs, footprint, pytorch, pytorch_hangs]
