@@ -19,3 +19,10 @@ def assert_consumer_works(launch, *command, env=None):
     process = launch.run(command, env)
     assert (process.code, process.value("groups"), process.value("drains")) == (75, "1", "1")
     assert "connect" in process.lines("timeout")[0]
+
+
+def build_consumers(launch, folder, definition):
+    shell("cmake", "-S", CONSUMER, "-B", folder, definition)
+    shell("cmake", "--build", folder, "--parallel", 2)
+    assert_consumer_works(launch, folder / "from_c")
+    assert_consumer_works(launch, folder / "from_cpp")

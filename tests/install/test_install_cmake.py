@@ -5,17 +5,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from installing import CONSUMER, assert_consumer_works, shell
+from installing import CONSUMER, assert_consumer_works, build_consumers, shell
 from support.build_tree import REPO
 
 pytestmark = pytest.mark.simulator_only
-
-
-def build_consumers(launch, folder, definition):
-    shell("cmake", "-S", CONSUMER, "-B", folder, definition)
-    shell("cmake", "--build", folder, "--parallel", 2)
-    assert_consumer_works(launch, folder / "from_c")
-    assert_consumer_works(launch, folder / "from_cpp")
 
 
 def test_find_package(launch, prefix, tmp_path):

@@ -5,7 +5,7 @@ import signal
 import sys
 
 import pytest
-from installing import CONSUMER, PROGRAMS, assert_consumer_works, shell
+from installing import PROGRAMS, build_consumers, shell
 from support.build_tree import REPO
 
 SIMULATED = pytest.mark.simulator_only
@@ -72,9 +72,7 @@ def test_the_wheel_serves_every_python_on_an_old_glibc(launch, wheel, from_wheel
 
 @SIMULATED
 def test_cmake_finds_the_wheels_headers_and_library(launch, from_wheel, tmp_path):
-    shell("cmake", "-S", CONSUMER, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix_of(launch, from_wheel)}")
-    shell("cmake", "--build", tmp_path / "build")
-    assert_consumer_works(launch, tmp_path / "build/from_cpp")
+    build_consumers(launch, tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix_of(launch, from_wheel)}")
 
 
 @SIMULATED

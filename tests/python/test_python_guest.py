@@ -1,24 +1,6 @@
 import signal
-import subprocess
 
 import pytest
-
-SECOND_GO_LIBRARY = """
-package main
-
-import "C"
-import "runtime"
-
-//export churn
-func churn() C.int {
-	done := make(chan []byte)
-	go func() { done <- make([]byte, 1<<20) }()
-	runtime.GC()
-	return C.int(len(<-done))
-}
-
-func main() {}
-"""
 
 
 @pytest.mark.simulator_only
@@ -72,9 +54,7 @@ def test_settings_are_read_as_they_are_now(launch, python):
 
 
 @pytest.mark.simulator_only
-def test_beside_a_second_go_library(launch, python, tmp_path):
-    (tmp_path / "other.go").write_text(SECOND_GO_LIBRARY)
-    subprocess.run(["go", "build", "-buildmode=c-shared", "-o", "libother.so", "other.go"], cwd=tmp_path, check=True)
-    process = launch.run(python("guest", "second_go_library", tmp_path / "libother.so"))
-    assert process.value("before") == process.value("after") == str(1 << 20)
+def test_beside_a_second_go_library(launch, python, build):
+    process = launch.run(python("guest", "second_go_library", build.file("stubs/libneighbour.so")))
+    assert process.value("before") == process.value("after") == "1"
     assert process.code == 75

@@ -165,9 +165,9 @@ def second_copy():
 
 def second_go_library(path):
     other = ctypes.CDLL(path)
-    show(before=other.churn())
+    show(before=other.neighbourWork())
     collwatch.init()
-    show(after=other.churn())
+    show(after=other.neighbourWork())
     _hang_in_host_call()
 
 

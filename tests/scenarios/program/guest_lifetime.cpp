@@ -12,7 +12,7 @@ constexpr int ownExitCode = 7;
 
 // Registered before collwatch starts, so it runs after collwatch's own exit handler.
 void callLateInExit() {
-  sleep_for(Milliseconds(numberFromEnvironment("SCENARIO_TIMEOUT_MS", 2000)) * 3 / 2);
+  sleep_for(scenarioTimeout() * 3 / 2);
   collwatchWork work = 0;
   collwatchWaitForAllPendingWorks(COLLWATCH_NO_TIMEOUT);
   if (collwatchHostCallBegin(0, "late", &work) == collwatchSuccess) collwatchWorkEnd(work);

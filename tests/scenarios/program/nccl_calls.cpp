@@ -145,7 +145,7 @@ SCENARIO(several_gpus_in_one_process) {
 
   for (int round = 0; round < 4; ++round) allReduceOn(size);
   expectFinished(4 * size, 0);
-  collwatch::setTimeout(Milliseconds(numberFromEnvironment("SCENARIO_TIMEOUT_MS", 2000)));
+  collwatch::setTimeout(scenarioTimeout());
   markStuck();
   allReduceOn(size - 1);
   idleForEver();

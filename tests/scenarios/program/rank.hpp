@@ -29,7 +29,7 @@ struct Rank {
   void expectSum() const;
 
   const int id = globalRank();
-  const Milliseconds timeout{numberFromEnvironment("SCENARIO_TIMEOUT_MS", 2000)};
+  const Milliseconds timeout = scenarioTimeout();
   const Milliseconds pastTimeout = timeout * 3 / 2;
   std::optional<collwatch::Watchdog> watchdog;
   const Gpu gpu{localDevice()};

@@ -29,6 +29,8 @@ bool addScenario(const char* name, void (*body)());
 // The scenario's argument, or an empty string.
 const std::string& argument();
 
+inline Milliseconds scenarioTimeout() { return Milliseconds(numberFromEnvironment("SCENARIO_TIMEOUT_MS", 2000)); }
+
 // A failed expectation ends the process with code 1.
 void expect(bool holds, const std::string& what, const char* file = __builtin_FILE(), int line = __builtin_LINE());
 
