@@ -52,13 +52,7 @@ const (
 
 // BeginWork records ops in the graph that stream is capturing.
 func (gs *Graphs) BeginWork(gpu *GPU, group *core.Group, id core.WorkID, stream Stream, ops []core.Op) error {
-	return gpu.inside(func() error {
-		b, err := gs.locate(gpu, group, stream)
-		if b.track == nil {
-			return err
-		}
-		b.graph.editing.Lock()
-		defer b.graph.editing.Unlock()
+	return gs.editTrack(gpu, group, stream, func(b bracket) error {
 		stepped := gs.exact || !b.track.HasSteps()
 		if stepped {
 			if err := b.step(); err != nil {
@@ -129,6 +123,15 @@ func (gs *Graphs) stepAfter(b bracket) error {
 
 // Relaunch says that a group's recorded work from since on has been launched only now.
 func (gs *Graphs) Relaunch(gpu *GPU, group *core.Group, since core.WorkID, stream Stream) error {
+	return gs.editTrack(gpu, group, stream, func(b bracket) error {
+		update(gs.ledger, func(*core.Registry) { b.track.Relaunched(since) })
+		_, err := gs.moveEnd(b)
+		return err
+	})
+}
+
+// editTrack runs edit in the context and under the graph's editing lock, if locate finds a track.
+func (gs *Graphs) editTrack(gpu *GPU, group *core.Group, stream Stream, edit func(bracket) error) error {
 	return gpu.inside(func() error {
 		b, err := gs.locate(gpu, group, stream)
 		if b.track == nil {
@@ -136,9 +139,7 @@ func (gs *Graphs) Relaunch(gpu *GPU, group *core.Group, since core.WorkID, strea
 		}
 		b.graph.editing.Lock()
 		defer b.graph.editing.Unlock()
-		update(gs.ledger, func(*core.Registry) { b.track.Relaunched(since) })
-		_, err = gs.moveEnd(b)
-		return err
+		return edit(b)
 	})
 }
 

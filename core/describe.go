@@ -35,7 +35,7 @@ func (r *Registry) describeStall(s stall) string {
 	message := fmt.Sprintf("%s has made no progress for %s (%s); %s",
 		what, seconds(r.now-s.since), how, r.limitsOfStall(s).describe(s.level))
 	if p := r.lastPhase(); p != nil {
-		message += fmt.Sprintf("; phase %q has overrun its budget of %s", p.name, p.budget)
+		message += "; " + p.describeOverrun()
 	}
 	return message
 }
@@ -62,6 +62,10 @@ func (r *Registry) describeOthers(s stall) (text string) {
 		text += fmt.Sprintf("; and %d more", len(others)-named)
 	}
 	return text
+}
+
+func (p *phase) describeOverrun() string {
+	return fmt.Sprintf("phase %q has overrun its budget of %s", p.name, p.budget)
 }
 
 func (l limits) describe(level Level) string {

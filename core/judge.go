@@ -1,9 +1,6 @@
 package core
 
-import (
-	"fmt"
-	"time"
-)
+import "time"
 
 // SilentDriverGrace is how long a deadline waits for a look that does not come back.
 const SilentDriverGrace = 500 * time.Millisecond
@@ -177,7 +174,7 @@ func (r *Registry) appendOverruns(findings []Finding) []Finding {
 		if r.now >= p.end() && !p.reported {
 			p.reported = true
 			r.revision++
-			findings = append(findings, Finding{Kind: Overrun, Message: fmt.Sprintf("phase %q has overrun its budget of %s", p.name, p.budget)})
+			findings = append(findings, Finding{Kind: Overrun, Message: p.describeOverrun()})
 		}
 	}
 	return findings

@@ -113,7 +113,7 @@ func (r *Registry) viewOf(s stall) snapshot.Work {
 	return r.views(s, &position)[0]
 }
 
-// Waiting reports whether a usable device has eager work from before ticket.
+// Waiting reports whether the device has eager work from before ticket.
 func (d *Device) Waiting(ticket Ticket) bool {
 	return slices.ContainsFunc(d.lanes, func(l *lane) bool { return l.works()[0].ticket < ticket })
 }

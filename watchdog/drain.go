@@ -23,11 +23,7 @@ func (e *Engine) Drain(ticket *core.Ticket, limit time.Duration) error {
 	}
 	var gaveUp error
 	for _, m := range hooked {
-		left := limit
-		if limit > 0 {
-			left = max(limit-time.Since(began), 0)
-		}
-		if !e.runDrainHook(m, left) && gaveUp == nil {
+		if !e.runDrainHook(m, timeLeft(limit, began)) && gaveUp == nil {
 			gaveUp = core.Errorf(core.OutOfTime, "the drain hook of group %q still has work", m.group.Name)
 		}
 	}

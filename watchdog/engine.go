@@ -181,6 +181,14 @@ func (e *Engine) await(done <-chan struct{}, limit time.Duration) bool {
 	}
 }
 
+// timeLeft is what remains of limit. A negative limit is none, and stays so.
+func timeLeft(limit time.Duration, began time.Time) time.Duration {
+	if limit < 0 {
+		return limit
+	}
+	return max(limit-time.Since(began), 0)
+}
+
 func poke(wake chan<- struct{}) {
 	select {
 	case wake <- struct{}{}:

@@ -29,6 +29,7 @@ func (e *Engine) keep(onWork func()) {
 			e.handle(finding)
 		}
 		e.followIncident()
+		// Only the steady paces keep the beat: one that varies would tick twice as often on it.
 		if pace == activeTick || pace == idleTick {
 			pace = beat.UntilNext(pace)
 		}

@@ -85,16 +85,12 @@ func (n *notices) after(serial uint64) (Notice, <-chan struct{}) {
 func (e *Engine) WaitForNotice(serial uint64, limit time.Duration) (Notice, error) {
 	for began := time.Now(); ; {
 		notice, changed := e.notices.after(serial)
-		left := limit
-		if limit > 0 {
-			left = max(limit-time.Since(began), 0)
-		}
 		switch {
 		case notice.Serial != 0:
 			return notice, nil
 		case changed == nil:
 			return notice, core.Errorf(core.NotInitialized, "collwatch has shut down or turned itself off")
-		case !e.await(changed, left):
+		case !e.await(changed, timeLeft(limit, began)):
 			return notice, core.Errorf(core.OutOfTime, "no notice came within %s", limit)
 		}
 	}

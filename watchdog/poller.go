@@ -111,7 +111,7 @@ func (e *Engine) refresh(limit time.Duration) {
 	})
 	began := time.Now()
 	for _, done := range looks {
-		e.await(done, max(limit-time.Since(began), 0))
+		e.await(done, timeLeft(limit, began))
 	}
 	e.update(e.graphs.Observe)
 }

@@ -50,13 +50,9 @@ func newRootCommand() *cobra.Command {
 	return root
 }
 
-// asExitError accepts an exitError by value or by pointer.
 func asExitError(err error) exitError {
 	if exit, ok := errors.AsType[exitError](err); ok {
 		return exit
-	}
-	if exit, ok := errors.AsType[*exitError](err); ok {
-		return *exit
 	}
 	return exitError{code: exitFailure, err: err}
 }

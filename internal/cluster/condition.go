@@ -66,19 +66,12 @@ func processStatus(e *Entry, liveness diagnose.Liveness, heard time.Duration) Pr
 			rank = group.GlobalRank
 		}
 		p.Collectives += group.Finished
-		p.Transfers += finishedTransfers(group)
+		p.Transfers += group.FinishedTransfers()
 	}
 	if rank != snapshot.Unknown {
 		p.Rank = &rank
 	}
 	return p
-}
-
-func finishedTransfers(group *snapshot.Group) (finished uint64) {
-	for _, link := range group.Links {
-		finished += link.SendsFinished + link.RecvsFinished
-	}
-	return finished
 }
 
 func condition(snap *snapshot.Snapshot, liveness diagnose.Liveness) (Condition, string) {

@@ -109,7 +109,7 @@ func (q *inquiry) proof(verdict diagnose.Verdict) string {
 		}
 		position := id
 		if group, _ := longestWait(&e.Snapshot); group != nil {
-			position = fmt.Sprint(id, " ", group.ID, " ", group.Finished+finishedTransfers(group))
+			position = fmt.Sprint(id, " ", group.ID, " ", group.Finished+group.FinishedTransfers())
 		}
 		positions = append(positions, position)
 	}

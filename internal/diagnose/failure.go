@@ -130,7 +130,7 @@ func (p *process) budgetLeftMs() int64 {
 // finishedCleanly reports whether the rank has come to the end of its program.
 func (n *node) finishedCleanly() bool {
 	p := n.process
-	if len(p.Faults) > 0 || p.Stall != nil || p.ExitCode != nil && *p.ExitCode != 0 {
+	if len(p.Faults) > 0 || p.Stall != nil || p.crashed() {
 		return false
 	}
 	stays := func(s *seat) bool { return !s.Left }

@@ -211,10 +211,7 @@ func (s *seat) position() string {
 		op.Peer = snapshot.Unknown
 		return fmt.Sprintf("%s %s", s.Pending[0].State, s.describe(op))
 	}
-	var transfers uint64
-	for _, link := range s.Links {
-		transfers += link.SendsFinished + link.RecvsFinished
-	}
+	transfers := s.FinishedTransfers()
 	switch {
 	case s.Finished == 0 && transfers == 0:
 		return "nothing pending"

@@ -13,8 +13,6 @@ import (
 const (
 	// Extension ends the name of every record.
 	Extension = ".collwatch"
-	// SniffSize is how much of a file Sniff needs.
-	SniffSize = len(magic)
 	// MaxPayload bounds one snapshot's JSON.
 	MaxPayload = 8 << 20
 	// MaxFileSize is the most that a writer's placing of two payloads can take.

@@ -123,7 +123,7 @@ func FuzzParse(f *testing.F) {
 		// Framing takes the input past the checksum.
 		for _, record := range [][]byte{input, Frame(1, input)} {
 			if snap, err := Parse(record); err == nil {
-				require.True(t, Sniff(record[:SniffSize]))
+				require.True(t, Sniff(record[:len(magic)]))
 				require.Equal(t, snapshot.Version, snap.Version)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/collwatch/collwatch/internal/settings"
 	"github.com/collwatch/collwatch/internal/snapshot"
 	"github.com/collwatch/collwatch/internal/store/folder"
 )
@@ -16,7 +17,7 @@ import (
 // Root is where records are kept: COLLWATCH_RECORD_DIR, or a folder under TMPDIR.
 // Its Path is empty when the setting is "off".
 func Root(getenv func(string) string) (folder.Root, error) {
-	setting := strings.Trim(getenv("COLLWATCH_RECORD_DIR"), " \t\r\n\"'")
+	setting := settings.Unquote(getenv("COLLWATCH_RECORD_DIR"))
 	switch {
 	case setting == "":
 		return folder.Default(getenv, "records"), nil

@@ -7,8 +7,8 @@ import (
 	"math"
 	"os"
 	"strconv"
-	"strings"
 
+	"github.com/collwatch/collwatch/internal/settings"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
@@ -29,7 +29,7 @@ type environment func(name string) string
 // Find reads the settings and the launchers' variables. The settings win over job,
 // the caller's name for the job, and that wins over the launchers.
 func Find(getenv func(string) string, job string) (Place, error) {
-	env := environment(func(name string) string { return strings.Trim(getenv(name), " \t\r\n\"'") })
+	env := environment(func(name string) string { return settings.Unquote(getenv(name)) })
 	host, _ := os.Hostname()
 
 	origin := fmt.Sprintf("%s-parent-%d", host, os.Getppid())

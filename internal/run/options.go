@@ -41,7 +41,7 @@ func (o Option) Apply(env *Environment, value string) error {
 	if err := validate(Environment{variable + "=" + value}); err != nil {
 		return errors.New(strings.Replace(err.Error(), variable, "--"+o.Name, 1))
 	}
-	if path := strings.Trim(value, " \t\r\n\"'"); o.isFolder != nil && o.isFolder(path) {
+	if path := settings.Unquote(value); o.isFolder != nil && o.isFolder(path) {
 		var err error
 		if value, err = absolute(path, env.Get("HOME")); err != nil {
 			return fmt.Errorf("--%s: %w", o.Name, err)

@@ -25,6 +25,9 @@ var (
 	}
 )
 
+// Unquote drops the spaces and quotes around a name, a path or a URL.
+func Unquote(text string) string { return strings.Trim(text, " \t\r\n\"'") }
+
 // word drops what env files and YAML leave around a value: spaces, quotes and case.
 func word(text string) string {
 	return strings.ToLower(strings.Trim(text, " \t\r\n\u00a0\"'"))

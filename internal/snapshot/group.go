@@ -34,6 +34,14 @@ type Group struct {
 	Pending []Work `json:"pending,omitempty"`
 }
 
+// FinishedTransfers counts the finished sends and receives, with all peers.
+func (g *Group) FinishedTransfers() (finished uint64) {
+	for _, link := range g.Links {
+		finished += link.SendsFinished + link.RecvsFinished
+	}
+	return finished
+}
+
 // Link counts the sends to and the receives from one peer, as Group counts collectives.
 type Link struct {
 	Peer          int    `json:"peer"`

@@ -139,12 +139,8 @@ func (d directory) Delete(ctx context.Context, shelf Shelf, names ...string) err
 
 // Now keeps away from the shelves, whose times say whether the job is abandoned.
 func (d directory) Now(_ context.Context, job string) (time.Time, error) {
-	file, err := os.CreateTemp(filepath.Join(d.root.Path, job), ".now")
+	info, err := folder.StatNewFile(filepath.Join(d.root.Path, job), ".now")
 	if err != nil {
-		return time.Time{}, err
-	}
-	info, err := file.Stat()
-	if err := errors.Join(err, file.Close(), os.Remove(file.Name())); err != nil {
 		return time.Time{}, err
 	}
 	return info.ModTime(), nil

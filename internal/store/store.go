@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/collwatch/collwatch/internal/settings"
 	"github.com/collwatch/collwatch/internal/store/folder"
 )
 
@@ -72,7 +73,7 @@ type Opener func() Store
 
 // Parse reads COLLWATCH_STORE's value. It returns nil for "off".
 func Parse(setting string, getenv func(string) string) (Opener, error) {
-	setting = strings.Trim(setting, " \t\r\n\"'")
+	setting = settings.Unquote(setting)
 	scheme, rest, isURL := strings.Cut(setting, "://")
 	switch scheme = strings.ToLower(scheme); {
 	case setting == "":

@@ -28,6 +28,8 @@ var (
 	errCutOff  = errors.New("the file is cut off")
 	errTooDeep = fmt.Errorf("nested deeper than %d levels", MaxDepth)
 	errTooMany = fmt.Errorf("holds more than %d values", maxValues)
+
+	errTooManyEntries = fmt.Errorf("holds more than %d entries", MaxEntries)
 )
 
 var byteOrderMark = []byte("\xef\xbb\xbf")
@@ -102,7 +104,7 @@ func Parse(path string, data []byte) (*Dump, error) {
 		return nil, ErrNotADump
 	}
 	if len(raw.Entries) > MaxEntries {
-		return nil, fmt.Errorf("holds more than %d entries", MaxEntries)
+		return nil, errTooManyEntries
 	}
 	return digest(path, raw)
 }

@@ -30,9 +30,9 @@ type exportedRank struct {
 
 // exportedGroup is what all members must agree on.
 type exportedGroup struct {
-	name    string
-	members []int
-	list    string
+	members    []int
+	list       string
+	hasUnknown bool
 	// from is the first collective that every member's record reaches back to.
 	from uint64
 }
@@ -91,7 +91,7 @@ func groupsToExport(ranks map[int]*exportedRank) map[string]*exportedGroup {
 		for _, g := range r.groups {
 			e := groups[g.ID]
 			if e == nil {
-				e = &exportedGroup{name: g.ID, members: make([]int, g.Size)}
+				e = &exportedGroup{members: make([]int, g.Size)}
 				for i := range e.members {
 					e.members[i] = g.Members.At(i)
 				}
@@ -110,6 +110,7 @@ func groupsToExport(ranks map[int]*exportedRank) map[string]*exportedGroup {
 				names = append(names, strconv.Itoa(rank))
 			}
 		}
+		e.hasUnknown = slices.Contains(e.members, snapshot.Unknown)
 		e.list = "[" + strings.Join(names, ", ") + "]"
 	}
 	return groups
@@ -135,6 +136,9 @@ func (r *exportedRank) dump(groups map[string]*exportedGroup) dict {
 	add := func(localID int, op snapshot.Op, state string, atMs int64) {
 		if entry := exportEntry(r.groups[localID], groups[r.groups[localID].ID], op, state); entry != nil {
 			entry["record_id"], entry["pg_id"], entry["time_created_ns"] = len(entries), localID, atMs*int64(time.Millisecond)
+			if op.Kind.IsTransfer() {
+				entry["p2p_seq_id"] = int64(1<<40 + len(entries)) // torchfrtrace takes equal numbers for one batch
+			}
 			entries = append(entries, entry)
 		}
 	}
@@ -164,12 +168,6 @@ func (r *exportedRank) dump(groups map[string]*exportedGroup) dict {
 			}
 		}
 	}
-	// torchfrtrace takes equal numbers for one batch.
-	for i, entry := range entries {
-		if e, _ := entry.(dict); e["is_p2p"] == true {
-			e["p2p_seq_id"] = int64(1<<40 + i)
-		}
-	}
 	return dict{"version": "2.10", "pg_config": configs, "pg_status": statuses, "entries": entries}
 }
 
@@ -184,7 +182,7 @@ func exportEntry(g *snapshot.Group, e *exportedGroup, op snapshot.Op, state stri
 	in, out := int64(op.Count), int64(op.Count)
 	switch op.Kind {
 	case snapshot.Send, snapshot.Recv:
-		if op.Peer < 0 || op.Peer >= len(e.members) || slices.Contains(e.members, snapshot.Unknown) {
+		if op.Peer < 0 || op.Peer >= len(e.members) || e.hasUnknown {
 			return nil
 		}
 		arrow := map[snapshot.OpKind]string{snapshot.Send: "->", snapshot.Recv: "<-"}[op.Kind]
@@ -197,7 +195,7 @@ func exportEntry(g *snapshot.Group, e *exportedGroup, op snapshot.Op, state stri
 	}
 	types := []any{cmp.Or(torchTypes[op.Type], op.Type, "Byte")}
 	return dict{
-		"process_group": ogorek.Tuple{e.name, g.Name}, "profiling_name": "nccl:" + name,
+		"process_group": ogorek.Tuple{g.ID, g.Name}, "profiling_name": "nccl:" + name,
 		"collective_seq_id": int64(seq), "p2p_seq_id": 0, "op_id": int64(op.Seq), "is_p2p": op.Kind.IsTransfer(),
 		"input_sizes": []any{[]any{in}}, "output_sizes": []any{[]any{out}}, "input_dtypes": types, "output_dtypes": types,
 		"state": state, "retired": state == "completed", "timeout_ms": g.TimeoutMs, "frames": []any{},

@@ -77,7 +77,7 @@ func checkJSON(data []byte) error {
 				objects++
 			}
 			if objects > 2*MaxEntries {
-				return fmt.Errorf("holds more than %d entries", MaxEntries)
+				return errTooManyEntries
 			}
 			if values > maxValues {
 				return errTooMany

@@ -39,7 +39,7 @@ func decodePickle(data []byte) (*rawDump, error) {
 		case "entries":
 			entries := items(field.Value)
 			if len(entries)+omitted > MaxEntries {
-				return nil, fmt.Errorf("holds more than %d entries", MaxEntries)
+				return nil, errTooManyEntries
 			}
 			raw.Entries = make([]rawEntry, len(entries))
 			for i, entry := range entries {

@@ -137,15 +137,21 @@ func owner(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) 
 
 // ownerOfNewFile is who this user is to dir's file system: NFS may map root to nobody.
 func ownerOfNewFile(dir string) int {
-	file, err := os.CreateTemp(dir, ".owner")
+	info, err := StatNewFile(dir, ".owner")
 	if err != nil {
 		return -1
 	}
-	info, err := file.Stat()
-	if errors.Join(err, file.Close(), os.Remove(file.Name())) != nil {
-		return -1
-	}
 	return owner(info)
+}
+
+// StatNewFile shows what dir's file system makes of a new file, which it removes again.
+func StatNewFile(dir, pattern string) (fs.FileInfo, error) {
+	file, err := os.CreateTemp(dir, pattern)
+	if err != nil {
+		return nil, err
+	}
+	info, err := file.Stat()
+	return info, errors.Join(err, file.Close(), os.Remove(file.Name()))
 }
 
 // ReadFile returns a plain file of at most limit bytes, and when it was last written.
