@@ -1,7 +1,7 @@
 /* Initialisation, shutdown, exit and fork. */
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 #include "front.h"
@@ -47,14 +47,21 @@ static void stop_for_exit(int code, void* unused) {
 
 void cw_stop_at_exit(void) { on_exit(stop_for_exit, NULL); }
 
+/* What settings.Unquote drops. */
+static const char PADDING[] = " \t\r\n\xc2\xa0\"'";
+
 /* Read here, so that a disabled process never loads Go. Go reports words that mean nothing. */
 static bool disabled(void) {
   const char* setting = getenv("COLLWATCH_DISABLE");
-  char word[6], rest[2];
   if (!setting) return false;
-  while (*setting == ' ' || *setting == '\t' || *setting == '"' || *setting == '\'') setting++;
-  if (sscanf(setting, "%5[^ \t\r\n\"']%*[ \t\r\n\"']%1s", word, rest) != 1) return false;
-  return !strcasecmp(word, "1") || !strcasecmp(word, "true") || !strcasecmp(word, "yes") || !strcasecmp(word, "on");
+  setting += strspn(setting, PADDING);
+  static const char* const words[] = {"1", "true", "yes", "on"};
+  for (size_t i = 0; i < sizeof words / sizeof *words; i++) {
+    size_t length = strlen(words[i]);
+    if (strncasecmp(setting, words[i], length) == 0 && !setting[length + strspn(setting + length, PADDING)])
+      return true;
+  }
+  return false;
 }
 
 static collwatchStatus start(const collwatchConfig* config) {

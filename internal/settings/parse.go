@@ -26,12 +26,10 @@ var (
 )
 
 // Unquote drops the spaces and quotes around a name, a path or a URL.
-func Unquote(text string) string { return strings.Trim(text, " \t\r\n\"'") }
+func Unquote(text string) string { return strings.Trim(text, " \t\r\n\u00a0\"'") }
 
 // word drops what env files and YAML leave around a value: spaces, quotes and case.
-func word(text string) string {
-	return strings.ToLower(strings.Trim(text, " \t\r\n\u00a0\"'"))
-}
+func word(text string) string { return strings.ToLower(Unquote(text)) }
 
 // ParseDuration reads "90" (seconds), "90s", "1.5 min" or "1h30m". "off" and "0" give 0.
 func ParseDuration(text string) (time.Duration, error) {

@@ -80,6 +80,7 @@ class Stats(SizedStructure):
         ("replays", c_uint64),
         ("warnings", c_uint64),
         ("failures", c_uint64),
+        ("action", c_uint64),
     )
 
 

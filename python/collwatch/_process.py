@@ -14,14 +14,13 @@ class Watchdog:
     """One counted use of the process's watchdog, from `init`."""
 
     _open_uses = 0
-    _action = 0
     _timeout_chosen = False
 
     def __init__(self, config: _abi.Config) -> None:
         raise_for(library().collwatchInit(config))
         self._open = True
         if Watchdog._open_uses == 0:
-            Watchdog._action, Watchdog._timeout_chosen = config.action, bool(config.timeoutMs)
+            Watchdog._timeout_chosen = bool(config.timeoutMs)
         Watchdog._open_uses += 1
 
     def shutdown(self) -> None:
@@ -67,13 +66,6 @@ def _action_number(action: str | None) -> int:
     if number is None:
         raise ValueError(f"action must be one of {', '.join(_abi.ACTIONS)}, not {action!r}")
     return number
-
-
-def aborts() -> bool:
-    """Whether the running watchdog's action is abort."""
-    if word := os.environ.get("COLLWATCH_ACTION", "").strip():
-        return word.lower() == "abort"
-    return Watchdog._action == _abi.ACTIONS["abort"]
 
 
 def set_timeout(timeout: _convert.Duration) -> None:

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.simulator_only
         "brackets_close_on_exceptions",
         "bad_input",
         "bad_setting",
+        "action_in_force",
         "disabled",
         "drain_hooks",
         "release_hooks_run_together",

@@ -38,7 +38,7 @@ def test_pending_work_gets_one_note(launch, simulated):
 
 @pytest.mark.parametrize("ending", ["exit", "destroy", "unchecked"])
 def test_r7_abort_releases_and_raises(launch, simulated, ending):
-    rank = launch(simulated("aborted", ending), ranks=2, env={"COLLWATCH_ACTION": "Abort"})[0].wait()
+    rank = launch(simulated("aborted", ending), ranks=2, env={"COLLWATCH_ACTION": '"Abort"\r'})[0].wait()
     assert (rank.code, rank.value("abort_thread")) == (0, "collwatch-abort")
     if ending != "unchecked":
         assert (rank.value("raised"), rank.value("host_tensor")) == ("{'GroupFailedError'}", "1.0")

@@ -30,8 +30,9 @@ def test_work_in_flight_past_the_limit_is_refused(scenario):
     assert_clean(scenario("limit_of_work_in_flight"))
 
 
-def test_disabled_calls_succeed_and_do_nothing(build, launch):
-    assert_clean(launch([build.program("contract"), "disabled"], env={"COLLWATCH_DISABLE": "1"}))
+@pytest.mark.parametrize("value", ["1", "'Yes'\r\n", "\n\u00a0TRUE\u00a0", '" on "'])
+def test_disabled_calls_succeed_and_do_nothing(build, launch, value):
+    assert_clean(launch([build.program("contract"), "disabled"], env={"COLLWATCH_DISABLE": value}))
     assert not launch.records.exists()
 
 

@@ -11,7 +11,7 @@ _LONGEST_ADDRESS = 120
 
 
 def variables(arguments: dict[str, Any]) -> dict[str, str]:
-    if "RANK" in os.environ or "COLLWATCH_RANK" in os.environ:
+    if any(os.environ.get(name, "").strip() for name in ("RANK", "COLLWATCH_RANK")):
         return {}
     address, _, query = (arguments.get("init_method") or "env://").partition("?")
     place = dict(parse_qsl(query))

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.distributed import distributed_c10d as c10d
 
-from .._process import aborts, host_call
+from .._process import host_call, stats
 from . import _identity, _plugin, _timeouts
 from ._abort import abort
 from ._backends import nccl_groups, uses_nccl
@@ -98,8 +98,8 @@ def _follow(group: Any, timeout: timedelta | None) -> None:
 def _adopt_nccl() -> None:
     with or_note("cannot tell whether NCCL loads the plugin"):
         _plugin.note_if_blind()
-    if aborts():
-        with or_note("abort cannot release PyTorch's groups, and will exit instead"):
+    with or_note("abort cannot release PyTorch's groups, and will exit instead"):
+        if stats().action == "abort":
             abort.arm()
 
 

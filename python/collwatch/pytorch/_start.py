@@ -29,7 +29,7 @@ class _Start:
 
 
 def _init_with(variables: dict[str, str]) -> None:
-    added = {name: value for name, value in variables.items() if name not in os.environ}
+    added = {name: value for name, value in variables.items() if not os.environ.get(name, "").strip()}
     try:
         # putenv reaches C's getenv and leaves os.environ as it is.
         for name, value in added.items():
@@ -37,7 +37,10 @@ def _init_with(variables: dict[str, str]) -> None:
         init()
     finally:
         for name in added:
-            os.unsetenv(name)
+            if name in os.environ:
+                os.putenv(name, os.environ[name])
+            else:
+                os.unsetenv(name)
 
 
 start = _Start()

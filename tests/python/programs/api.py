@@ -83,6 +83,16 @@ def bad_setting():
     assert raised.value.status == Status.INVALID_SETTING
     os.environ["COLLWATCH_TIMEOUT"] = " 1.5M "
     collwatch.init(action=" Report ", warn=timedelta(seconds=5), timeout=timedelta.max)
+    assert collwatch.stats().action == "report"
+
+
+def action_in_force():
+    with collwatch.init():
+        assert collwatch.stats().action == "exit"
+    os.environ["COLLWATCH_ACTION"] = "'ABORT' "
+    with collwatch.init(action="report"):
+        os.environ["COLLWATCH_ACTION"] = "exit"
+        assert collwatch.stats().action == "abort"
 
 
 def disabled():
@@ -91,7 +101,7 @@ def disabled():
         with group.work(0, Op(OpKind.BARRIER)), collwatch.Capture() as capture:
             capture.end(1234)
         group.check()
-        assert not collwatch.stats().watching
+        assert (collwatch.stats().watching, collwatch.stats().action) == (False, None)
         assert list(collwatch.notices()) == []
 
 

@@ -286,6 +286,7 @@ typedef struct {
   uint64_t replays;      /* finished */
   uint64_t warnings;
   uint64_t failures;
+  uint64_t action;       /* the collwatchAction in force, whoever chose it */
 } collwatchStats;
 
 /* Counts for the process. With a group, pendingWork, collectives and transfers are
