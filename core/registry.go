@@ -20,7 +20,7 @@ type (
 	Time = time.Duration
 	// GroupID is a group's handle.
 	GroupID uint64
-	// WorkID is a bracket's serial number.
+	// WorkID names a bracket. The plugin's rise with time.
 	WorkID uint64
 	// Mark is a GPU event that collwatch owns.
 	Mark uintptr

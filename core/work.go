@@ -7,7 +7,7 @@ type Launch struct {
 	Device *Device
 	Stream uintptr
 	// Thread tells apart threads that share a stream, whose marks may arrive out of order.
-	Thread uint64
+	Thread uint32
 }
 
 // work is one eager bracket. It is open, then in a lane, then finished.

@@ -51,6 +51,13 @@ add_dependencies(collwatch collwatch_go)
 include(CheckIPOSupported)
 check_ipo_supported(RESULT can_inline_across_files LANGUAGES C)
 set_target_properties(collwatch PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${can_inline_across_files})
+target_compile_options(collwatch PRIVATE -fno-plt)
+# Without this, x86 fetches the ring's next lines only for reading.
+include(CheckCCompilerFlag)
+check_c_compiler_flag("-Werror -mprfchw" can_prefetch_for_writing)
+if(can_prefetch_for_writing)
+  target_compile_options(collwatch PRIVATE -mprfchw)
+endif()
 
 if(COLLWATCH_BUILD_TESTS)
   add_go_library(collwatch_faulty_go ${PROJECT_BINARY_DIR}/faulty/${go_library_name} -tags plantedpanics)

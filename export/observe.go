@@ -37,7 +37,7 @@ func collwatchGoGetStats(group C.collwatchGroup, out *C.collwatchStats) C.int {
 			size: out.size, watching: 1, groups: C.uint64_t(stats.Groups), pendingWork: C.uint64_t(stats.PendingWork),
 			collectives: C.uint64_t(stats.Collectives), transfers: C.uint64_t(stats.Transfers),
 			openCaptures: C.uint64_t(stats.OpenCaptures), graphs: C.uint64_t(stats.Graphs), replays: C.uint64_t(stats.Replays),
-			warnings: C.uint64_t(stats.Warnings), failures: C.uint64_t(stats.Failures), action: C.uint64_t(stats.Action),
+			warnings: C.uint64_t(stats.Warnings), failures: C.uint64_t(stats.Failures), action: C.uint64_t(e.Action()),
 		}
 		return nil
 	})

@@ -179,15 +179,17 @@ func (e *Engine) Unwatched(id core.GroupID, reason string) {
 type Stats struct {
 	core.Stats
 	Warnings, Failures uint64
-	Action             core.Action
 }
 
 // Stats counts for the process, or for one group.
 func (e *Engine) Stats(id core.GroupID) (Stats, error) {
-	stats := Stats{Warnings: e.warnings.Load(), Failures: e.failures.Load(), Action: e.settings.Action}
+	stats := Stats{Warnings: e.warnings.Load(), Failures: e.failures.Load()}
 	err := e.withGroup(id, func(registry *core.Registry, group *core.Group) {
 		e.graphs.Observe(registry)
 		stats.Stats = registry.Stats(group)
 	})
 	return stats, err
 }
+
+// Action is the one in force.
+func (e *Engine) Action() core.Action { return e.settings.Action }

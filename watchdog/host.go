@@ -62,9 +62,9 @@ type Record struct {
 	Work    core.WorkID
 	Group   core.GroupID
 	Stream  uintptr
-	Thread  uint64
 	Mark    core.Mark
 	Count   uint64
+	Thread  uint32
 	Peer    int32
 	Context uint16
 	Kind    RecordKind

@@ -1,39 +1,44 @@
 /* The marks and records around one launch, for the API and the plugin alike. Eager work
  * stays in C, and so do a graph's launches after the group's first; the rest goes to Go. */
 #include <pthread.h>
+#include <sys/param.h>
 
 #include "front.h"
 
 enum { PER_THREAD_STREAM = 2 };
 
+/* A pthread_t is an address in the thread's stack, and no stack is under 16 KiB. */
+static uint32_t this_thread(void) { return (uint32_t)((uintptr_t)pthread_self() >> 14); }
+
 static cw_record record_of(const cw_bracket* bracket, uint8_t kind, uintptr_t mark) {
-  uintptr_t thread = (uintptr_t)pthread_self(), stream = (uintptr_t)bracket->stream;
+  uint32_t thread = this_thread();
+  uintptr_t stream = (uintptr_t)bracket->stream, own_stream = ~(uintptr_t)thread;
   return (cw_record){.kind = kind,
                      .work = bracket->work,
                      .group = bracket->group,
                      .context = (uint16_t)bracket->context,
-                     .stream = stream == PER_THREAD_STREAM && bracket->type == CW_EAGER ? thread : stream,
+                     .stream = stream == PER_THREAD_STREAM && bracket->type == CW_EAGER ? own_stream : stream,
                      .thread = thread,
                      .mark = mark};
 }
 
 static void cancel_eager(const cw_bracket* bracket) {
-  cw_record record = record_of(bracket, CW_RECORD_CANCEL, 0);
-  cw_push(&record, 1);
+  cw_push(record_of(bracket, CW_RECORD_CANCEL, 0));
   cw_recycle(bracket->context, &bracket->end_mark, 1);
 }
 
-/* The first operation goes with `first`, and the others each as a record of kind `rest`. */
-static void push_ops(cw_record first, uint8_t rest, const cw_op* ops, size_t n) {
-  cw_record records[CW_PUSH_LIMIT];
-  for (size_t i = 0; i < n; i++, first.kind = rest) {
-    cw_record* record = &records[i % CW_PUSH_LIMIT];
-    *record = first;
-    record->count = ops[i].count;
-    record->peer = ops[i].peer;
-    record->op_kind = ops[i].kind;
-    record->op_type = ops[i].type;
-    if (i + 1 == n || (i + 1) % CW_PUSH_LIMIT == 0) cw_push(records, i % CW_PUSH_LIMIT + 1);
+/* The first operation goes in a record of `kind`, and the others each in one of kind `rest`. */
+static void push_ops(const cw_bracket* bracket, uint8_t kind, uint8_t rest, uintptr_t mark, const cw_op* ops,
+                     size_t n) {
+  uint64_t position = 0;
+  for (size_t i = 0; i < n; i++, kind = rest) {
+    if (i % CW_CLAIM_LIMIT == 0 && !cw_claim_places(MIN(n - i, CW_CLAIM_LIMIT), &position)) return;
+    cw_record record = record_of(bracket, kind, mark);
+    record.count = ops[i].count;
+    record.peer = ops[i].peer;
+    record.op_kind = ops[i].kind;
+    record.op_type = ops[i].type;
+    cw_write(position++, record);
   }
 }
 
@@ -42,9 +47,10 @@ static collwatchStatus begin_eager(cw_bracket* bracket, cw_stash* stash, const c
   collwatchStatus status = cw_take_marks(stash, bracket->context, marks, 2);
   if (status) return status;
   /* The records go first, so that a driver which blocks on the mark is timed too. */
-  push_ops(record_of(bracket, CW_RECORD_BEGIN, marks[0]), CW_RECORD_OP, ops, n);
+  push_ops(bracket, CW_RECORD_BEGIN, CW_RECORD_OP, marks[0], ops, n);
   bracket->end_mark = marks[1];
   if ((status = cw_record_mark(bracket->context, marks[0], bracket->stream))) cancel_eager(bracket);
+  cw_warm_marks(stash, 2);
   return status;
 }
 
@@ -52,7 +58,7 @@ static collwatchStatus begin_captured(const cw_bracket* bracket, const cw_op* op
   bool check = check_pending && cw_had_eager_work(bracket->group);
   uint64_t capture = check ? 0 : cw_leaf_capture(bracket);
   if (capture) {
-    push_ops(record_of(bracket, CW_RECORD_CAPTURED_OP, capture), CW_RECORD_CAPTURED_OP, ops, n);
+    push_ops(bracket, CW_RECORD_CAPTURED_OP, CW_RECORD_CAPTURED_OP, capture, ops, n);
     return collwatchSuccess;
   }
   collwatchStatus status =
@@ -69,8 +75,7 @@ collwatchStatus cw_bracket_begin(cw_bracket* bracket, cw_stash* stash, const cw_
 static collwatchStatus end_captured(const cw_bracket* bracket, cw_ending ending) {
   uintptr_t after = ending == CW_LAUNCHED ? cw_move_leaf(bracket) : 0;
   if (after) {
-    cw_record record = record_of(bracket, CW_RECORD_CAPTURED_END, after);
-    cw_push(&record, 1);
+    cw_push(record_of(bracket, CW_RECORD_CAPTURED_END, after));
     return collwatchSuccess;
   }
   cw_leaf leaf = {0};
@@ -87,9 +92,7 @@ collwatchStatus cw_bracket_end(const cw_bracket* bracket, cw_ending ending) {
     cancel_eager(bracket);
     return status;
   }
-  cw_record record =
-      record_of(bracket, ending == CW_LAUNCHED ? CW_RECORD_END : CW_RECORD_END_PROVISIONAL, bracket->end_mark);
-  cw_push(&record, 1);
+  cw_push(record_of(bracket, ending == CW_LAUNCHED ? CW_RECORD_END : CW_RECORD_END_PROVISIONAL, bracket->end_mark));
   cw_note_eager_work(bracket->group);
   return collwatchSuccess;
 }
@@ -106,8 +109,7 @@ collwatchStatus cw_bracket_relaunch(const cw_bracket* bracket) {
     cw_recycle(bracket->context, &mark, 1);
     return status;
   }
-  cw_record record = record_of(bracket, CW_RECORD_RELAUNCH, mark);
-  cw_push(&record, 1);
+  cw_push(record_of(bracket, CW_RECORD_RELAUNCH, mark));
   return collwatchSuccess;
 }
 
@@ -117,6 +119,13 @@ collwatchStatus cw_bracket_type_of(void* stream, cw_bracket_type* type) {
   if (result) return cw_cuda_error("cuStreamIsCapturing", result);
   *type = capture == CW_CAPTURE_NONE ? CW_EAGER : CW_CAPTURED;
   return collwatchSuccess;
+}
+
+collwatchStatus cw_bracket_locate(cw_bracket* bracket, int fallback) {
+  collwatchStatus status;
+  if ((status = cw_need_driver()) || (status = cw_bracket_type_of(bracket->stream, &bracket->type))) return status;
+  return bracket->type == CW_EAGER ? cw_context_of_eager(bracket->stream, fallback, &bracket->context)
+                                   : cw_context_of(bracket->stream, fallback, &bracket->context);
 }
 
 collwatchStatus cw_note_unwatched(collwatchGroup group, collwatchStatus status) {

@@ -27,9 +27,9 @@ typedef enum { CW_LAUNCHED, CW_CANCELLED, CW_PERHAPS_LAUNCHING, CW_LAUNCHED_LATE
 typedef struct {
   uint64_t work, group;
   uintptr_t stream;
-  uint64_t thread;
   uintptr_t mark;
   uint64_t count;
+  uint32_t thread;
   int32_t peer;
   uint16_t context;
   uint8_t kind, op_kind, op_type;

@@ -2,10 +2,12 @@
  * never destroyed: another thread may be asking about one, and a reset frees them anyway. */
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "front.h"
 
 enum { MAX_CONTEXTS = 4096, MAX_MARKS = 2 * COLLWATCH_MAX_WORK_IN_FLIGHT, LAST_DEFAULT_STREAM = 2 };
+enum { REMEMBERED_STREAMS = 256, EVENT_SIZE = 640 };
 
 typedef struct {
   cw_context_info info;
@@ -84,6 +86,20 @@ collwatchStatus cw_context_of(void* stream, int fallback, int* context) {
   return result ? cw_cuda_error("cuStreamGetCtx", result) : index_of(handle, context);
 }
 
+collwatchStatus cw_context_of_eager(void* stream, int fallback, int* context) {
+  /* Each holds a stream's id, which unlike its handle is never reused, and the index of its context. */
+  static _Atomic uint64_t known[REMEMBERED_STREAMS];
+  unsigned long long id;
+  if ((uintptr_t)stream <= LAST_DEFAULT_STREAM || cw_driver->cuStreamGetId(stream, &id) != 0)
+    return cw_context_of(stream, fallback, context);
+  uint64_t entry = atomic_load_explicit(&known[id % REMEMBERED_STREAMS], memory_order_acquire);
+  *context = (int)(entry % MAX_CONTEXTS);
+  if (entry / MAX_CONTEXTS == id + 1) return collwatchSuccess;
+  collwatchStatus status = cw_context_of(stream, fallback, context);
+  if (status == collwatchSuccess) known[id % REMEMBERED_STREAMS] = (id + 1) * MAX_CONTEXTS + (uint64_t)*context;
+  return status;
+}
+
 cw_context_info cw_context(int index) { return contexts[index].info; }
 
 /* Makes a context current unless it is, and returns whether to pop it afterwards. */
@@ -149,6 +165,13 @@ collwatchStatus cw_take_marks(cw_stash* stash, int context, uintptr_t* marks, si
   }
   for (size_t i = 0; i < n; i++) marks[i] = stash->marks[--stash->count];
   return collwatchSuccess;
+}
+
+void cw_warm_marks(const cw_stash* stash, size_t n) {
+  /* A handle is the address of the driver's object. Were it not, a prefetch would still do no harm. */
+  for (size_t i = stash->count - MIN(n, stash->count); i < stash->count; i++)
+    for (size_t offset = 0; offset < EVENT_SIZE; offset += CW_CACHE_LINE)
+      __builtin_prefetch((const char*)stash->marks[i] + offset, 0, 2);
 }
 
 void cw_empty_stash(cw_stash* stash) {

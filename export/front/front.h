@@ -10,6 +10,8 @@
 
 #define CW_EXPORT __attribute__((visibility("default")))
 
+enum { CW_CACHE_LINE = 64 };
+
 /* The public functions that have state, as X(name, parameters, arguments). Append only:
  * a second copy of the library calls the first through a table in this order. */
 #define CW_API(X)                                                                                               \
@@ -126,9 +128,13 @@ static inline bool cw_is_dummy(uint64_t handle) { return handle >> CW_TYPE_SHIFT
 
 /* ---- ring.c ---- */
 
-/* Takes up to CW_PUSH_LIMIT records, and enters Go to make room if the ring is full. */
-enum { CW_PUSH_LIMIT = 8 };
-void cw_push(const cw_record* records, size_t n);
+/* Claims up to CW_CLAIM_LIMIT places in a row, and enters Go to make room if the ring is full.
+ * False means that watching is over. The reader waits for each place, so write them at once. */
+enum { CW_CLAIM_LIMIT = 8 };
+bool cw_claim_places(size_t n, uint64_t* first);
+void cw_write(uint64_t position, cw_record record);
+/* Both, for one record. */
+void cw_push(cw_record record);
 size_t cw_take(cw_record* buffer, size_t capacity);
 /* The watchdog has seen all work finish that it has taken records of. */
 void cw_note_idle(void);
@@ -143,6 +149,8 @@ collwatchStatus cw_need_driver(void);
 int cw_current_context(void);
 /* A default stream belongs to `fallback`, or with CW_NO_CONTEXT to the current context. */
 collwatchStatus cw_context_of(void* stream, int fallback, int* context);
+/* The same, but quicker. It would break the capture of a stream that is in one. */
+collwatchStatus cw_context_of_eager(void* stream, int fallback, int* context);
 cw_context_info cw_context(int index);
 
 /* Events that one thread at a time draws on, so that it seldom needs the pool's lock. Starts zeroed. */
@@ -154,6 +162,8 @@ typedef struct {
 } cw_stash;
 
 collwatchStatus cw_take_marks(cw_stash* stash, int context, uintptr_t* marks, size_t n);
+/* Starts to fetch the next n into the cache: the driver is slow to record a cold event. */
+void cw_warm_marks(const cw_stash* stash, size_t n);
 void cw_empty_stash(cw_stash* stash);
 void cw_recycle(int context, const uintptr_t* marks, size_t n);
 collwatchStatus cw_record_mark(int context, uintptr_t mark, void* stream);
@@ -191,6 +201,8 @@ collwatchStatus cw_bracket_end(const cw_bracket* bracket, cw_ending ending);
 /* The group's work from bracket->work on has been launched only now. */
 collwatchStatus cw_bracket_relaunch(const cw_bracket* bracket);
 collwatchStatus cw_bracket_type_of(void* stream, cw_bracket_type* type);
+/* Fills in the type and the context of bracket->stream. The fallback is as for cw_context_of. */
+collwatchStatus cw_bracket_locate(cw_bracket* bracket, int fallback);
 /* If status means that a launch goes unwatched, says so once for the group. Returns status. */
 collwatchStatus cw_note_unwatched(collwatchGroup group, collwatchStatus status);
 

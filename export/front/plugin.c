@@ -50,7 +50,10 @@ static _Thread_local struct {
   communicator* late;
   cw_bracket late_launch;
   size_t peer_count;
-  cw_record peers[CW_PUSH_LIMIT];
+  struct {
+    uint64_t transfer;
+    int32_t rank;
+  } peers[CW_CLAIM_LIMIT];
 } call;
 
 /* Set if another copy of the library has the registry. */
@@ -112,19 +115,23 @@ static void* on_transfer(communicator* comm, const profiler_event* event) {
 }
 
 static void flush_peers(void) {
-  if (call.peer_count > 0) cw_push(call.peers, call.peer_count);
+  size_t n = call.peer_count;
+  uint64_t position;
   call.peer_count = 0;
+  if (n == 0 || !cw_claim_places(n, &position)) return;
+  for (size_t i = 0; i < n; i++)
+    cw_write(position + i, (cw_record){.kind = CW_RECORD_PEER,
+                                       .work = call.peers[i].transfer >> OP_INDEX_BITS,
+                                       .count = call.peers[i].transfer & ((1 << OP_INDEX_BITS) - 1),
+                                       .peer = call.peers[i].rank});
 }
 
 /* Outside a call this runs in a CUDA host function, at every replay, so it only leaves a record. */
 static void on_peer(const profiler_event* event) {
   if (tag_of(event->parent) != TAG_TRANSFER) return;
-  uint64_t number = number_of(event->parent);
-  call.peers[call.peer_count++] = (cw_record){.kind = CW_RECORD_PEER,
-                                              .work = number >> OP_INDEX_BITS,
-                                              .count = number & ((1 << OP_INDEX_BITS) - 1),
-                                              .peer = event->p2p.peer};
-  if (!call.first || call.peer_count == CW_PUSH_LIMIT) flush_peers();
+  call.peers[call.peer_count].transfer = number_of(event->parent);
+  call.peers[call.peer_count++].rank = event->p2p.peer;
+  if (!call.first || call.peer_count == CW_CLAIM_LIMIT) flush_peers();
 }
 
 static void* on_launch(communicator* comm, const profiler_event* event) {
@@ -146,9 +153,7 @@ static void after_late_launch(void) {
   int32_t size;
   collwatchStatus status;
   call.late->relaunched = true;
-  if (!(status = cw_admit(bracket->group, &size)) &&
-      !(status = cw_context_of(bracket->stream, call.late->context, &bracket->context)) &&
-      !(status = cw_bracket_type_of(bracket->stream, &bracket->type)))
+  if (!(status = cw_admit(bracket->group, &size)) && !(status = cw_bracket_locate(bracket, call.late->context)))
     status = cw_bracket_relaunch(bracket);
   cw_note_unwatched(bracket->group, status);
 }
@@ -193,7 +198,7 @@ static void close_bracket(communicator* comm) {
   /* Staying open shows the connection that comes before the launch. */
   comm->awaits_launch = !comm->launched && comm->bracket.type == CW_EAGER && launch_is_likely(comm);
   if (comm->awaits_launch)
-    cw_push(&(cw_record){.kind = CW_RECORD_DOUBT, .work = comm->bracket.work}, 1);
+    cw_push((cw_record){.kind = CW_RECORD_DOUBT, .work = comm->bracket.work});
   else
     cw_note_unwatched(comm->group, cw_bracket_end(&comm->bracket, ending_of(comm)));
 }

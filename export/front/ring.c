@@ -5,34 +5,42 @@
 
 #include "front.h"
 
-enum { RING_SIZE = 32768, CACHE_LINE = 64, PREFETCH_AHEAD = 8, YIELDS_FOR_A_WRITER = 50, NAPS_FOR_A_WRITER = 100 };
+enum { RING_SIZE = 32768, PREFETCH_AHEAD = 8, YIELDS_FOR_A_WRITER = 50, NAPS_FOR_A_WRITER = 100 };
 
 static struct {
-  _Alignas(CACHE_LINE) cw_record record;
+  _Alignas(CW_CACHE_LINE) cw_record record;
   /* The record's position plus one, once it is written. */
   _Atomic uint64_t written;
 } ring[RING_SIZE];
+_Static_assert(sizeof *ring == CW_CACHE_LINE, "a second line would double the misses of writer and reader");
 
-static _Alignas(CACHE_LINE) _Atomic uint64_t tail;
-static _Alignas(CACHE_LINE) _Atomic uint64_t head;
+static _Alignas(CW_CACHE_LINE) _Atomic uint64_t tail;
+static _Alignas(CW_CACHE_LINE) _Atomic uint64_t head;
 /* Where head stood when the watchdog last had no eager work. */
 static _Atomic uint64_t idle_at;
 
-void cw_push(const cw_record* records, size_t n) {
-  uint64_t position = atomic_load_explicit(&tail, memory_order_relaxed);
+bool cw_claim_places(size_t n, uint64_t* first) {
+  *first = atomic_load_explicit(&tail, memory_order_relaxed);
   do {
-    while ((int64_t)(position + n - atomic_load_explicit(&head, memory_order_acquire)) > RING_SIZE) {
-      if (!cw_running()) return;
+    while ((int64_t)(*first + n - atomic_load_explicit(&head, memory_order_acquire)) > RING_SIZE) {
+      if (!cw_running()) return false;
       CW_GO(Ingest);
     }
-  } while (!atomic_compare_exchange_weak_explicit(&tail, &position, position + n, memory_order_relaxed,
-                                                  memory_order_relaxed));
-  for (size_t i = 0; i < n; i++, position++) {
-    ring[position % RING_SIZE].record = records[i];
-    atomic_store_explicit(&ring[position % RING_SIZE].written, position + 1, memory_order_release);
-    /* The reader's core had these lines last. */
-    __builtin_prefetch(&ring[(position + PREFETCH_AHEAD) % RING_SIZE], 1);
-  }
+  } while (
+      !atomic_compare_exchange_weak_explicit(&tail, first, *first + n, memory_order_relaxed, memory_order_relaxed));
+  return true;
+}
+
+void cw_write(uint64_t position, cw_record record) {
+  ring[position % RING_SIZE].record = record;
+  atomic_store_explicit(&ring[position % RING_SIZE].written, position + 1, memory_order_release);
+  /* The reader's core had these lines last. */
+  __builtin_prefetch(&ring[(position + PREFETCH_AHEAD) % RING_SIZE], 1);
+}
+
+void cw_push(cw_record record) {
+  uint64_t position;
+  if (cw_claim_places(1, &position)) cw_write(position, record);
 }
 
 static bool is_written(uint64_t position) {

@@ -8,45 +8,57 @@ enum { OPS_ON_STACK = 16, LAST_TYPE = 255 };
 /* A slot's handle is 0 when it is free, and RESERVED while one thread has it to itself. */
 static const uint64_t RESERVED = 1;
 
-static struct {
-  _Alignas(64) _Atomic collwatchWork handle;
+typedef struct {
+  _Alignas(CW_CACHE_LINE) _Atomic collwatchWork handle;
+  /* With the slot's index, this makes a handle that no other work has had. */
+  uint64_t uses;
   cw_bracket bracket;
   cw_stash stash;
-} slots[COLLWATCH_MAX_OPEN_WORK];
+} work_slot;
 
-static bool swap_handle(size_t index, collwatchWork from, collwatchWork to) {
+static work_slot slots[COLLWATCH_MAX_OPEN_WORK];
+
+static bool take(size_t index, collwatchWork from) {
   return atomic_load_explicit(&slots[index].handle, memory_order_relaxed) == from &&
-         atomic_compare_exchange_strong(&slots[index].handle, &from, to);
+         atomic_compare_exchange_strong(&slots[index].handle, &from, RESERVED);
 }
 
 /* A thread goes back to the slot that it had last, so that threads soon stop sharing any. */
-static collwatchStatus reserve(size_t* index) {
+static work_slot* reserve(collwatchGroup group) {
   static _Thread_local size_t last;
-  if (swap_handle(*index = last, 0, RESERVED)) return collwatchSuccess;
-  for (last = 0; last < COLLWATCH_MAX_OPEN_WORK; last++)
-    if (swap_handle(*index = last, 0, RESERVED)) return collwatchSuccess;
-  last = 0;
+  size_t index = last;
+  if (!take(index, 0)) {
+    for (index = 0; index < COLLWATCH_MAX_OPEN_WORK && !take(index, 0);) index++;
+    if (index == COLLWATCH_MAX_OPEN_WORK) return NULL;
+    last = index;
+  }
+  slots[index].bracket = (cw_bracket){.work = cw_handle(CW_WORK, ++slots[index].uses, index), .group = group};
+  return &slots[index];
+}
+
+static collwatchStatus no_free_slot(void) {
   return cw_fail(collwatchLimitExceeded,
                  "%d brackets are open, which is COLLWATCH_MAX_OPEN_WORK; is a collwatchWorkEnd missing?",
                  COLLWATCH_MAX_OPEN_WORK);
 }
 
 /* Gives a reserved slot its handle if the bracket opened, and otherwise frees it. */
-static collwatchStatus settle(size_t index, const cw_bracket* bracket, collwatchStatus status, collwatchWork* work) {
-  if (status == collwatchSuccess || status == collwatchPendingWork) {
-    slots[index].bracket = *bracket;
-    *work = cw_handle(CW_WORK, bracket->work, index);
-  }
-  atomic_store_explicit(&slots[index].handle, *work, memory_order_release);
+static collwatchStatus settle(work_slot* slot, collwatchStatus status, collwatchWork* work) {
+  if (status == collwatchSuccess || status == collwatchPendingWork) *work = slot->bracket.work;
+  atomic_store_explicit(&slot->handle, *work, memory_order_release);
   return status;
 }
 
-static bool claim(collwatchWork work, cw_bracket* bracket) {
+/* Reserves an open work's slot, or returns NULL. */
+static work_slot* claim(collwatchWork work) {
   size_t index = cw_handle_index(work);
-  if (work <= RESERVED || index >= COLLWATCH_MAX_OPEN_WORK || !swap_handle(index, work, RESERVED)) return false;
-  *bracket = slots[index].bracket;
-  atomic_store_explicit(&slots[index].handle, 0, memory_order_release);
-  return true;
+  return work > RESERVED && index < COLLWATCH_MAX_OPEN_WORK && take(index, work) ? &slots[index] : NULL;
+}
+
+static collwatchStatus end_and_free(work_slot* slot, cw_ending ending) {
+  collwatchStatus status = cw_bracket_end(&slot->bracket, ending);
+  atomic_store_explicit(&slot->handle, 0, memory_order_release);
+  return status;
 }
 
 static collwatchStatus no_such_work(collwatchWork work) {
@@ -80,13 +92,12 @@ static collwatchStatus read_ops(const collwatchOp* given, size_t n, int32_t grou
 
 static collwatchStatus begin_on_stream(collwatchGroup group, void* stream, const cw_op* ops, size_t n,
                                        collwatchWork* work) {
-  cw_bracket bracket = {.work = cw_next_serial(), .group = group, .stream = stream};
-  size_t index;
-  collwatchStatus status;
-  if ((status = cw_context_of(stream, CW_NO_CONTEXT, &bracket.context)) ||
-      (status = cw_bracket_type_of(stream, &bracket.type)) || (status = reserve(&index)))
-    return status;
-  return settle(index, &bracket, cw_bracket_begin(&bracket, &slots[index].stash, ops, n, true), work);
+  work_slot* slot = reserve(group);
+  if (!slot) return no_free_slot();
+  slot->bracket.stream = stream;
+  collwatchStatus status = cw_bracket_locate(&slot->bracket, CW_NO_CONTEXT);
+  if (status == collwatchSuccess) status = cw_bracket_begin(&slot->bracket, &slot->stash, ops, n, true);
+  return settle(slot, status, work);
 }
 
 collwatchStatus cw_WorkBegin(collwatchGroup group, void* stream, const collwatchOp* given, size_t n,
@@ -114,33 +125,34 @@ collwatchStatus cw_HostCallBegin(collwatchGroup group, const char* name, collwat
   if (work) *work = 0;
   if (!work || !name) return cw_fail(collwatchInvalidArgument, "%s is NULL", work ? "name" : "work");
   if (!cw_running()) return cw_not_running(work);
-  cw_bracket bracket = {.work = cw_next_serial(), .group = group, .type = CW_HOST_CALL};
-  size_t index;
-  collwatchStatus status = reserve(&index);
-  return status ? status : settle(index, &bracket, CW_GO(HostCallBegin, bracket.work, group, name), work);
+  work_slot* slot = reserve(group);
+  if (!slot) return no_free_slot();
+  slot->bracket.type = CW_HOST_CALL;
+  return settle(slot, CW_GO(HostCallBegin, slot->bracket.work, group, name), work);
 }
 
 collwatchStatus cw_WorkEnd(collwatchWork work) {
   if (!cw_running()) return cw_not_running(NULL);
-  cw_bracket bracket;
-  if (!claim(work, &bracket)) return no_such_work(work);
+  work_slot* slot = claim(work);
+  if (!slot) return no_such_work(work);
   /* An event recorded in a capture would break it at the first poll. */
   cw_bracket_type now;
-  if (bracket.type == CW_EAGER && cw_bracket_type_of(bracket.stream, &now) == collwatchSuccess && now != CW_EAGER) {
-    cw_bracket_end(&bracket, CW_CANCELLED);
+  if (slot->bracket.type == CW_EAGER && cw_bracket_type_of(slot->bracket.stream, &now) == collwatchSuccess &&
+      now != CW_EAGER) {
+    end_and_free(slot, CW_CANCELLED);
     return cw_fail(collwatchInvalidUsage, "the bracket began before its stream's capture; end it before capturing");
   }
-  return cw_note_unwatched(bracket.group, cw_bracket_end(&bracket, CW_LAUNCHED));
+  collwatchGroup group = slot->bracket.group;
+  return cw_note_unwatched(group, end_and_free(slot, CW_LAUNCHED));
 }
 
 collwatchStatus cw_WorkCancel(collwatchWork work) {
   if (!cw_running()) return cw_not_running(NULL);
-  cw_bracket bracket;
-  return claim(work, &bracket) ? cw_bracket_end(&bracket, CW_CANCELLED) : no_such_work(work);
+  work_slot* slot = claim(work);
+  return slot ? end_and_free(slot, CW_CANCELLED) : no_such_work(work);
 }
 
 void cw_forget_work(void) {
-  cw_bracket bracket;
   for (size_t i = 0; i < COLLWATCH_MAX_OPEN_WORK; i++)
-    if (claim(slots[i].handle, &bracket)) cw_bracket_end(&bracket, CW_CANCELLED);
+    if (claim(slots[i].handle)) end_and_free(&slots[i], CW_CANCELLED);
 }

@@ -158,11 +158,14 @@ func (CUDA) Ends(graph capture.GraphHandle) (roots, leaves []capture.Node, err e
 	return absentFrom(to, nodes), absentFrom(from, nodes), check("cuGraphGetEdges", counted.result)
 }
 
-// absentFrom returns the nodes that are not among others, which it reorders.
+// absentFrom returns the nodes that are not among others.
 func absentFrom(others, nodes []capture.Node) (absent []capture.Node) {
-	slices.Sort(others)
+	present := make(map[capture.Node]struct{}, len(nodes))
+	for _, node := range others {
+		present[node] = struct{}{}
+	}
 	for _, node := range nodes {
-		if _, found := slices.BinarySearch(others, node); !found {
+		if _, found := present[node]; !found {
 			absent = append(absent, node)
 		}
 	}

@@ -21,6 +21,7 @@ const char* cw_load_cuda(void) {
   NEED(cuCtxPopCurrent_v2);
   NEED(cuThreadExchangeStreamCaptureMode);
   NEED(cuStreamGetCtx);
+  NEED(cuStreamGetId);
   NEED(cuStreamIsCapturing);
   NEED(cuEventCreate);
   NEED(cuEventRecord);

@@ -22,6 +22,7 @@ typedef struct {
   int (*cuCtxPopCurrent_v2)(void**);
   int (*cuThreadExchangeStreamCaptureMode)(int*);
   int (*cuStreamGetCtx)(void*, void**);
+  int (*cuStreamGetId)(void*, unsigned long long*);
   int (*cuStreamIsCapturing)(void*, int*);
   int (*cuEventCreate)(void**, unsigned);
   int (*cuEventRecord)(void*, void*);

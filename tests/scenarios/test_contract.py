@@ -26,6 +26,10 @@ def test_calls_from_c_get_the_promised_status(build, launch, case):
     assert_clean(launch([build.program("contract"), case]))
 
 
+def test_work_is_watched_in_the_context_of_its_stream(scenario):
+    assert_clean(scenario("streams_of_several_gpus", env={"SIM_DEVICES": 3}))
+
+
 def test_work_in_flight_past_the_limit_is_refused(scenario):
     assert_clean(scenario("limit_of_work_in_flight"))
 

@@ -105,8 +105,10 @@ int main() {
     replay("programmatic", programmatic);
     replay("across_streams", acrossStreams);
     const uint64_t before = collectives();
-    for (cudaStream_t stream : {cudaStream_t{}, cudaStreamLegacy, cudaStreamPerThread}) launch(stream);
-    EXPECT(collectives() - before == 3);
+    cudaStream_t own;
+    OK(cudaStreamCreate(&own));
+    for (cudaStream_t stream : {own, own, cudaStream_t{}, cudaStreamLegacy, cudaStreamPerThread}) launch(stream);
+    EXPECT(collectives() - before == 5);
 
     launch(nullptr);  // still pending for collwatch when its context goes
     OK(cudaDeviceSynchronize() || cudaDeviceReset());

@@ -115,6 +115,24 @@ SCENARIO(drain_beside_busy_threads) {
 }
 
 // Every bracket is either counted or refused.
+// More streams than the front remembers, so that those of different GPUs take each other's place.
+SCENARIO(streams_of_several_gpus) {
+  const Rank me;
+  expectFinished(1, 2);
+  const Gpu gpus[] = {Gpu(0), Gpu(1), Gpu(2)};
+  std::vector<Stream> streams;
+  for (size_t i = 0; i < 600; ++i) {
+    gpus[i % std::size(gpus)].makeCurrent();
+    streams.emplace_back();
+  }
+  me.gpu.makeCurrent();
+  for (const Stream& stream : streams) {
+    for (int again = 0; again < 2; ++again)
+      collwatch::Work(me.world.group, stream, operation(collwatchOpBarrier)).end();
+  }
+  expectFinished(1 + 2 * streams.size(), 2);
+}
+
 SCENARIO(limit_of_work_in_flight) {
   const Rank me;
   expectFinished(1, 2);

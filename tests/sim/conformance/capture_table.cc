@@ -14,6 +14,7 @@ struct Scene {
   CUevent insideCapture = nullptr;
   Floats written{1}, spare{1};
   void* pinned = nullptr;
+  unsigned long long id = 0;
   ncclComm_t comm = nullptr;
 };
 
@@ -43,6 +44,10 @@ const Row kTable[] = {
     {"query a captured event", Breaks::always, 907,
      [](Scene& scene) { return cuEventQuery(scene.insideCapture); }},
     {"synchronize the device", Breaks::always, 900, [](Scene&) { return cuCtxSynchronize(); }},
+    {"ask for the capturing stream's id", Breaks::always, 900,
+     [](Scene& scene) { return cuStreamGetId(scene.capturing, &scene.id); }},
+    {"ask for another stream's id", Breaks::never, 0,
+     [](Scene& scene) { return cuStreamGetId(scene.other, &scene.id); }},
     {"destroy an event", Breaks::never, 0,
      [](Scene& scene) { return cuEventDestroy_v2(scene.onOther); }},
     {"take the time between finished events", Breaks::never, 0,

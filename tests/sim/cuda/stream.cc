@@ -143,8 +143,12 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
   return call(__func__, [&] { deref(context) = streamOf(stream)->context->handle; });
 }
 
-CUresult cuStreamGetId(CUstream stream, unsigned long long* id) {
-  return call(__func__, [&] { deref(id) = streamOf(stream)->id; });
+CUresult cuStreamGetId(CUstream handle, unsigned long long* id) {
+  return call(__func__, [&] {
+    const StreamPtr stream = streamOf(handle);
+    if (stream->capture != nullptr) breakCapture(*stream->capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    deref(id) = stream->id;
+  });
 }
 
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* userData) {
