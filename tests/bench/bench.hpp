@@ -1,6 +1,8 @@
 // What the benchmarks on a GPU share.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <functional>
 #include <map>
 #include <string>
@@ -19,34 +21,52 @@ enum class Watch { bare, api, plugin };
 inline const std::map<Watch, std::string> watches = {
     {Watch::bare, "bare"}, {Watch::api, "api"}, {Watch::plugin, "plugin"}};
 
+// The ways in their next order. A fixed one would fall into step with the watchdog's ticks.
+inline const std::array<Watch, 3>& nextOrder() {
+  static std::array order = {Watch::bare, Watch::api, Watch::plugin};
+  std::next_permutation(order.begin(), order.end());
+  return order;
+}
+
 // Turns the plugin on for Watch::plugin, and off otherwise.
 void switchPlugin(Watch watch);
 
 collwatch::Group newGroup(const std::string& name);
 
 // One rank that sends 4 KiB to itself: the cheapest call that launches a real NCCL kernel.
-class Exchange {
+class BareExchange {
  public:
-  explicit Exchange(const std::string& name) : group(newGroup(name)), comm_(support::connect(name, 0, 1)) {}
+  explicit BareExchange(const std::string& name) : comm_(support::connect(name, 0, 1)) {}
+
+  void launchBare() const {
+    check(ncclGroupStart());
+    check(ncclSend(from_, count, ncclFloat32, 0, comm_, stream));
+    check(ncclRecv(to_, count, ncclFloat32, 0, comm_, stream));
+    check(ncclGroupEnd());
+  }
+
+  static constexpr size_t count = 1024;
+  support::Stream stream;
+
+ private:
+  support::Buffer from_{count}, to_{count};
+  ncclComm_t comm_;
+};
+
+// The same with a group, which needs a running watchdog.
+class Exchange : public BareExchange {
+ public:
+  explicit Exchange(const std::string& name) : BareExchange(name), group(newGroup(name)) {}
 
   void launch(Watch watch) const {
     static const collwatchOp ops[] = {collwatch::op(collwatchOpSend, count), collwatch::op(collwatchOpRecv, count)};
     collwatchWork work = 0;
     if (watch == Watch::api) collwatch::detail::require(collwatchWorkBegin(group.handle(), stream, ops, 2, &work));
-    check(ncclGroupStart());
-    check(ncclSend(from_, count, ncclFloat32, 0, comm_, stream));
-    check(ncclRecv(to_, count, ncclFloat32, 0, comm_, stream));
-    check(ncclGroupEnd());
+    launchBare();
     if (watch == Watch::api) collwatch::detail::require(collwatchWorkEnd(work));
   }
 
-  support::Stream stream;
   collwatch::Group group;
-
- private:
-  static constexpr size_t count = 1024;
-  support::Buffer from_{count}, to_{count};
-  ncclComm_t comm_;
 };
 
 // Runs `body`, which may launch on `stream`, inside one bracket of `group`.

@@ -16,31 +16,43 @@ static double gpuFreeMiB() {
 
 static double residentMiB() { return static_cast<double>(support::processStatus("VmRSS")) / 1024; }
 
+static void sampleCpu(const std::string& name, const std::function<void()>& step) {
+  for (int round = 0; round < 3; ++round) sample(name, backgroundPercent(step));
+}
+
+// A graph with a user object wakes a thread of the driver. NCCL adds one, and so does collwatch,
+// so the cost depends on whether the graph holds a NCCL kernel anyway.
 void footprint(const support::Gpu& gpu) {
-  const support::Stream stream;
+  const BareExchange exchange("footprint");
+  const CUstream stream = exchange.stream;
   const auto kernel = [&] { gpu.sleep(stream, std::chrono::microseconds(10)); };
-  const support::GraphExec bareGraph(support::capture(stream, kernel));
-  const auto bareStep = [&] {
-    for (int i = 0; i < 100; ++i) kernel();
-    bareGraph.launch(stream);
-  };
-  for (int round = 0; round < 2; ++round) sample("cpu.bare.busy", backgroundPercent(bareStep));
-  for (int round = 0; round < 2; ++round) sample("cpu.bare.idle", backgroundPercent([] {}));
+  const std::map<std::string, std::function<void()>> replayed = {{"nccl", [&] { exchange.launchBare(); }},
+                                                                 {"plain", kernel}};
+  exchange.launchBare();
+  for (const auto& [name, body] : replayed) {
+    const support::GraphExec graph(support::capture(stream, body));
+    sampleCpu("cpu.bare." + name, [&] {
+      for (int i = 0; i < 100; ++i) kernel();
+      graph.launch(stream);
+    });
+  }
+  sampleCpu("cpu.bare.idle", [] {});
   const double resident = residentMiB(), gpuFree = gpuFreeMiB();
 
   collwatch::Watchdog watchdog;
   std::vector<collwatch::Group> groups;
   for (int i = 0; i < 100; ++i) groups.push_back(newGroup("group-" + std::to_string(i)));
-  const support::GraphExec graph(capture(Watch::api, stream, [&] { bracketed(groups[0], stream, kernel); }));
-  const auto step = [&] {
-    for (const auto& group : groups) bracketed(group, stream, kernel);
-    graph.launch(stream);
-  };
-  for (int round = 0; round < 4; ++round) sample("cpu.busy", backgroundPercent(step));
+  for (const auto& entry : replayed) {
+    const support::GraphExec graph(capture(Watch::api, stream, [&] { bracketed(groups[0], stream, entry.second); }));
+    sampleCpu("cpu." + entry.first, [&] {
+      for (const auto& group : groups) bracketed(group, stream, kernel);
+      graph.launch(stream);
+    });
+  }
   sample("memory.resident", residentMiB() - resident);
   sample("memory.gpu", gpuFree - gpuFreeMiB());
   backgroundPercent([] {});
-  for (int round = 0; round < 3; ++round) sample("cpu.idle", backgroundPercent([] {}));
+  sampleCpu("cpu.idle", [] {});
 }
 
 }  // namespace bench

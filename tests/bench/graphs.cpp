@@ -1,7 +1,4 @@
 // What the marks add to replays and to capturing.
-#include <algorithm>
-#include <array>
-
 #include "bench.hpp"
 
 namespace bench {
@@ -43,19 +40,17 @@ void captures(const support::Gpu& gpu) {
   // NCCL captures more slowly with every live graph of a communicator, so each way has its own.
   std::map<Watch, Exchange> exchanges;
   for (const auto& [watch, name] : watches) exchanges.emplace(watch, name).first->second.launch(Watch::bare);
-  std::array order = {Watch::bare, Watch::api, Watch::plugin};
   std::vector<support::GraphExec> graphs;
   constexpr int rounds = 10, total = 500;
   for (int round = -1; round < rounds; ++round) {
     std::map<Watch, double> times;
     for (int graph = 0; graph < (round < 0 ? 2 : total / rounds); ++graph) {
-      std::next_permutation(order.begin(), order.end());
-      for (const Watch watch : order) {
+      for (const Watch watch : nextOrder()) {
         times[watch] += timed([&] { graphs.emplace_back(captureLayers(gpu, exchanges.at(watch), watch, 32)); });
       }
     }
     for (const auto& [watch, name] : watches) {
-      if (round >= 0) sample("captures." + name, times[watch] * rounds / 1000);
+      if (round >= 0) sample("captures." + name, times[watch] / 1000);
     }
   }
 }

@@ -69,20 +69,20 @@ void launch(const support::Gpu& gpu) {
   exchanges.emplace_back("launch");
   constexpr int warmUp = 30;
   for (int round = -warmUp; round < 300; ++round) {
-    for (const auto& [watch, name] : watches) {
+    for (const Watch watch : nextOrder()) {
       switchPlugin(watch);
       const double time = perLaunch(exchanges[0], watch);
-      if (round >= 0) sample("launch." + name, time);
+      if (round >= 0) sample("launch." + watches.at(watch), time);
     }
     sample("launch.floor", perLaunchBetweenEvents(exchanges[0]));
   }
 
   while (exchanges.size() < 8) exchanges.emplace_back("launch-" + std::to_string(exchanges.size()));
-  for (int round = -2; round < 15; ++round) {
-    for (const auto& [watch, name] : watches) {
+  for (int round = -6; round < 60; ++round) {
+    for (const Watch watch : nextOrder()) {
       switchPlugin(watch);
       const double time = perLaunchOnThreads(gpu, exchanges, watch);
-      if (round >= 0) sample("threads." + name, time);
+      if (round >= 0) sample("threads." + watches.at(watch), time);
     }
   }
 

@@ -113,7 +113,11 @@ def replay(bench):
 def captures(bench):
     s = bench.samples(bench.program("captures"))
     for way in ("api", "plugin"):
-        bench.ratio(f"capturing 500 graphs, {way}", s[f"captures.{way}"], s["captures.bare"], "ms", 1.05)
+        # Each batch is slower than the last, so a median would stand for the middle ones alone.
+        batches, bare = s[f"captures.{way}"], s["captures.bare"]
+        ratios = [watched / unwatched for watched, unwatched in zip(batches, bare)]
+        beside = f"{sum(batches):.0f} against {sum(bare):.0f} ms; by batch {spread(ratios)}"
+        bench.row(f"capturing 500 graphs, {way}", sum(batches) / sum(bare), "x", 1.05, beside)
 
 
 def hangs(bench):
@@ -124,10 +128,14 @@ def hangs(bench):
 
 
 def footprint(bench):
-    s = bench.samples(bench.program("footprint"))
-    for state, what, must in (("idle", "idle", 0.3), ("busy", "busy with 100 groups", 2)):
+    s = bench.samples(bench.program("footprint"), NCCL_PROFILER_PLUGIN="none")
+    for state, what, must in (
+        ("idle", "CPU added, idle", 0.3),
+        ("nccl", "CPU added, busy with 100 groups", 2),
+        ("plain", "  if the graph holds no NCCL kernel", None),
+    ):
         bare = statistics.median(s[f"cpu.bare.{state}"])
-        bench.absolute(f"CPU added, {what}", [value - bare for value in s[f"cpu.{state}"]], "%", must)
+        bench.absolute(what, [value - bare for value in s[f"cpu.{state}"]], "%", must)
     bench.row("memory added, resident", s["memory.resident"][0], "MiB", 25)
     bench.row("memory added, on the GPU", s["memory.gpu"][0], "MiB", 4)
 
