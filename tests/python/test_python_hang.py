@@ -1,11 +1,12 @@
 import pytest
+from support.scenario import lateness
 
 
 @pytest.fixture
 def assert_ends_on_time(machine, figure):
     def check(job, timeout):
-        late = job[0].exited_at - float(job[0].value("hung_at")) - timeout
-        figure("seconds from deadline to exit", round(late, 3))
+        late = lateness(job[0], timeout)
+        figure("seconds from deadline to exit", late)
         assert job.codes == [75, 75]
         # The simulator shares its few CPUs with everything else.
         assert 0 <= late < (1 if machine.is_gpu else 5)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from support.job import free_port
 from support.process import eventually
+from support.scenario import lateness
 
 pytestmark = pytest.mark.gpu_only
 
@@ -20,7 +21,7 @@ def test_r1_a_replay_hang_ends_a_torchrun_job(launch, program, watched, figure, 
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     command = [*torchrun, f"--master-port={free_port()}", *program("faults", "skipped_replay")[1:]]
     process = launch.start(watched(command, timeout=TIMEOUT), {"RENDEZVOUS_DIR": tmp_path})
-    deadline = float(process.wait_for(r"^hung_at=(.*)$").group(1)) + TIMEOUT
+    deadline = float(process.wait_for(r"^stuck_at=(.*)$").group(1)) + TIMEOUT
     workers = [Path("/proc", (tmp_path / f"pid-{rank}").read_text()) for rank in range(2)]
     eventually(lambda: not any(worker.exists() for worker in workers), "the workers to end", interval=0.005)
     late = time.monotonic() - deadline
@@ -35,8 +36,8 @@ def test_r1_a_replay_hang_ends_a_torchrun_job(launch, program, watched, figure, 
 
 def test_r5_a_graph_without_nccl_is_watched(launch, program, watched, figure):
     process = launch.run(watched(program("faults", "spinning_graph"), timeout=2))
-    late = process.exited_at - float(process.value("hung_at")) - 2
-    figure("seconds from deadline to exit", round(late, 3))
+    late = lateness(process, 2)
+    figure("seconds from deadline to exit", late)
     assert process.code == 75
     assert re.search(r'graph "job\.py:\d+"', process.lines("timeout")[0])
     assert 0 <= late < 1
@@ -69,7 +70,7 @@ def test_r7_abort_raises_before_the_result_is_used(launch, program, watched, how
 def test_the_rank_at_fault_is_named(launch, program, watched, build, figure, fault, kind, culprits):
     job = launch(watched(program("faults", *fault.split()), timeout=TIMEOUT), ranks=4)
     alive = [process.wait() for rank, process in enumerate(job) if not ("SIG" in fault and rank in culprits)]
-    deadline = min(float(process.value("hung_at")) for process in alive) + TIMEOUT
+    deadline = min(float(process.value("stuck_at")) for process in alive) + TIMEOUT
     late = max(process.exited_at for process in alive) - deadline
     figure("seconds from deadline to all ranks gone", round(late, 3))
     assert {process.code for process in alive} == {75}

@@ -46,7 +46,7 @@ def meet():
 def start_clock():
     """Call just before the hang."""
     meet()
-    show(hung_at=time.monotonic())
+    show(stuck_at=time.monotonic())
 
 
 def idle():

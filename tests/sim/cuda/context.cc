@@ -9,7 +9,6 @@
 // The handle of a primary context outlives a reset.
 struct CUctx_st {
   sim::Context* active = nullptr;
-  int references = 0;
 };
 
 namespace sim {
@@ -95,15 +94,6 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
     CUctx_st& primary = primaryOf(device);
     deref(context) = &primary;
     if (primary.active == nullptr) activate(device);
-    ++primary.references;
-  });
-}
-
-CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
-  return call(__func__, [&] {
-    CUctx_st& primary = primaryOf(device);
-    require(primary.references > 0, CUDA_ERROR_INVALID_CONTEXT);
-    if (--primary.references == 0) deactivate(primary);
   });
 }
 

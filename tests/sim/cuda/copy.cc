@@ -29,33 +29,6 @@ ActionPtr copy(void* to, const void* from, size_t bytes) {
   return quickAction(CU_GRAPH_NODE_TYPE_MEMCPY, [=](Context&) { std::memmove(to, from, bytes); });
 }
 
-// Pageable memory is read before the call returns, except in a capture.
-ActionPtr upload(void* to, const void* from, size_t bytes, const Stream& stream) {
-  if (stream.capture != nullptr || from == nullptr || isMapped(from, bytes)) {
-    return copy(to, from, bytes);
-  }
-  const auto* first = static_cast<const char*>(from);
-  return quickAction(CU_GRAPH_NODE_TYPE_MEMCPY,
-                     [to, staged = std::vector<char>(first, first + bytes)](Context&) {
-                       std::copy(staged.begin(), staged.end(), static_cast<char*>(to));
-                     });
-}
-
-template <class T>
-CUresult fill(const char* name, CUdeviceptr to, T value, size_t count, CUstream stream) {
-  return call(name, [&] {
-    T* first = reinterpret_cast<T*>(mapped(to, count * sizeof(T)));
-    run(stream, Wait::no,
-        quickAction(CU_GRAPH_NODE_TYPE_MEMSET, [=](Context&) { std::fill_n(first, count, value); }));
-  });
-}
-
-CUresult copyOnDevice(const char* name, CUdeviceptr to, CUdeviceptr from, size_t bytes,
-                      CUstream stream) {
-  return call(name,
-              [&] { run(stream, Wait::no, copy(mapped(to, bytes), mapped(from, bytes), bytes)); });
-}
-
 }  // namespace
 }  // namespace sim
 
@@ -69,16 +42,6 @@ CUresult cuMemcpyDtoH_v2(void* to, CUdeviceptr from, size_t bytes) {
   return call(__func__, [&] { run(nullptr, Wait::yes, copy(to, mapped(from, bytes), bytes)); });
 }
 
-CUresult cuMemcpyDtoD_v2(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
-  return copyOnDevice(__func__, to, from, bytes, nullptr);
-}
-
-CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
-  return call(__func__, [&] {
-    run(stream, Wait::no, upload(mapped(to, bytes), from, bytes, *streamOf(stream)));
-  });
-}
-
 CUresult cuMemcpyDtoHAsync_v2(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
   return call(__func__, [&] {
     run(stream, isMapped(to, bytes) ? Wait::no : Wait::yes, copy(to, mapped(from, bytes), bytes));
@@ -86,21 +49,14 @@ CUresult cuMemcpyDtoHAsync_v2(void* to, CUdeviceptr from, size_t bytes, CUstream
 }
 
 CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
-  return copyOnDevice(__func__, to, from, bytes, stream);
-}
-
-CUresult cuMemsetD8_v2(CUdeviceptr to, unsigned char value, size_t count) {
-  return fill(__func__, to, value, count, nullptr);
-}
-
-CUresult cuMemsetD32_v2(CUdeviceptr to, unsigned int value, size_t count) {
-  return fill(__func__, to, value, count, nullptr);
-}
-
-CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t count, CUstream stream) {
-  return fill(__func__, to, value, count, stream);
+  return call(__func__,
+              [&] { run(stream, Wait::no, copy(mapped(to, bytes), mapped(from, bytes), bytes)); });
 }
 
 CUresult cuMemsetD32Async(CUdeviceptr to, unsigned int value, size_t count, CUstream stream) {
-  return fill(__func__, to, value, count, stream);
+  return call(__func__, [&] {
+    auto* first = reinterpret_cast<unsigned int*>(mapped(to, count * sizeof value));
+    run(stream, Wait::no,
+        quickAction(CU_GRAPH_NODE_TYPE_MEMSET, [=](Context&) { std::fill_n(first, count, value); }));
+  });
 }

@@ -3,65 +3,47 @@
 namespace sim {
 namespace {
 
-constexpr int kDriverVersion = 13000;
-
-struct ErrorText {
+struct ErrorName {
   CUresult code;
   const char* name;
-  const char* text;
 };
 
-#define ERROR_TEXT(code, text) {code, #code, text}
-constexpr ErrorText kErrors[] = {
-    ERROR_TEXT(CUDA_SUCCESS, "no error"),
-    ERROR_TEXT(CUDA_ERROR_INVALID_VALUE, "an argument is invalid"),
-    ERROR_TEXT(CUDA_ERROR_OUT_OF_MEMORY, "memory has run out"),
-    ERROR_TEXT(CUDA_ERROR_NOT_INITIALIZED, "the driver is not initialized"),
-    ERROR_TEXT(CUDA_ERROR_DEINITIALIZED, "the driver has shut down"),
-    ERROR_TEXT(CUDA_ERROR_NO_DEVICE, "there is no device"),
-    ERROR_TEXT(CUDA_ERROR_INVALID_DEVICE, "there is no such device"),
-    ERROR_TEXT(CUDA_ERROR_INVALID_IMAGE, "the module is not PTX"),
-    ERROR_TEXT(CUDA_ERROR_INVALID_CONTEXT, "there is no such context"),
-    ERROR_TEXT(CUDA_ERROR_INVALID_PTX, "the PTX is invalid"),
-    ERROR_TEXT(CUDA_ERROR_INVALID_HANDLE, "a handle is invalid"),
-    ERROR_TEXT(CUDA_ERROR_ILLEGAL_STATE, "the call does not fit the present state"),
-    ERROR_TEXT(CUDA_ERROR_LOSSY_QUERY, "the answer would lose information"),
-    ERROR_TEXT(CUDA_ERROR_NOT_FOUND, "the symbol was not found"),
-    ERROR_TEXT(CUDA_ERROR_NOT_READY, "the work has not finished"),
-    ERROR_TEXT(CUDA_ERROR_ILLEGAL_ADDRESS, "a kernel used an illegal address"),
-    ERROR_TEXT(CUDA_ERROR_CONTEXT_IS_DESTROYED, "the context has been destroyed"),
-    ERROR_TEXT(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, "the memory is already registered"),
-    ERROR_TEXT(CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED, "the memory is not registered"),
-    ERROR_TEXT(CUDA_ERROR_LAUNCH_FAILED, "a kernel failed"),
-    ERROR_TEXT(CUDA_ERROR_NOT_PERMITTED, "the call is not permitted here"),
-    ERROR_TEXT(CUDA_ERROR_NOT_SUPPORTED, "the simulator does not support this"),
-    ERROR_TEXT(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "the call is not allowed during a capture"),
-    ERROR_TEXT(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "an earlier error broke the capture"),
-    ERROR_TEXT(CUDA_ERROR_STREAM_CAPTURE_MERGE, "two captures would merge"),
-    ERROR_TEXT(CUDA_ERROR_STREAM_CAPTURE_UNMATCHED, "the capture began on another stream"),
-    ERROR_TEXT(CUDA_ERROR_STREAM_CAPTURE_UNJOINED, "a forked stream has not joined"),
-    ERROR_TEXT(CUDA_ERROR_STREAM_CAPTURE_ISOLATION, "a capture would depend on outside work"),
-    ERROR_TEXT(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, "the legacy stream would depend on a capture"),
-    ERROR_TEXT(CUDA_ERROR_CAPTURED_EVENT, "the event was last recorded in a capture"),
-    ERROR_TEXT(CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, "the capture began on another thread"),
-    ERROR_TEXT(CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE, "the graphs differ too much for an update"),
-    ERROR_TEXT(CUDA_ERROR_UNKNOWN, "unknown error"),
+#define NAMED(code) {code, #code}
+constexpr ErrorName kErrors[] = {
+    NAMED(CUDA_SUCCESS),
+    NAMED(CUDA_ERROR_INVALID_VALUE),
+    NAMED(CUDA_ERROR_OUT_OF_MEMORY),
+    NAMED(CUDA_ERROR_NOT_INITIALIZED),
+    NAMED(CUDA_ERROR_DEINITIALIZED),
+    NAMED(CUDA_ERROR_NO_DEVICE),
+    NAMED(CUDA_ERROR_INVALID_DEVICE),
+    NAMED(CUDA_ERROR_INVALID_IMAGE),
+    NAMED(CUDA_ERROR_INVALID_CONTEXT),
+    NAMED(CUDA_ERROR_INVALID_PTX),
+    NAMED(CUDA_ERROR_INVALID_HANDLE),
+    NAMED(CUDA_ERROR_ILLEGAL_STATE),
+    NAMED(CUDA_ERROR_LOSSY_QUERY),
+    NAMED(CUDA_ERROR_NOT_FOUND),
+    NAMED(CUDA_ERROR_NOT_READY),
+    NAMED(CUDA_ERROR_ILLEGAL_ADDRESS),
+    NAMED(CUDA_ERROR_CONTEXT_IS_DESTROYED),
+    NAMED(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED),
+    NAMED(CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED),
+    NAMED(CUDA_ERROR_LAUNCH_FAILED),
+    NAMED(CUDA_ERROR_NOT_PERMITTED),
+    NAMED(CUDA_ERROR_NOT_SUPPORTED),
+    NAMED(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED),
+    NAMED(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED),
+    NAMED(CUDA_ERROR_STREAM_CAPTURE_MERGE),
+    NAMED(CUDA_ERROR_STREAM_CAPTURE_UNMATCHED),
+    NAMED(CUDA_ERROR_STREAM_CAPTURE_UNJOINED),
+    NAMED(CUDA_ERROR_STREAM_CAPTURE_ISOLATION),
+    NAMED(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT),
+    NAMED(CUDA_ERROR_CAPTURED_EVENT),
+    NAMED(CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD),
+    NAMED(CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE),
+    NAMED(CUDA_ERROR_UNKNOWN),
 };
-
-CUresult describe(CUresult code, const char* ErrorText::*field, const char** result) {
-  if (result == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  *result = nullptr;
-  for (const ErrorText& error : kErrors) {
-    if (error.code == code) *result = error.*field;
-  }
-  return *result == nullptr ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
-}
-
-void printDevice(char* buffer, int length, const char* format, CUdevice device) {
-  checkDevice(device);
-  require(buffer != nullptr && length > 0);
-  std::snprintf(buffer, length, format, device);
-}
 
 }  // namespace
 
@@ -86,18 +68,13 @@ CUresult cuInit(unsigned int flags) {
   });
 }
 
-CUresult cuDriverGetVersion(int* version) {
-  if (version == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  *version = kDriverVersion;
-  return CUDA_SUCCESS;
-}
-
 CUresult cuGetErrorName(CUresult error, const char** name) {
-  return describe(error, &ErrorText::name, name);
-}
-
-CUresult cuGetErrorString(CUresult error, const char** text) {
-  return describe(error, &ErrorText::text, text);
+  if (name == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  *name = nullptr;
+  for (const ErrorName& known : kErrors) {
+    if (known.code == error) *name = known.name;
+  }
+  return *name == nullptr ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGetCount(int* count) {
@@ -112,15 +89,9 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
 }
 
 CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
-  return call(__func__, [&] { printDevice(name, length, "collwatch simulated GPU %d", device); });
-}
-
-CUresult cuDeviceGetPCIBusId(char* busId, int length, CUdevice device) {
-  return call(__func__, [&] { printDevice(busId, length, "0000:%02X:00.0", device); });
-}
-
-CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
   return call(__func__, [&] {
-    printDevice(deref(uuid).bytes, sizeof uuid->bytes, "simulated-%05d", device & 0xffff);
+    checkDevice(device);
+    require(name != nullptr && length > 0);
+    std::snprintf(name, length, "collwatch simulated GPU %d", device);
   });
 }

@@ -53,8 +53,7 @@ CUresult addByHand(const char* name, CUgraphNode* node, CUgraph handle,
   });
 }
 
-template <class Params>
-Step kernelStep(const Params& params) {
+Step kernelStep(const CUDA_KERNEL_NODE_PARAMS_v1& params) {
   Context& context = currentContext();
   const LaunchShape shape{params.gridDimX,  params.gridDimY,  params.gridDimZ,
                           params.blockDimX, params.blockDimY, params.blockDimZ};
@@ -96,13 +95,6 @@ size_t liveGraphs() { return graphs().size(); }
 
 using namespace sim;
 
-CUresult cuGraphCreate(CUgraph* graph, unsigned int flags) {
-  return call(__func__, [&] {
-    require(graph != nullptr && flags == 0);
-    *graph = makeGraph();
-  });
-}
-
 CUresult cuGraphClone(CUgraph* handle, CUgraph originalHandle) {
   return call(__func__, [&] {
     require(handle != nullptr);
@@ -132,24 +124,12 @@ CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNod
                    [&] { return kernelStep(deref(params)); });
 }
 
-CUresult cuGraphAddKernelNode_v2(CUgraphNode* node, CUgraph graph, const CUgraphNode* dependencies,
-                                 size_t count, const CUDA_KERNEL_NODE_PARAMS_v2* params) {
-  return addByHand(__func__, node, graph, dependencies, count,
-                   [&] { return kernelStep(deref(params)); });
-}
-
 CUresult cuGraphAddHostNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* dependencies,
                             size_t count, const CUDA_HOST_NODE_PARAMS* params) {
   return addByHand(__func__, node, graph, dependencies, count, [&] {
     const CUDA_HOST_NODE_PARAMS& host = deref(params);
     return Step{CU_GRAPH_NODE_TYPE_HOST, nullptr, hostAction(host.fn, host.userData), nullptr};
   });
-}
-
-CUresult cuGraphAddEmptyNode(CUgraphNode* node, CUgraph graph, const CUgraphNode* dependencies,
-                             size_t count) {
-  return addByHand(__func__, node, graph, dependencies, count,
-                   [] { return Step{CU_GRAPH_NODE_TYPE_EMPTY, nullptr, nullptr, nullptr}; });
 }
 
 CUresult cuGraphAddEventRecordNode(CUgraphNode* node, CUgraph graph,
@@ -171,17 +151,7 @@ CUresult cuGraphAddDependencies(CUgraph graph, const CUgraphNode* from, const CU
   return changeEdges(__func__, graph, from, to, count, addEdge);
 }
 
-CUresult cuGraphAddDependencies_v2(CUgraph graph, const CUgraphNode* from, const CUgraphNode* to,
-                                   const CUgraphEdgeData*, size_t count) {
-  return changeEdges(__func__, graph, from, to, count, addEdge);
-}
-
 CUresult cuGraphRemoveDependencies(CUgraph graph, const CUgraphNode* from, const CUgraphNode* to,
                                    size_t count) {
-  return changeEdges(__func__, graph, from, to, count, removeEdge);
-}
-
-CUresult cuGraphRemoveDependencies_v2(CUgraph graph, const CUgraphNode* from, const CUgraphNode* to,
-                                      const CUgraphEdgeData*, size_t count) {
   return changeEdges(__func__, graph, from, to, count, removeEdge);
 }

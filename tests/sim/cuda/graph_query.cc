@@ -40,16 +40,6 @@ CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode* nodes, size_t* count) {
   return call(__func__, [&] { copyOut(graphOf(graph).nodes, nodes, nullptr, count); });
 }
 
-CUresult cuGraphGetRootNodes(CUgraph graph, CUgraphNode* nodes, size_t* count) {
-  return call(__func__, [&] {
-    std::vector<CUgraphNode> roots;
-    for (CUgraphNode node : graphOf(graph).nodes) {
-      if (nodeOf(node).dependencies.empty()) roots.push_back(node);
-    }
-    copyOut(roots, nodes, nullptr, count);
-  });
-}
-
 CUresult cuGraphGetEdges(CUgraph graph, CUgraphNode* from, CUgraphNode* to, size_t* count) {
   return call(__func__, [&] { copyEdges(graphOf(graph), from, to, nullptr, count); });
 }
@@ -57,26 +47,4 @@ CUresult cuGraphGetEdges(CUgraph graph, CUgraphNode* from, CUgraphNode* to, size
 CUresult cuGraphGetEdges_v2(CUgraph graph, CUgraphNode* from, CUgraphNode* to,
                             CUgraphEdgeData* edgeData, size_t* count) {
   return call(__func__, [&] { copyEdges(graphOf(graph), from, to, edgeData, count); });
-}
-
-CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType* type) {
-  return call(__func__, [&] { deref(type) = nodeOf(node).step.type; });
-}
-
-CUresult cuGraphNodeGetDependencies(CUgraphNode node, CUgraphNode* nodes, size_t* count) {
-  return call(__func__, [&] { copyOut(nodeOf(node).dependencies, nodes, nullptr, count); });
-}
-
-CUresult cuGraphNodeGetDependencies_v2(CUgraphNode node, CUgraphNode* nodes,
-                                       CUgraphEdgeData* edgeData, size_t* count) {
-  return call(__func__, [&] { copyOut(nodeOf(node).dependencies, nodes, edgeData, count); });
-}
-
-CUresult cuGraphNodeGetDependentNodes(CUgraphNode node, CUgraphNode* nodes, size_t* count) {
-  return call(__func__, [&] { copyOut(nodeOf(node).dependents, nodes, nullptr, count); });
-}
-
-CUresult cuGraphNodeGetDependentNodes_v2(CUgraphNode node, CUgraphNode* nodes,
-                                         CUgraphEdgeData* edgeData, size_t* count) {
-  return call(__func__, [&] { copyOut(nodeOf(node).dependents, nodes, edgeData, count); });
 }

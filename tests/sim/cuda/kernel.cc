@@ -137,13 +137,6 @@ CUresult cuModuleLoadData(CUmodule* handle, const void* image) {
   });
 }
 
-CUresult cuModuleUnload(CUmodule module) {
-  return call(__func__, [&] {
-    for (const auto& [name, function] : *lookUp(modules(), module)) functions().remove(function);
-    modules().remove(module);
-  });
-}
-
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule handle, const char* name) {
   return call(__func__, [&] {
     const Module& module = *lookUp(modules(), handle);

@@ -106,8 +106,6 @@ CUresult cuMemHostAlloc(void** pointer, size_t bytes, unsigned int) {
   });
 }
 
-CUresult cuMemAllocHost_v2(void** pointer, size_t bytes) { return cuMemHostAlloc(pointer, bytes, 0); }
-
 CUresult cuMemFreeHost(void* pointer) {
   return call(__func__,
               [&] { release(MemoryKind::pinned, addressOf(pointer), CUDA_ERROR_INVALID_VALUE); });
@@ -121,12 +119,6 @@ CUresult cuMemHostRegister_v2(void* pointer, size_t bytes, unsigned int) {
     require(overlapping(addressOf(pointer), bytes) == nullptr,
             CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
     ranges()[addressOf(pointer)] = {bytes, MemoryKind::registered, &context};
-  });
-}
-
-CUresult cuMemHostUnregister(void* pointer) {
-  return call(__func__, [&] {
-    release(MemoryKind::registered, addressOf(pointer), CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
   });
 }
 

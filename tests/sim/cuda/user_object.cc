@@ -72,13 +72,6 @@ CUresult cuUserObjectCreate(CUuserObject* handle, void* pointer, CUhostFn destro
   });
 }
 
-CUresult cuUserObjectRetain(CUuserObject handle, unsigned int count) {
-  return call(__func__, [&] {
-    const auto object = userObjectOf(handle);
-    retain(object->callersReferences, object, count);
-  });
-}
-
 CUresult cuUserObjectRelease(CUuserObject handle, unsigned int count) {
   return call(__func__, [&] {
     const auto object = userObjectOf(handle);
@@ -94,9 +87,4 @@ CUresult cuGraphRetainUserObject(CUgraph graphHandle, CUuserObject handle, unsig
     if (flags == CU_GRAPH_USER_OBJECT_MOVE) release(object->callersReferences, object, count);
     retain(graph.userReferences, object, count);
   });
-}
-
-CUresult cuGraphReleaseUserObject(CUgraph graph, CUuserObject handle, unsigned int count) {
-  return call(__func__,
-              [&] { release(graphOf(graph).userReferences, userObjectOf(handle), count); });
 }

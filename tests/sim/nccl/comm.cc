@@ -201,14 +201,6 @@ ncclResult_t ncclCommInitAll(ncclComm_t* comms, int nDevices, const int* devices
   });
 }
 
-ncclResult_t ncclCommFinalize(ncclComm_t handle) {
-  return endingCall(__func__, handle, [](const CommPtr& comm) {
-    requireReady(*comm);
-    require(!comm->finalized.exchange(true));
-    addJob(comm, comm->blocking, [comm] { awaitLaunchesAndGraphs(*comm); });
-  });
-}
-
 ncclResult_t ncclCommDestroy(ncclComm_t handle) {
   return endingCall(__func__, handle, [](const CommPtr& comm) {
     requireReady(*comm);
@@ -239,23 +231,6 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* error) {
   simCheckpoint(__func__);
   if (error == nullptr) return ncclInvalidArgument;
   return attempt([&] { *error = asyncError(*commOf(comm)); });
-}
-
-static ncclResult_t readField(ncclComm_t comm, int Comm::*field, int* value) {
-  if (value == nullptr) return ncclInvalidArgument;
-  return attempt([&] { *value = (*commOf(comm)).*field; });
-}
-
-ncclResult_t ncclCommCount(ncclComm_t comm, int* count) {
-  return readField(comm, &Comm::nRanks, count);
-}
-
-ncclResult_t ncclCommUserRank(ncclComm_t comm, int* rank) {
-  return readField(comm, &Comm::rank, rank);
-}
-
-ncclResult_t ncclCommCuDevice(ncclComm_t comm, int* device) {
-  return readField(comm, &Comm::device, device);
 }
 
 void simNcclSetAsyncError(ncclComm_t comm, ncclResult_t error) {
