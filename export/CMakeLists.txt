@@ -47,17 +47,21 @@ add_go_library(collwatch_go ${COLLWATCH_GO_LIBRARY})
 add_front(collwatch ${PROJECT_BINARY_DIR}/lib)
 add_dependencies(collwatch collwatch_go)
 
-# The launch path crosses most of the front's files.
-include(CheckIPOSupported)
-check_ipo_supported(RESULT can_inline_across_files LANGUAGES C)
-set_target_properties(collwatch PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${can_inline_across_files})
-target_compile_options(collwatch PRIVATE -fno-plt)
-# Without this, x86 fetches the ring's next lines only for reading.
-include(CheckCCompilerFlag)
-check_c_compiler_flag("-Werror -mprfchw" can_prefetch_for_writing)
-if(can_prefetch_for_writing)
-  target_compile_options(collwatch PRIVATE -mprfchw)
-endif()
+# The launch path crosses most of the front's files, and x86 fetches a line for writing only when
+# allowed to. CMake's own check for link-time optimisation fails with the wheel's compiler.
+include(CheckCSourceCompiles)
+function(use_if_supported flag)
+  set(CMAKE_REQUIRED_FLAGS "-Werror ${flag}")
+  string(MAKE_C_IDENTIFIER "collwatch_has${flag}" supported)
+  check_c_source_compiles("int main(void) { return 0; }" ${supported})
+  if(${supported})
+    target_compile_options(collwatch PRIVATE ${flag})
+    target_link_options(collwatch PRIVATE ${flag})
+  endif()
+endfunction()
+foreach(flag -flto -fno-plt -mprfchw)
+  use_if_supported(${flag})
+endforeach()
 
 if(COLLWATCH_BUILD_TESTS)
   add_go_library(collwatch_faulty_go ${PROJECT_BINARY_DIR}/faulty/${go_library_name} -tags plantedpanics)
