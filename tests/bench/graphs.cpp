@@ -41,16 +41,12 @@ void captures(const support::Gpu& gpu) {
   std::map<Watch, Exchange> exchanges;
   for (const auto& [watch, name] : watches) exchanges.emplace(watch, name).first->second.launch(Watch::bare);
   std::vector<support::GraphExec> graphs;
-  constexpr int rounds = 10, total = 500;
-  for (int round = -1; round < rounds; ++round) {
-    std::map<Watch, double> times;
-    for (int graph = 0; graph < (round < 0 ? 2 : total / rounds); ++graph) {
-      for (const Watch watch : nextOrder()) {
-        times[watch] += timed([&] { graphs.emplace_back(captureLayers(gpu, exchanges.at(watch), watch, 32)); });
-      }
-    }
-    for (const auto& [watch, name] : watches) {
-      if (round >= 0) sample("captures." + name, times[watch] / 1000);
+  // Instantiating slows down with every live graph of the process, so the ways share the 500.
+  constexpr int warmUp = 2, total = 500;
+  for (int round = -warmUp; graphs.size() < total; ++round) {
+    for (const Watch watch : nextOrder()) {
+      const double time = timed([&] { graphs.emplace_back(captureLayers(gpu, exchanges.at(watch), watch, 32)); });
+      if (round >= 0) sample("captures." + watches.at(watch), time / 1000);
     }
   }
 }

@@ -111,13 +111,10 @@ def replay(bench):
 
 
 def captures(bench):
-    s = bench.samples(bench.program("captures"))
-    for way in ("api", "plugin"):
-        # Each batch is slower than the last, so a median would stand for the middle ones alone.
-        batches, bare = s[f"captures.{way}"], s["captures.bare"]
-        ratios = [watched / unwatched for watched, unwatched in zip(batches, bare)]
-        beside = f"{sum(batches):.0f} against {sum(bare):.0f} ms; by batch {spread(ratios)}"
-        bench.row(f"capturing 500 graphs, {way}", sum(batches) / sum(bare), "x", 1.05, beside)
+    runs = [bench.samples(bench.program("captures")) for _ in range(5)]
+    bare, api, plugin = ([statistics.mean(s[f"captures.{way}"]) for s in runs] for way in ("bare", "api", "plugin"))
+    bench.ratio("capturing 500 graphs, api", api, bare, "ms a graph", 1.05)
+    bench.ratio("capturing 500 graphs, plugin", plugin, bare, "ms a graph", 1.05)
 
 
 def hangs(bench):

@@ -1,8 +1,7 @@
 /* A CUDA driver whose calls return at once, and whose work has always finished. */
-#include <stdatomic.h>
-#include <stdint.h>
+#include <stdlib.h>
 
-enum { NOT_SUPPORTED = 801 };
+enum { NOT_SUPPORTED = 801, EVENT_SIZE = 640 };
 
 static char the_context;
 
@@ -16,15 +15,13 @@ static char the_context;
     return 0;                          \
   }
 
-static atomic_uintptr_t events;
-
 GIVES(cuCtxGetCurrent, (void** out), &the_context)
 GIVES(cuCtxGetDevice, (int* out), 0)
 GIVES(cuCtxGetId, (void* context, unsigned long long* out), 1)
 GIVES(cuStreamGetCtx, (void* stream, void** out), &the_context)
 GIVES(cuStreamGetId, (void* stream, unsigned long long* out), 1)
 GIVES(cuStreamIsCapturing, (void* stream, int* out), 0)
-GIVES(cuEventCreate, (uintptr_t* out), ++events)
+GIVES(cuEventCreate, (void** out), malloc(EVENT_SIZE))
 SUCCEEDS(cuCtxPushCurrent_v2)
 SUCCEEDS(cuCtxPopCurrent_v2)
 SUCCEEDS(cuThreadExchangeStreamCaptureMode)
