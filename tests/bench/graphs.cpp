@@ -45,7 +45,11 @@ void captures(const support::Gpu& gpu) {
   constexpr int warmUp = 2, total = 500;
   for (int round = -warmUp; graphs.size() < total; ++round) {
     for (const Watch watch : nextOrder()) {
-      const double time = timed([&] { graphs.emplace_back(captureLayers(gpu, exchanges.at(watch), watch, 32)); });
+      const double time = timed([&] {
+        graphs.emplace_back(captureLayers(gpu, exchanges.at(watch), watch, 32));
+        // Or the next way would pay for taking in this one's records.
+        collwatch::detail::require(collwatchWaitForAllPendingWorks(0));
+      });
       if (round >= 0) sample("captures." + watches.at(watch), time / 1000);
     }
   }
