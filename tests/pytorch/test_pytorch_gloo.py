@@ -29,6 +29,12 @@ def test_h1_init_process_group_has_a_deadline(launch, program, watched, installe
     assert "collwatch [rank 1]: timeout: " in process.stderr
 
 
+@pytest.mark.parametrize("variable", ["RANK", "COLLWATCH_RANK"])
+def test_a_blank_rank_gives_way_to_the_argument(launch, program, watched, variable):
+    process = launch.run(watched(program("gloo", "peer_never_joins", "run"), timeout=1), {variable: " "})
+    assert "collwatch [rank 1]: timeout: " in process.stderr
+
+
 def test_h1_new_group_has_a_deadline(launch, program, watched):
     job = launch(watched(program("gloo", "peer_skips_new_group")), ranks=2)
     assert job[0].wait().code == 75

@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-RANK = int(os.environ.get("RANK", 0))
+RANK = int(os.environ.get("RANK", "").strip() or 0)
 WORLD_SIZE = int(os.environ.get("WORLD_SIZE", 1))
 
 _meetings = itertools.count()
