@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "collwatch.hpp"
+#include "group.hpp"
 #include "measure.hpp"
 #include "support/bootstrap.hpp"
 #include "support/graph.hpp"
@@ -30,8 +31,6 @@ inline const std::array<Watch, 3>& nextOrder() {
 
 // Turns the plugin on for Watch::plugin, and off otherwise.
 void switchPlugin(Watch watch);
-
-collwatch::Group newGroup(const std::string& name);
 
 // One rank that sends 4 KiB to itself: the cheapest call that launches a real NCCL kernel.
 class BareExchange {

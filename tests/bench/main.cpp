@@ -13,13 +13,6 @@ void switchPlugin(Watch watch) {
   turn(watch == Watch::plugin);
 }
 
-collwatch::Group newGroup(const std::string& name) {
-  collwatch::GroupConfig config;
-  config.name = name;
-  config.nRanks = 1;
-  return collwatch::Group(config);
-}
-
 support::Graph capture(Watch watch, CUstream stream, const std::function<void()>& body) {
   if (watch != Watch::api) return support::capture(stream, body);
   collwatchCapture hook = 0;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "collwatch.hpp"
+#include "group.hpp"
 #include "measure.hpp"
 #include "profiler.h"
 
@@ -66,16 +67,9 @@ void launchThroughPlugin(void* communicator) {
   ncclProfiler_v5.stop_event(call);
 }
 
-collwatch::Group newGroup(int number) {
-  collwatch::GroupConfig config;
-  config.name = "group-" + std::to_string(number);
-  config.nRanks = 1;
-  return collwatch::Group(config);
-}
-
 void measureCpu() {
   std::vector<collwatch::Group> groups;
-  for (int i = 0; i < 100; ++i) groups.push_back(newGroup(i));
+  for (int i = 0; i < 100; ++i) groups.push_back(bench::newGroup("group-" + std::to_string(i)));
   const auto step = [&] {
     static const collwatchOp op = collwatch::op(collwatchOpAllReduce);
     for (const auto& group : groups) {
@@ -90,7 +84,7 @@ void measureCpu() {
 }
 
 void measureLaunches() {
-  const collwatch::Group group = newGroup(0);
+  const collwatch::Group group = bench::newGroup("group-0");
   void* communicator = nullptr;
   int mask = 0;
   ncclProfiler_v5.init(&communicator, 1, &mask, "plugin", 1, 1, 0, nullptr);

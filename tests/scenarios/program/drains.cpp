@@ -114,7 +114,6 @@ SCENARIO(drain_beside_busy_threads) {
   expect(collwatch::stats().groups == 1, "the visitors to have left");
 }
 
-// Every bracket is either counted or refused.
 // More streams than the front remembers, so that those of different GPUs take each other's place.
 SCENARIO(streams_of_several_gpus) {
   const Rank me;
@@ -133,6 +132,7 @@ SCENARIO(streams_of_several_gpus) {
   expectFinished(1 + 2 * streams.size(), 2);
 }
 
+// Every bracket is either counted or refused.
 SCENARIO(limit_of_work_in_flight) {
   const Rank me;
   expectFinished(1, 2);

@@ -48,14 +48,14 @@ Ranges::iterator forget(Ranges::iterator range) {
 }
 
 // Like the real driver, this waits for the device, and so blocks behind a hung kernel.
-void release(MemoryKind kind, uintptr_t address, CUresult unknown) {
+void release(MemoryKind kind, uintptr_t address) {
   const auto find = [&] {
     const auto range = ranges().find(address);
-    require(range != ranges().end() && range->second.kind == kind, unknown);
+    require(range != ranges().end() && range->second.kind == kind);
     return range;
   };
   refuseUnsafeCall();
-  if (address == 0 && kind != MemoryKind::registered) return;
+  if (address == 0) return;
   synchronize(*find()->second.context);
   forget(find());
 }
@@ -96,7 +96,7 @@ CUresult cuMemAlloc_v2(CUdeviceptr* pointer, size_t bytes) {
 }
 
 CUresult cuMemFree_v2(CUdeviceptr pointer) {
-  return call(__func__, [&] { release(MemoryKind::device, pointer, CUDA_ERROR_INVALID_VALUE); });
+  return call(__func__, [&] { release(MemoryKind::device, pointer); });
 }
 
 CUresult cuMemHostAlloc(void** pointer, size_t bytes, unsigned int) {
@@ -107,8 +107,7 @@ CUresult cuMemHostAlloc(void** pointer, size_t bytes, unsigned int) {
 }
 
 CUresult cuMemFreeHost(void* pointer) {
-  return call(__func__,
-              [&] { release(MemoryKind::pinned, addressOf(pointer), CUDA_ERROR_INVALID_VALUE); });
+  return call(__func__, [&] { release(MemoryKind::pinned, addressOf(pointer)); });
 }
 
 CUresult cuMemHostRegister_v2(void* pointer, size_t bytes, unsigned int) {

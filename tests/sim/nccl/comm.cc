@@ -105,7 +105,7 @@ std::vector<CommPtr> dueForTeardown(const CommPtr& comm) {
 void tearDown(const CommPtr& last) {
   const auto comms = dueForTeardown(last);
   for (const CommPtr& comm : comms) {
-    if (!comm->finalized) awaitLaunchesAndGraphs(*comm);
+    if (!comm->revoked) awaitLaunchesAndGraphs(*comm);
   }
   for (const CommPtr& comm : comms) freeComm(*comm);
 }
@@ -217,8 +217,7 @@ ncclResult_t ncclCommAbort(ncclComm_t handle) {
 
 ncclResult_t ncclCommRevoke(ncclComm_t handle, int flags) {
   return endingCall(__func__, handle, [&](const CommPtr& comm) {
-    require(flags == NCCL_REVOKE_DEFAULT && !comm->finalized.exchange(true));
-    comm->revoked = true;
+    require(flags == NCCL_REVOKE_DEFAULT && !comm->revoked.exchange(true));
     releaseKernelsAndCalls(*comm);
     addJob(comm, comm->blocking, [comm] {
       awaitLaunches(*comm);

@@ -50,7 +50,7 @@ struct Comm {
 
   std::atomic<ncclResult_t> state{ncclSuccess};  // of the last non-blocking call
   std::atomic<ncclResult_t> transportError{ncclSuccess};
-  std::atomic<bool> ready{false}, aborted{false}, revoked{false}, finalized{false};
+  std::atomic<bool> ready{false}, aborted{false}, revoked{false};
   std::atomic<bool> proxyStopped{false};
   std::atomic<long> kernelsStarted{0};
 
