@@ -20,7 +20,8 @@ void* const stream = &streamObject;
 constexpr size_t count = 1024;
 
 // Stands for NCCL and CUDA: it empties the first-level cache, and its lock waits for earlier stores.
-void launch() {
+// Every way runs this one copy: inlined ones differ in speed by more than collwatch costs.
+[[gnu::noinline]] void launch() {
   static std::mutex lock;
   static volatile char memory[128 << 10];
   const std::lock_guard guard(lock);
