@@ -4,6 +4,7 @@ Importing this package loads neither PyTorch nor the native library. For PyTorch
 Durations are seconds or timedeltas, and `math.inf` means never.
 """
 
+from . import pytorch
 from ._abi import EXIT_CODE
 from ._capture import Capture
 from ._drain import wait_for_all_pending_works
@@ -48,6 +49,7 @@ __all__ = [
     "library_path",
     "notices",
     "prefix",
+    "pytorch",
     "set_timeout",
     "stats",
     "wait_for_all_pending_works",

@@ -91,8 +91,6 @@ QUICK_CALLS: dict[str, tuple[Any, ...]] = {
     "collwatchGroupCheck": (Handle,),
     "collwatchHostCallBegin": (Handle, c_char_p, POINTER(Handle)),
     "collwatchWorkCancel": (Handle,),
-    "collwatchPhaseBegin": (c_char_p, c_int64, POINTER(Handle)),
-    "collwatchPhaseEnd": (Handle,),
     "collwatchGetStats": (Handle, POINTER(Stats)),
 }
 
@@ -107,5 +105,7 @@ BLOCKING_CALLS: dict[str, tuple[Any, ...]] = {
     "collwatchWaitInSlices": (POINTER(c_uint64), c_int64),
     "collwatchCaptureBegin": (c_char_p, c_int64, POINTER(Handle)),
     "collwatchCaptureEnd": (Handle, c_void_p),
+    "collwatchPhaseBegin": (c_char_p, c_int64, POINTER(Handle)),
+    "collwatchPhaseEnd": (Handle,),
     "collwatchNoticeWait": (POINTER(Notice), c_int64),
 }

@@ -19,7 +19,7 @@ class Watchdog:
     def __init__(self, config: _abi.Config) -> None:
         raise_for(library().collwatchInit(config))
         self._open = True
-        if Watchdog._open_uses == 0:
+        if Watchdog._open_uses == 0 or config.timeoutMs:
             Watchdog._timeout_chosen = bool(config.timeoutMs)
         Watchdog._open_uses += 1
 
@@ -96,11 +96,14 @@ def stats() -> Stats:
 
 
 class Phase:
-    """Declares this process busy with `name` for up to `budget`. Its deadlines and its peers' wait that long."""
+    """Declares this process busy with `name` for up to `budget`. Its deadlines and its peers' wait that long.
 
-    def __init__(self, name: str, budget: _convert.Duration) -> None:
+    With no budget, they wait until it ends. It needs no `init`.
+    """
+
+    def __init__(self, name: str, budget: _convert.Duration | None = None) -> None:
         handle = _abi.Handle()
-        budget_ms = _convert.setting_ms("budget", budget)
+        budget_ms = _abi.NO_TIMEOUT if budget is None else _convert.setting_ms("budget", budget)
         raise_for(library().collwatchPhaseBegin(_convert.text("name", name), budget_ms, handle))
         self._handle = handle.value
 

@@ -27,8 +27,7 @@ def install() -> None:
         wrap_everywhere(c10d, name, _creating)
     for name in ("destroy_process_group", "_abort_process_group"):
         wrap_everywhere(c10d, name, _destroying)
-    for name in ("set_timeout", "_set_pg_timeout"):
-        wrap_everywhere(c10d, name, _setting_timeout)
+    wrap_everywhere(c10d, "_new_process_group_helper", _creating_directly)
     if nccl_groups() and start.watching():
         _adopt_nccl()
 
@@ -65,12 +64,20 @@ def _destroying(destroy: Function) -> Function:
     return wrapper
 
 
-def _setting_timeout(set_timeout: Function) -> Function:
-    def wrapper(timeout: timedelta, group: Any = None) -> Any:
-        result = set_timeout(timeout, group)
-        if start.watching():
+def _creating_directly(helper: Function) -> Function:
+    """Libraries call PyTorch's helper for groups of their own. It also sees a default that the program has changed."""
+
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        timeout = None
+        with contextlib.suppress(Exception):
+            arguments = _by_name(helper, args, kwargs)
+            timeout = arguments["timeout"] if arguments["timeout"] > _timeouts.PYTORCH_DEFAULT else None
+        if not timeout or not start.watching():
+            return helper(*args, **kwargs)
+        with _timeouts.allowing(timeout):
+            group, *rest = helper(*args, **kwargs)
             _follow(group, timeout)
-        return result
+        return (group, *rest)
 
     return wrapper
 

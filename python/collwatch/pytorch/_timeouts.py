@@ -10,9 +10,12 @@ from .._process import suggest_timeout
 from ._guard import or_note
 
 _DEFAULT = timedelta(seconds=540)
+# PyTorch's default for NCCL, which collwatch's is meant to precede.
+PYTORCH_DEFAULT = timedelta(minutes=10)
 
 _for_good = _DEFAULT
 _for_now: list[timedelta] = []
+_extension = timedelta()
 _in_force = _DEFAULT
 
 
@@ -21,6 +24,13 @@ def allow(timeout: timedelta | None) -> None:
     if timeout is not None:
         _for_good = max(_for_good, timeout)
         _apply()
+
+
+def extend(extension: timedelta) -> None:
+    """PyTorch takes such an extension back when the next collective ends, which cannot be seen from here."""
+    global _extension
+    _extension += max(extension, timedelta())
+    _apply()
 
 
 @contextlib.contextmanager
@@ -37,7 +47,7 @@ def allowing(timeout: timedelta | None) -> Iterator[None]:
 
 def _apply() -> None:
     global _in_force
-    wanted = max([_for_good, *_for_now])
+    wanted = max([_for_good, *_for_now]) + _extension
     if wanted != _in_force:
         with or_note("the timeout does not follow PyTorch's"):
             suggest_timeout(wanted)

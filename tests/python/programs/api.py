@@ -69,7 +69,7 @@ def bad_input():
         (collwatch.Error, "name", lambda: Group(None, 0, 1)),
         (collwatch.Error, "(?i)ops|operation", lambda: group.work(0)),
         (collwatch.Error, "peer", lambda: group.work(0, Op(OpKind.SEND, peer=2))),
-        (collwatch.Error, "budget", lambda: collwatch.Phase("forever", math.inf)),
+        (ValueError, "budget", lambda: collwatch.Phase("no time", 0)),
     ]:
         with pytest.raises(expected, match=cause):
             call()
