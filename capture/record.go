@@ -102,6 +102,7 @@ func (gs *Graphs) openBracket(registry *core.Registry, id core.WorkID, b bracket
 	if _, open := gs.brackets[id]; !open && !b.track.group.Unregistered() {
 		registry.BeginHostCall(id, b.track.group, "capturing a launch")
 	}
+	b.graph.CapturedOn(b.stream)
 	gs.brackets[id] = b
 }
 

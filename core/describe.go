@@ -85,10 +85,15 @@ func (l limits) describe(level Level) string {
 // describe says what s is, and how far it has come.
 func (r *Registry) describe(s stall) (what, how string) {
 	switch {
-	case s.call != nil && s.group == nil:
-		return fmt.Sprintf("host call %q", s.call.name), "blocked on the host"
 	case s.call != nil:
-		return fmt.Sprintf("host call %q in group %q", s.call.name, s.group.Name), "blocked on the host"
+		what, how = fmt.Sprintf("host call %q", s.call.name), "blocked on the host"
+		if s.group != nil {
+			what += fmt.Sprintf(" in group %q", s.group.Name)
+		}
+		if holders := r.hostCallView(s.call).DescribeGraphs(); holders != "" {
+			how += ", while " + holders
+		}
+		return what, how
 	case s.group == nil:
 		return fmt.Sprintf("graph %q, replay %d", s.track.graph.Name, s.track.finishedReplays()+1), "outside any watched collective"
 	}

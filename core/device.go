@@ -17,8 +17,9 @@ type Device struct {
 	// replaying says that the last Judge found a replay in flight.
 	replaying bool
 	fault     string
-	// gone says that the context was destroyed.
-	gone bool
+	// gone says that the context was destroyed, or for the reason in unwatched cannot be asked.
+	gone      bool
+	unwatched string
 	// spent are marks that no work uses any more.
 	spent []Mark
 }
@@ -93,6 +94,15 @@ func (r *Registry) DropDevice(device *Device) {
 			r.DropGraph(graph)
 		}
 	}
+}
+
+// UnwatchDevice gives up on a context that lives on, so that its groups' counts stand still.
+func (r *Registry) UnwatchDevice(device *Device, reason string) {
+	for _, l := range device.lanes {
+		r.Unwatch(l.group, reason)
+	}
+	device.unwatched = reason
+	r.DropDevice(device)
 }
 
 func (r *Registry) faults() (faults []snapshot.Fault) {

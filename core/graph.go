@@ -7,6 +7,10 @@ type Graph struct {
 	Name   string
 	device *Device
 	tracks []*Track
+	// groups are those whose communicators it holds, also once they have left the registry.
+	groups []*Group
+	// streams are those that its launches were captured on.
+	streams []uintptr
 	// whole counts entire replays. It is nil unless a hook saw the capture.
 	whole *Track
 }
@@ -27,6 +31,7 @@ func (r *Registry) AddGraph(name string, device *Device) *Graph {
 // AddTrack gives a group a track in the graph.
 func (r *Registry) AddTrack(graph *Graph, group *Group) *Track {
 	track := &Track{graph: graph, group: group}
+	graph.groups = append(graph.groups, group)
 	if group.left {
 		track.dropped = true
 		return track
@@ -37,6 +42,13 @@ func (r *Registry) AddTrack(graph *Graph, group *Group) *Track {
 		group.Device = graph.device
 	}
 	return track
+}
+
+// CapturedOn notes a stream on which the graph is likely to be replayed too.
+func (g *Graph) CapturedOn(stream uintptr) {
+	if !slices.Contains(g.streams, stream) {
+		g.streams = append(g.streams, stream)
+	}
 }
 
 // AddWholeTrack counts a graph's replays by a step before all its nodes and an end after them.
@@ -61,6 +73,7 @@ func (r *Registry) DropGraph(graph *Graph) {
 func (r *Registry) dropTrack(track *Track) {
 	same := func(other *Track) bool { return other == track }
 	group := track.group
+	track.addFinished(&group.issued)
 	track.addFinished(&group.finished)
 	group.tracks = slices.DeleteFunc(group.tracks, same)
 	track.graph.tracks = slices.DeleteFunc(track.graph.tracks, same)

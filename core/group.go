@@ -25,10 +25,10 @@ type Group struct {
 	GroupSpec
 	ID GroupID
 
-	// finished holds eager work and the replays of dead graphs; pending, the other eager work.
-	finished, pending tally
-	lanes             []*lane
-	tracks            []*Track
+	// issued and finished count closed eager brackets, and the replays of dead graphs.
+	issued, finished tally
+	lanes            []*lane
+	tracks           []*Track
 	// provisional is the latest work that was ended with no launch seen, oldest first.
 	provisional []*work
 	// lastCaptured holds the group's latest call, unless that was eager.
@@ -62,6 +62,13 @@ func (g *Group) Busy() bool {
 
 // GlobalRank is the member's rank in the job, if its owner gave one.
 func (g *Group) GlobalRank() int { return g.Members.At(g.Rank) }
+
+func (g *Group) whyUnwatched() string {
+	if g.unwatched == "" && g.Device != nil {
+		return g.Device.unwatched
+	}
+	return g.unwatched
+}
 
 func (g *Group) ordinal() int {
 	if g.Device == nil {

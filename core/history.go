@@ -1,6 +1,8 @@
 package core
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/collwatch/collwatch/internal/snapshot"
@@ -15,11 +17,11 @@ type history struct {
 }
 
 type entry struct {
-	group *Group
-	work  WorkID
-	op    Op
-	seq   uint64
-	at    Time
+	group    *Group
+	issuedAt Ticket
+	op       Op
+	seq      uint64
+	at       Time
 }
 
 func (h *history) add(e entry) {
@@ -27,21 +29,26 @@ func (h *history) add(e entry) {
 	h.added++
 }
 
-func (h *history) retract(id WorkID) {
+func (h *history) retract(w *work) {
 	for i := range h.entries {
-		if h.entries[i].work == id {
+		if h.entries[i].issuedAt == w.issuedAt {
 			h.entries[i] = entry{}
 		}
 	}
 }
 
-// view lists the entries, oldest first; epoch is the wall time at Time 0.
+// view lists the entries in the order of issue; epoch is the wall time at Time 0.
 func (h *history) view(epoch time.Time) []snapshot.Entry {
-	view := make([]snapshot.Entry, 0, min(h.added, historyLength))
+	ordered := make([]*entry, 0, historyLength)
 	for i := range uint64(historyLength) {
-		if e := h.entries[(h.added+i)%historyLength]; e.group != nil {
-			view = append(view, snapshot.Entry{Group: e.group.Key, Op: e.op.view(e.seq), FinishedAt: epoch.Add(e.at).UnixMilli()})
+		if e := &h.entries[(h.added+i)%historyLength]; e.group != nil {
+			ordered = append(ordered, e)
 		}
+	}
+	slices.SortStableFunc(ordered, func(a, b *entry) int { return cmp.Compare(a.issuedAt, b.issuedAt) })
+	view := make([]snapshot.Entry, len(ordered))
+	for i, e := range ordered {
+		view[i] = snapshot.Entry{Group: e.group.Key, Op: e.op.view(e.seq), FinishedAt: epoch.Add(e.at).UnixMilli()}
 	}
 	return view
 }

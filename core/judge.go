@@ -95,12 +95,15 @@ func (r *Registry) excuseWaits() {
 	}
 	r.eachWait(func(s stall) {
 		if s.track != nil {
-			s.device().replaying = true
+			r.noteReplay(s)
 		} else if s.work != nil && !s.unproven() {
 			key := streamKey{s.work.device, s.work.stream}
 			if head, seen := r.streamHead[key]; !seen || s.ticket < head {
 				r.streamHead[key] = s.ticket
 			}
+		}
+		if r.isIdle(s) {
+			s.excuseWhatFollows()
 		}
 	})
 	r.eachWait(func(s stall) {
@@ -116,6 +119,22 @@ func (r *Registry) excuseWaits() {
 	}
 }
 
+// noteReplay says what may be queued behind a replay, whose stream is not known. One with no
+// deadline could hide a hang for ever, so it is taken to hold only its likely streams.
+func (r *Registry) noteReplay(s stall) {
+	const defaultStream, legacyStream = 0, 1
+	device := s.device()
+	device.replaying = true
+	if r.limitsOfStall(s).timeout != Off {
+		device.progress.replaying = true
+		return
+	}
+	r.streamHead[streamKey{device, defaultStream}], r.streamHead[streamKey{device, legacyStream}] = 0, 0
+	for _, stream := range s.track.graph.streams {
+		r.streamHead[streamKey{device, stream}] = 0
+	}
+}
+
 func (r *Registry) waitsItsTurn(s stall) bool {
 	device := s.device()
 	switch {
@@ -124,7 +143,7 @@ func (r *Registry) waitsItsTurn(s stall) bool {
 	case s.queued():
 		// Whatever is ahead of it has a deadline of its own.
 		s.work.replaysAhead += device.progress.replays
-		behindReplay := (device.progress.replayed || device.replaying) && s.work.replaysAhead <= MostReplaysAhead
+		behindReplay := (device.progress.replayed || device.progress.replaying) && s.work.replaysAhead <= MostReplaysAhead
 		head, shared := r.streamHead[streamKey{device, s.work.stream}]
 		return device.progress.finishedAhead(s.ticket) || behindReplay || (shared && head < s.ticket)
 	case s.group == nil:
@@ -136,7 +155,7 @@ func (r *Registry) waitsItsTurn(s stall) bool {
 }
 
 func (r *Registry) levelOf(s stall, held, inPhase bool) Level {
-	if device := s.device(); inPhase || (device != nil && !device.Usable()) || s.ofFailedGroup() {
+	if device := s.device(); inPhase || (device != nil && !device.Usable()) || s.ofFailedGroup() || r.isIdle(s) {
 		return Healthy
 	}
 	limits, age := r.limitsOfStall(s), r.provenAge(s)

@@ -14,29 +14,35 @@ type peerTarget struct {
 	offset int
 }
 
+func (t peerTarget) ops() []Op {
+	switch {
+	case t.work != nil:
+		return t.work.ops
+	case t.track != nil:
+		return t.track.ops[t.offset:]
+	}
+	return nil
+}
+
 // SetPeer gives the peer of a bracket's index-th operation. Repeats are ignored.
 func (r *Registry) SetPeer(id WorkID, index int, peer int32) {
 	target := peerTarget{work: r.open.find(id)}
 	if target.work == nil {
 		target = r.awaitingPeer[id]
 	}
-	if target.work == nil && target.track == nil {
-		return
-	}
-	var ops []Op
-	var counted *tally
-	switch w := target.work; {
-	case w == nil:
-		ops, counted = target.track.ops[target.offset:], &target.track.perReplay
-	case w.finished:
-		ops, counted = w.ops, &w.group.finished
-	default:
-		ops, counted = w.ops, &w.group.pending
-	}
+	ops := target.ops()
 	if index >= len(ops) || !ops[index].awaitsPeer() {
 		return
 	}
-	counted.movePeer(ops[index], peer)
+	switch w, op := target.work, ops[index]; {
+	case w == nil:
+		target.track.perReplay.movePeer(op, peer)
+	case w.finished:
+		w.group.finished.movePeer(op, peer)
+		fallthrough
+	case len(w.seqs) > 0:
+		w.seqs[index] = w.group.issued.movePeer(op, peer)
+	}
 	ops[index].Peer = peer
 	r.revision++
 }
@@ -85,8 +91,7 @@ func (r *Registry) reopen(w *work) {
 	w.spendEnd()
 	if w.finished {
 		w.group.finished.addAll(w.ops, -1)
-		w.group.pending.addAll(w.ops, 1)
-		r.history.retract(w.id)
+		r.history.retract(w)
 		w.finished, w.startedAt = false, r.takeTicket()
 	}
 	w.restart(r.now)

@@ -35,9 +35,10 @@ func (r *Registry) queueOf(group *Group, limit int) []stall {
 			replays = append(replays, stall{wait: &track.wait, group: group, track: track})
 		}
 	}
-	byTicket := func(a, b stall) int { return cmp.Compare(a.ticket, b.ticket) }
-	slices.SortFunc(eager, byTicket)
-	slices.SortFunc(replays, byTicket)
+	slices.SortFunc(eager, func(a, b stall) int {
+		return cmp.Or(cmp.Compare(a.work.issuedAt, b.work.issuedAt), cmp.Compare(a.ticket, b.ticket))
+	})
+	slices.SortFunc(replays, func(a, b stall) int { return cmp.Compare(a.ticket, b.ticket) })
 	eager = eager[:min(limit, len(eager))]
 	if len(replays) == 0 {
 		return eager
@@ -50,11 +51,24 @@ func (r *Registry) queueOf(group *Group, limit int) []stall {
 	return slices.Insert(eager, ahead, replays...)
 }
 
-// views numbers the operations of s onwards from position, which it moves past them.
-func (r *Registry) views(s stall, position *tally) []snapshot.Work {
+// overlapsAReplay reports whether eager work has started beside a replay, on another stream.
+func overlapsAReplay(queue []stall) bool {
+	return slices.ContainsFunc(queue, func(s stall) bool { return s.track != nil && s.track.inFlight() }) &&
+		slices.ContainsFunc(queue, func(s stall) bool { return s.work != nil && !s.queued() })
+}
+
+// views shows s, which is in the queue that begins with first. Operations without a number of
+// their own count onwards from position, which it moves past them.
+func (r *Registry) views(s, first stall, position *tally) []snapshot.Work {
 	if s.work != nil {
 		view := numbered(s.work.ops, position)
-		view.State = s.work.state()
+		for i, op := range s.work.ops[:len(view.Ops)] {
+			view.Ops[i] = op.view(cmp.Or(s.work.seq(i), view.Ops[i].Seq))
+		}
+		view.State, view.Request = s.work.state(first.work), r.awaitsRequest(s)
+		if s.work.lane != nil {
+			view.Order = uint64(s.work.issuedAt)
+		}
 		if s.work.lane == nil || s.work.lane.works()[0] == s.work {
 			view.AgeMs = (r.now - s.since).Milliseconds()
 		}
@@ -66,7 +80,7 @@ func (r *Registry) views(s stall, position *tally) []snapshot.Work {
 	if s.track.awaited() {
 		since = s.track.graph.whole.since
 	}
-	views[0].State, views[0].AgeMs = state, (r.now - since).Milliseconds()
+	views[0].State, views[0].AgeMs, views[0].Request = state, (r.now - since).Milliseconds(), r.awaitsRequest(s)
 	if to < len(s.track.ops) {
 		views = append(views, numbered(s.track.ops[to:], position))
 	}
@@ -86,12 +100,14 @@ func numbered(ops []Op, position *tally) snapshot.Work {
 	return view
 }
 
-func (w *work) state() snapshot.WorkState {
-	if w.lane == nil {
+// state goes by the group's first unfinished work, which is nil for a replay. NCCL runs a
+// communicator's launches in order, so a later one waits although its own stream has reached it.
+func (w *work) state(first *work) snapshot.WorkState {
+	switch {
+	case w.lane == nil:
 		return snapshot.Launching
-	}
 	// Works that were launched together share an end mark, and only the first is asked about.
-	if head := w.lane.works()[0]; head.startedAt != 0 && head.end == w.end {
+	case first != nil && first.startedAt != 0 && first.end == w.end:
 		return snapshot.Started
 	}
 	return snapshot.Queued
@@ -99,18 +115,18 @@ func (w *work) state() snapshot.WorkState {
 
 // viewOf shows one stall's work with its sequence numbers.
 func (r *Registry) viewOf(s stall) snapshot.Work {
-	position := s.group.position()
-	for _, ahead := range r.queueOf(s.group, r.pendingWork(s.group)) {
+	position, queue := s.group.position(), r.queueOf(s.group, r.pendingWork(s.group))
+	for _, ahead := range queue {
 		if ahead.wait == s.wait {
 			break
 		}
 		if ahead.work != nil {
 			position.addAll(ahead.work.ops, 1)
 		} else {
-			r.views(ahead, &position)
+			r.views(ahead, queue[0], &position)
 		}
 	}
-	return r.views(s, &position)[0]
+	return r.views(s, queue[0], &position)[0]
 }
 
 // Waiting reports whether the device has eager work from before ticket.

@@ -54,6 +54,9 @@ func (r *Registry) limitsOfGraph(graph *Graph) limits {
 	return patient
 }
 
+// TimeoutOf is the timeout in force for a group, or with nil for the process.
+func (r *Registry) TimeoutOf(group *Group) time.Duration { return r.limitsOf(group).timeout }
+
 // SetTimeout changes a group's timeout, or with nil the process's.
 func (r *Registry) SetTimeout(group *Group, timeout time.Duration) {
 	if group == nil {

@@ -31,7 +31,9 @@ type (
 // Registry is every group of the process, with its work.
 type Registry struct {
 	policy Policy
-	now    Time
+	// serveAbove is the timeout above which a group's waits for a request are idleness, or Off.
+	serveAbove time.Duration
+	now        Time
 
 	groups   map[GroupID]*Group
 	departed []*Group
@@ -62,6 +64,7 @@ type Registry struct {
 func NewRegistry(policy Policy) *Registry {
 	return &Registry{
 		policy:       policy,
+		serveAbove:   Off,
 		next:         1,
 		groups:       map[GroupID]*Group{},
 		open:         openWorks{older: map[WorkID]*work{}},

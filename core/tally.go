@@ -50,11 +50,11 @@ func (t *tally) addTally(other *tally, n int64) {
 	}
 }
 
-// movePeer recounts one op under the peer that it turned out to have.
-func (t *tally) movePeer(op Op, peer int32) {
+// movePeer recounts one op under the peer that it turned out to have, and returns its number.
+func (t *tally) movePeer(op Op, peer int32) uint64 {
 	t.add(op, -1)
 	op.Peer = peer
-	t.add(op, 1)
+	return t.add(op, 1)
 }
 
 func (t *tally) clone() tally {

@@ -16,6 +16,7 @@ func (r *Registry) Snapshot(wall time.Time) *snapshot.Snapshot {
 		OpenCaptures: r.openCaptures,
 		Faults:       r.faults(),
 		Recent:       r.history.view(wall.Add(-r.now)),
+		IssueOrder:   true,
 	}
 	if worst := r.worst; worst.level != Healthy {
 		view.Stall = &snapshot.Stall{
@@ -24,7 +25,7 @@ func (r *Registry) Snapshot(wall time.Time) *snapshot.Snapshot {
 		}
 	}
 	for _, call := range r.hostCalls {
-		view.HostCalls = append(view.HostCalls, snapshot.HostCall{Name: call.name, Group: keyOf(call.group), AgeMs: (r.now - call.since).Milliseconds()})
+		view.HostCalls = append(view.HostCalls, r.hostCallView(call))
 	}
 	slices.SortFunc(view.HostCalls, func(a, b snapshot.HostCall) int { return cmp.Compare(b.AgeMs, a.AgeMs) })
 	for graph := range r.graphs {
@@ -52,18 +53,25 @@ func keyOf(group *Group) string {
 
 func (r *Registry) groupView(group *Group) snapshot.Group {
 	finished := group.position()
-	issued := finished.clone()
-	issued.addTally(&group.pending, 1)
+	issued := group.issued.clone()
+	for _, track := range group.tracks {
+		track.addFinished(&issued)
+	}
+	for w := range r.open.all {
+		if w.group == group {
+			issued.addAll(w.ops, 1)
+		}
+	}
 	view := snapshot.Group{
 		ID: group.Key, Name: group.Name, Size: group.Size, Rank: group.Rank,
 		GlobalRank: group.GlobalRank(), Device: group.ordinal(), Members: group.Members,
-		TimeoutMs: max(r.limitsOf(group).timeout, 0).Milliseconds(),
-		Left:      group.left, Unwatched: group.unwatched, Captured: group.lastCaptured != nil,
+		TimeoutMs: max(r.TimeoutOf(group), 0).Milliseconds(),
+		Left:      group.left, Unwatched: group.whyUnwatched(), Captured: group.lastCaptured != nil,
 		Finished: uint64(finished.collectives),
 	}
-	position := finished.clone()
-	for _, s := range r.queueOf(group, r.worksShown()) {
-		view.Pending = append(view.Pending, r.views(s, &position)...)
+	position, queue := finished.clone(), r.queueOf(group, r.worksShown())
+	for _, s := range queue {
+		view.Pending = append(view.Pending, r.views(s, queue[0], &position)...)
 		if s.track != nil {
 			from, _, _ := s.track.window()
 			issued.addAll(s.track.ops[from:], 1)
@@ -71,6 +79,9 @@ func (r *Registry) groupView(group *Group) snapshot.Group {
 	}
 	view.Issued = uint64(issued.collectives)
 	view.Links = links(&finished, &issued)
+	if r.Stalled() && overlapsAReplay(queue) {
+		view.Unwatched = "which came first of its eager work and a replay cannot be seen"
+	}
 	for _, track := range group.tracks {
 		if track.stepCount > 0 && !track.closed() {
 			view.Unwatched = "a graph holds a bracket that was never ended"

@@ -16,6 +16,8 @@ type wait struct {
 	since  Time
 	ticket Ticket
 	level  Level
+	// expected says that a wait for a request is no idleness: see ExpectRequests.
+	expected bool
 }
 
 func (r *Registry) newWait() wait { return wait{since: r.now, ticket: r.takeTicket()} }
@@ -27,6 +29,8 @@ type progress struct {
 	// oldestWork is the earliest ticket to have finished, or 0.
 	oldestWork Ticket
 	replayed   bool
+	// replaying says that a replay with a deadline of its own is in flight.
+	replaying bool
 	// replays counts those that have finished.
 	replays uint64
 }

@@ -1,6 +1,9 @@
 package core
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
 // Launch says where a bracket's work goes.
 type Launch struct {
@@ -19,6 +22,15 @@ type work struct {
 	stream uintptr
 	ops    []Op
 	inline [2]Op
+
+	// issuedAt orders a group's work across its streams and threads, and seqs are the numbers
+	// of ops. Both are from when the bracket closed; an open one comes last.
+	issuedAt   Ticket
+	seqs       []uint64
+	inlineSeqs [2]uint64
+	// amongReplays says that the group had graphs then. Launching a replay cannot be seen, so
+	// seqs may be too low.
+	amongReplays bool
 
 	begin, end Mark
 	lane       *lane
@@ -46,6 +58,7 @@ func (r *Registry) Begin(id WorkID, groupID GroupID, launch Launch, begin Mark) 
 	w := r.newWork()
 	w.id, w.group, w.device, w.stream, w.begin = id, group, launch.Device, launch.Stream, begin
 	w.wait = r.newWait()
+	w.issuedAt = math.MaxUint64
 	r.open.add(w)
 	group.lastCaptured = nil
 	if group.Device == nil {
@@ -55,12 +68,9 @@ func (r *Registry) Begin(id WorkID, groupID GroupID, launch Launch, begin Mark) 
 
 // AddOp adds an operation to an open bracket.
 func (r *Registry) AddOp(id WorkID, op Op) {
-	w := r.open.find(id)
-	if w == nil {
-		return
+	if w := r.open.find(id); w != nil {
+		w.ops = append(w.ops, op)
 	}
-	w.ops = append(w.ops, op)
-	w.group.pending.add(op, 1)
 }
 
 // End closes a bracket, whose work finishes with the end mark. Provisional work may yet
@@ -80,19 +90,30 @@ func (r *Registry) End(id WorkID, launch Launch, end Mark, provisional bool) {
 	}
 }
 
-// closeBracket keeps the work within reach of SetPeer, if that is still to come.
+// closeBracket numbers the work, and keeps it within reach of SetPeer if that is still to come.
 func (r *Registry) closeBracket(w *work) {
 	r.open.remove(w)
+	w.issuedAt, w.amongReplays = r.takeTicket(), len(w.group.tracks) > 0
+	for _, op := range w.ops {
+		w.seqs = append(w.seqs, w.group.issued.add(op, 1))
+	}
 	if w.lacksPeer = slices.ContainsFunc(w.ops, Op.awaitsPeer); w.lacksPeer {
 		r.awaitingPeer[w.id] = peerTarget{work: w}
 	}
+}
+
+// seq is the number of the work's ith operation, or 0 while that is in doubt.
+func (w *work) seq(i int) uint64 {
+	if i >= len(w.seqs) || w.amongReplays {
+		return 0
+	}
+	return w.seqs[i]
 }
 
 // Cancel closes a bracket in which nothing was launched.
 func (r *Registry) Cancel(id WorkID) {
 	if w := r.open.find(id); w != nil {
 		r.open.remove(w)
-		w.group.pending.addAll(w.ops, -1)
 		r.release(w)
 		r.revision++
 	}
@@ -100,13 +121,9 @@ func (r *Registry) Cancel(id WorkID) {
 
 func (r *Registry) finish(w *work) {
 	group := w.group
-	for _, op := range w.ops {
-		group.pending.add(op, -1)
-		seq := group.finished.add(op, 1)
-		if len(group.tracks) > 0 {
-			seq = 0 // a replay may have run in between
-		}
-		r.history.add(entry{group: group, work: w.id, op: op, seq: seq, at: r.now})
+	for i, op := range w.ops {
+		group.finished.add(op, 1)
+		r.history.add(entry{group: group, issuedAt: w.issuedAt, op: op, seq: w.seq(i), at: r.now})
 	}
 	group.progress.noteWork(w.ticket)
 	w.device.progress.noteWork(w.ticket)
@@ -119,7 +136,7 @@ func (r *Registry) finish(w *work) {
 func (r *Registry) dropWork(match func(*work) bool) {
 	for w := range r.open.all {
 		if match(w) {
-			r.open.remove(w)
+			r.closeBracket(w)
 			r.release(w)
 		}
 	}
@@ -144,7 +161,7 @@ func (r *Registry) newWork() *work {
 		return w
 	}
 	w := &work{}
-	w.ops = w.inline[:0]
+	w.ops, w.seqs = w.inline[:0], w.inlineSeqs[:0]
 	return w
 }
 
@@ -159,7 +176,7 @@ func (r *Registry) release(w *work) {
 	if w.lacksPeer {
 		delete(r.awaitingPeer, w.id)
 	}
-	*w = work{ops: w.ops[:0]}
+	*w = work{ops: w.ops[:0], seqs: w.seqs[:0]}
 	r.spareWorks = append(r.spareWorks, w)
 }
 

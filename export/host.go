@@ -23,6 +23,8 @@ static int front_drain(const cw_front* f, collwatchDrainHook hook, uintptr_t use
   return f->run_drain_hook(hook, (void*)user, ms);
 }
 static void run_release_hook(collwatchReleaseHook hook, uintptr_t user) { hook((void*)user); }
+extern char** environ;
+static char* variable_at(int i) { return environ ? environ[i] : NULL; }
 static uint64_t this_thread(void) { return (uint64_t)pthread_self(); }
 
 static void print(const char* text, size_t left) {
@@ -33,6 +35,7 @@ import "C"
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -46,11 +49,18 @@ type frontHost struct {
 	front *C.cw_front
 	// counters holds a *capture.Counters for each context index, across shutdowns.
 	counters sync.Map
+	starved  atomic.Bool
 }
 
 var host frontHost
 
+// Take is called several times a second, so it is also where a lack of threads is noticed.
 func (h *frontHost) Take(buffer []watchdog.Record) int {
+	if atomic.LoadInt32((*int32)(h.front.out_of_threads)) != 0 {
+		if e := engine.Load(); e != nil && !h.starved.Swap(true) {
+			go e.TurnOff("a thread could not be started (see ulimit -u and the container's limit)")
+		}
+	}
 	return int(C.front_take(h.front, (*C.cw_record)(unsafe.Pointer(&buffer[0])), C.size_t(len(buffer))))
 }
 
@@ -83,6 +93,13 @@ func (h *frontHost) Getenv(name string) string {
 	cName := C.CString(name)
 	defer C.free(unsafe.Pointer(cName))
 	return C.GoString(C.getenv(cName))
+}
+
+func (h *frontHost) environ() (entries []string) {
+	for i := C.int(0); C.variable_at(i) != nil; i++ {
+		entries = append(entries, C.GoString(C.variable_at(i)))
+	}
+	return entries
 }
 
 func (h *frontHost) setError(message string) {

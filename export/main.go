@@ -14,9 +14,7 @@ import (
 	"go.uber.org/atomic"
 
 	"github.com/collwatch/collwatch/core"
-	"github.com/collwatch/collwatch/internal/cluster"
 	"github.com/collwatch/collwatch/internal/driver"
-	"github.com/collwatch/collwatch/internal/settings"
 	"github.com/collwatch/collwatch/watchdog"
 )
 
@@ -72,25 +70,6 @@ func settleRuntime() {
 	// The first timer opens the runtime's descriptors, while the front still guards 0 to 2.
 	time.NewTimer(time.Hour).Stop()
 	time.Sleep(time.Nanosecond)
-}
-
-func start(config *C.collwatchConfig) error {
-	given, err := readConfig(config)
-	if err != nil {
-		return err
-	}
-	loaded, err := settings.Load(given, host.Getenv)
-	if err != nil {
-		return err
-	}
-	e, err := watchdog.Start(watchdog.Parts{
-		Settings: loaded, Host: &host, Driver: driver.CUDA{}, OnWork: plantedPanic("goroutine"),
-		Join: func(local cluster.Local) (watchdog.Peers, error) {
-			return cluster.Join(cluster.Config{Store: loaded.Store, Job: loaded.Job, Getenv: host.Getenv}, local)
-		},
-	})
-	engine.Store(e)
-	return err
 }
 
 //export collwatchGoStop

@@ -8,6 +8,7 @@ import (
 
 	"github.com/collwatch/collwatch/capture"
 	"github.com/collwatch/collwatch/core"
+	"github.com/collwatch/collwatch/internal/snapshot"
 	"github.com/collwatch/collwatch/watchdog"
 )
 
@@ -78,8 +79,11 @@ func collwatchGoCaptureEnd(id C.collwatchCapture, context C.int, graph C.uintptr
 //export collwatchGoPhaseBegin
 func collwatchGoPhaseBegin(id C.collwatchPhase, name *C.char, ms C.int64_t) C.int {
 	return call(func(e *watchdog.Engine) error {
+		if ms == C.COLLWATCH_NO_TIMEOUT {
+			ms = snapshot.NoLimitMs
+		}
 		if ms <= 0 {
-			return core.Errorf(core.InvalidArgument, "budgetMs is %d; a phase needs a budget above 0", ms)
+			return core.Errorf(core.InvalidArgument, "budgetMs is %d; a phase needs a budget above 0, or COLLWATCH_NO_TIMEOUT", ms)
 		}
 		e.BeginPhase(core.PhaseID(id), label(name), milliseconds(ms))
 		return nil

@@ -99,7 +99,8 @@ typedef struct {
 } collwatchConfig;
 
 /* Starts the watchdog; `config` may be NULL. Needs no GPU. Calls are counted, and
- * the first one's settings hold. Blocks while the library loads. */
+ * the first one's settings hold; a later one can only add a timeout, and prints a
+ * note about the rest. Blocks while the library loads. */
 collwatchStatus collwatchInit(const collwatchConfig* config);
 
 /* Undoes one collwatchInit. The last one makes every handle stale, and blocks
@@ -143,8 +144,9 @@ typedef struct {
   void* user; /* passed to both hooks; must stay valid until the group is unregistered */
 } collwatchGroupConfig;
 
-/* Adds a group to the registry. Call it with the group's GPU current, if it has
- * one: the first call for a GPU blocks while a small kernel is loaded. */
+/* Adds a group to the registry. A group stands for one communicator, whose launches
+ * run in the order of issue. Call it with the group's GPU current, if it has one: the
+ * first call for a GPU blocks while a small kernel is loaded. */
 collwatchStatus collwatchGroupRegister(const collwatchGroupConfig* config, collwatchGroup* group);
 
 /* Removes a group and stops watching its work. Call it before tearing the group
@@ -244,8 +246,9 @@ collwatchStatus collwatchCaptureEnd(collwatchCapture capture, void* graph);
 /* ---- Phases ---- */
 
 /* Declares that this process is busy with `name` ("compiling", "checkpoint") for up
- * to budgetMs. Its deadlines, and those of ranks that wait for it, are put off until
- * then. Phases may overlap. Neither call blocks. */
+ * to budgetMs, or with COLLWATCH_NO_TIMEOUT until it ends. Its deadlines, and those of
+ * ranks that wait for it, are put off until then. Phases may overlap. Before
+ * collwatchInit, the two calls initialise and shut down; otherwise neither blocks. */
 collwatchStatus collwatchPhaseBegin(const char* name, int64_t budgetMs, collwatchPhase* phase);
 collwatchStatus collwatchPhaseEnd(collwatchPhase phase);
 

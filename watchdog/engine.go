@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"time"
 
@@ -93,6 +94,9 @@ func Start(parts Parts) (*Engine, error) {
 		registry: core.NewRegistry(parts.Settings.Policy), clock: newClock(),
 		members: map[core.GroupID]*member{}, printer: newPrinter(parts.Host),
 	}
+	if above := parts.Settings.ServeAbove; above > 0 {
+		e.registry.Serve(above)
+	}
 	e.graphs = capture.NewGraphs(e, parts.Settings.Exact)
 	joined := make(chan struct{})
 	defer close(joined)
@@ -151,13 +155,20 @@ func (e *Engine) guarded(task func()) {
 
 // Panicked turns watching off, since nothing that the watchdog believes can be trusted now.
 func (e *Engine) Panicked(cause any) {
+	stack := strings.ReplaceAll(string(debug.Stack()), "\t", "    ")
+	e.turnOff(fmt.Sprintf("an internal error: %v", cause), ". Please report this:\n"+stack)
+}
+
+// TurnOff ends watching for good, after what reason names. The host runs on.
+func (e *Engine) TurnOff(reason string) { e.turnOff(reason, "") }
+
+func (e *Engine) turnOff(reason, more string) {
 	if e.off.Swap(true) {
 		return
 	}
 	e.host.TurnOff()
 	e.halt()
-	reason := fmt.Sprintf("internal error: %v", cause)
-	e.say(nil, "note", fmt.Sprintf("watching is off after an %s. Process %d runs on. Please report this:\n%s", reason, os.Getpid(), debug.Stack()))
+	e.say(nil, "note", fmt.Sprintf("watching is off after %s. Process %d runs on%s", reason, os.Getpid(), more))
 	e.peers.TurnOff(reason)
 	e.printer.flush()
 }

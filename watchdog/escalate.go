@@ -27,7 +27,9 @@ type incident struct {
 	ticket    core.Ticket
 }
 
-func (i *incident) active() bool { return i.due != nil || i.aborted != nil }
+func (i *incident) isUrgent(now core.Time) bool {
+	return i.due != nil && i.dueAt <= now+faultGrace || i.aborted != nil
+}
 
 type cause struct {
 	reason string
@@ -70,8 +72,12 @@ func (e *Engine) reportFault(registry *core.Registry, label string, c cause) {
 	e.failures.Inc()
 	e.announce(NoticeFailure, c.group, label, c.reason)
 	e.peers.Poke()
-	if !c.handled(registry) {
-		e.schedule(c, registry.Now()+registry.Patience(faultGrace))
+	grace := registry.Patience(faultGrace)
+	if e.settings.FaultTolerant && c.device == nil {
+		grace = registry.TimeoutOf(c.group)
+	}
+	if !c.handled(registry) && grace != core.Off {
+		e.schedule(c, registry.Now()+grace)
 	}
 }
 

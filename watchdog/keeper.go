@@ -58,7 +58,7 @@ func (e *Engine) tick() (findings []core.Finding, pace time.Duration, working bo
 	working = registry.HasWork()
 	pace = e.pacer.next(load{
 		now: registry.Now(), revision: registry.Revision(), records: e.ingested, patience: patience,
-		stalled: registry.Stalled(), acting: e.incident.active(),
+		stalled: registry.Stalled(), acting: e.incident.isUrgent(registry.Now()),
 	})
 	e.ingested, e.clock.maxGap = 0, gapFor(pace)
 	return findings, pace, working

@@ -60,6 +60,10 @@ func (l local) Hold(source string, d time.Duration) {
 
 func (l local) Restart() { l.e.update((*core.Registry).Restart) }
 
+func (l local) ExpectRequests(age time.Duration) {
+	l.e.update(func(registry *core.Registry) { registry.ExpectRequests(age) })
+}
+
 func (l local) Announce(verdict string) {
 	l.e.announce(NoticeVerdict, nil, "verdict", strings.TrimRight(verdict, "\n"))
 }

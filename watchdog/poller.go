@@ -116,8 +116,8 @@ func (e *Engine) refresh(limit time.Duration) {
 	e.update(e.graphs.Observe)
 }
 
-// Trouble implements capture.Site. An error that it does not know changes nothing: the work
-// stays pending, under its deadline.
+// Trouble implements capture.Site. After an error that it does not know, finished work could
+// look hung, so the GPU is no longer watched.
 func (e *Engine) Trouble(gpu *capture.GPU, err error) {
 	failure, _ := errors.AsType[capture.DriverError](err)
 	e.update(func(registry *core.Registry) {
@@ -132,6 +132,11 @@ func (e *Engine) Trouble(gpu *capture.GPU, err error) {
 				e.host.Refuse(group.ID)
 			}
 			e.reportFault(registry, "device fault", cause{reason: reason, device: gpu.Device})
+		default:
+			reason := fmt.Sprintf("GPU %d cannot be polled: %v", gpu.Device.Ordinal, err)
+			registry.UnwatchDevice(gpu.Device, reason)
+			e.say(nil, "note", reason+"; its groups are no longer watched")
+			e.peers.Poke()
 		}
 	})
 }

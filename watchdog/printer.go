@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/collwatch/collwatch/core"
+	"github.com/collwatch/collwatch/internal/report"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
@@ -72,7 +73,7 @@ func (e *Engine) say(group *core.Group, label, message string) {
 	if rank != snapshot.Unknown {
 		prefix = fmt.Sprintf("collwatch [rank %d]", rank)
 	}
-	e.printer.send(line{text: fmt.Sprintf("%s: %s: %s\n", prefix, label, message)})
+	e.printer.send(line{text: fmt.Sprintf("%s: %s: %s\n", prefix, label, report.PrintableLines(message))})
 }
 
 // announce prints a line and posts it as a notice.

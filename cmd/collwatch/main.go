@@ -7,6 +7,9 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+
+	"github.com/collwatch/collwatch/internal/report"
+	"github.com/collwatch/collwatch/internal/settings"
 )
 
 var version = "1.0.0"
@@ -39,10 +42,19 @@ func newRootCommand() *cobra.Command {
 		Version:       version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
+		PersistentPreRun: func(cmd *cobra.Command, _ []string) {
+			for _, name := range settings.Strays(os.Environ()) {
+				fmt.Fprintln(cmd.ErrOrStderr(), "collwatch: note:", settings.DescribeStray(name))
+			}
+		},
 	}
 	root.SetVersionTemplate("collwatch {{.Version}}\n")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
+	})
+	root.AddCommand(&cobra.Command{
+		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "collwatch", version) },
 	})
 	for _, newCommand := range commands {
 		root.AddCommand(newCommand())
@@ -64,7 +76,7 @@ func main() {
 	}
 	exit := asExitError(err)
 	if exit.err != nil {
-		fmt.Fprintln(os.Stderr, "collwatch:", exit.err)
+		fmt.Fprintln(os.Stderr, "collwatch:", report.PrintableLines(exit.err.Error()))
 	}
 	os.Exit(exit.code)
 }

@@ -3,10 +3,13 @@ package main
 import (
 	"errors"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/collwatch/collwatch/internal/run"
+	"github.com/collwatch/collwatch/internal/settings"
 )
 
 func init() { commands = append(commands, newRunCommand) }
@@ -18,10 +21,11 @@ func newRunCommand() *cobra.Command {
 		Long: `Run a program, or a launcher such as torchrun, mpirun or srun, with its NCCL calls and
 graph replays watched. Arguments, standard streams, signals and the exit code pass through.
 
-Each flag sets the COLLWATCH_ variable of the same name. A duration is 90, 90s or 1.5m.`,
+Each flag sets the COLLWATCH_ variable of the same name. A duration is 90, 90s, 1.5m or 00:01:30.`,
 		Example: `  collwatch run -- torchrun --nproc-per-node 8 train.py
   collwatch run --timeout 2m --exact -- mpirun -np 16 ./solver`,
 		DisableFlagsInUseLine: true,
+		DisableFlagParsing:    true, // see joinSwitchValues
 		RunE:                  runWatched,
 	}
 	flags := cmd.Flags()
@@ -45,7 +49,28 @@ func (s *switchText) Set(text string) error { *s = switchText(text); return nil 
 func (s *switchText) String() string        { return string(*s) }
 func (s *switchText) Type() string          { return "bool" }
 
-func runWatched(cmd *cobra.Command, argv []string) error {
+// joinSwitchValues reads "--exact true" as "--exact=true", and not as the command true.
+func joinSwitchValues(args []string) []string {
+	args = slices.Clone(args)
+	for i := 0; i < len(args)-2 && args[i] != "--" && strings.HasPrefix(args[i], "-"); i++ {
+		at := slices.IndexFunc(run.Options, func(o run.Option) bool { return args[i] == "--"+o.Name })
+		if at >= 0 && !run.Options[at].IsSwitch {
+			i++
+		} else if _, err := settings.ParseSwitch(args[i+1]); at >= 0 && err == nil {
+			args = slices.Replace(args, i, i+2, args[i]+"="+args[i+1])
+		}
+	}
+	return args
+}
+
+func runWatched(cmd *cobra.Command, args []string) error {
+	if err := cmd.Flags().Parse(joinSwitchValues(args)); err != nil {
+		return cmd.FlagErrorFunc()(cmd, err)
+	}
+	if help, _ := cmd.Flags().GetBool("help"); help {
+		return cmd.Help()
+	}
+	argv := cmd.Flags().Args()
 	if len(argv) == 0 {
 		return errors.New("no command to run; write it after --, as in: collwatch run -- python train.py")
 	}

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/atomic"
 
 	"github.com/collwatch/collwatch/internal/cluster"
+	"github.com/collwatch/collwatch/internal/report"
 )
 
 // Prometheus keeps the label "job" for itself.
@@ -55,7 +56,7 @@ func (c *jobCollector) Collect(out chan<- prometheus.Metric) {
 	up := 1.0
 	if wasDown := c.down.Swap(err != nil); err != nil {
 		if up = 0; !wasDown {
-			fmt.Fprintln(c.errors, "collwatch:", err)
+			fmt.Fprintln(c.errors, "collwatch:", report.Printable(err.Error()))
 		}
 	}
 	out <- prometheus.MustNewConstMetric(storeUpMetric, prometheus.GaugeValue, up)
@@ -64,10 +65,13 @@ func (c *jobCollector) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-// collectJob's labels have come through JSON, which leaves only valid UTF-8.
 func collectJob(out chan<- prometheus.Metric, job *cluster.Status) {
 	emit := func(desc *prometheus.Desc, kind prometheus.ValueType, value float64, labels ...string) {
-		out <- prometheus.MustNewConstMetric(desc, kind, value, append([]string{job.Job, job.Attempt}, labels...)...)
+		labels = append([]string{job.Job, job.Attempt}, labels...)
+		for i, label := range labels {
+			labels[i] = report.Printable(label)
+		}
+		out <- prometheus.MustNewConstMetric(desc, kind, value, labels...)
 	}
 	counts := countConditions(job.Processes)
 	for _, condition := range cluster.Conditions {

@@ -54,6 +54,8 @@ typedef struct {
   int ordinal;
 } cw_context_info;
 
+typedef void* (*cw_thread_body)(void*);
+
 /* The front's side. */
 typedef struct {
   size_t size;
@@ -67,6 +69,9 @@ typedef struct {
   void (*set_error)(const char* message);
   void (*doze)(int64_t nanoseconds);
   int (*run_drain_hook)(collwatchDrainHook hook, void* user, int64_t timeoutMs);
+  void (*start_thread)(cw_thread_body body, void* argument);
+  /* Nonzero, and read atomically, once a thread could not be started. */
+  const int* out_of_threads;
 } cw_front;
 
 #endif

@@ -36,19 +36,44 @@ collwatchStatus cw_CaptureEnd(collwatchCapture capture, void* graph) {
   return CW_GO(CaptureEnd, capture, context, graph);
 }
 
+/* A phase may come before anything else is watched. It then keeps the watchdog running for as
+ * long as it lasts, and says so in its handle's index. */
+enum { HOLDS_WATCHDOG = 1 };
+static atomic_int holding_phases;
+
+static size_t hold_watchdog(void) {
+  if (cw_state != CW_IDLE && holding_phases == 0) return 0;
+  if (cw_Init(NULL) != collwatchSuccess) return 0;
+  holding_phases++;
+  return HOLDS_WATCHDOG;
+}
+
+static void let_watchdog_go(uint64_t handle) {
+  if (!(handle & HOLDS_WATCHDOG)) return;
+  holding_phases--;
+  cw_Shutdown();
+}
+
 collwatchStatus cw_PhaseBegin(const char* name, int64_t budgetMs, collwatchPhase* phase) {
   if (!phase) return is_null("phase");
   *phase = 0;
   if (!name) return is_null("name");
-  if (!cw_running()) return cw_not_running(phase);
-  collwatchPhase handle = cw_handle(CW_PHASE, cw_next_serial(), 0);
-  collwatchStatus status = CW_GO(PhaseBegin, handle, name, budgetMs);
-  if (status == collwatchSuccess) *phase = handle;
+  if (cw_state == CW_FORKED) return cw_not_running(NULL);
+  collwatchPhase handle = cw_handle(CW_PHASE, cw_next_serial(), hold_watchdog());
+  if (cw_state == CW_IDLE) cw_print_error("a phase is not watched");
+  bool watched = cw_running();
+  collwatchStatus status = watched ? CW_GO(PhaseBegin, handle, name, budgetMs) : collwatchSuccess;
+  if (status || !watched) let_watchdog_go(handle);
+  if (status == collwatchSuccess) *phase = watched ? handle : cw_handle(CW_DUMMY, cw_next_serial(), 0);
   return status;
 }
 
 collwatchStatus cw_PhaseEnd(collwatchPhase phase) {
-  return cw_running() ? CW_GO(PhaseEnd, phase) : cw_not_running(NULL);
+  if (cw_is_dummy(phase) && cw_state != CW_FORKED) return collwatchSuccess;
+  if (!cw_running()) return cw_not_running(NULL);
+  collwatchStatus status = CW_GO(PhaseEnd, phase);
+  if (status == collwatchSuccess) let_watchdog_go(phase);
+  return status;
 }
 
 collwatchStatus cw_NoticeWait(collwatchNotice* notice, int64_t timeoutMs) {

@@ -59,7 +59,9 @@ collwatchStatus cw_read_struct(const char* type, const void* from, void* to, siz
 
 /* The Go library's exports, as X(name, parameters). Each returns a status. */
 #define CW_GO_EXPORTS(X)                                                                                      \
+  X(Boot, (const cw_front*))                                                                                  \
   X(Start, (const cw_front*, const collwatchConfig*))                                                         \
+  X(StartAgain, (const collwatchConfig*))                                                                     \
   X(Stop, (int exiting, int code))                                                                            \
   X(LoadDriver, (const cw_cuda**))                                                                            \
   X(Ingest, (void))                                                                                           \
@@ -90,6 +92,13 @@ extern cw_go_exports cw_go;
 
 /* Loads the Go library if need be, and starts the watchdog in it. */
 collwatchStatus cw_start_go(const collwatchConfig* config);
+
+/* ---- threads.c ---- */
+
+/* Call it with signals blocked, before the Go library is loaded. */
+collwatchStatus cw_reserve_threads(void);
+void cw_start_thread(cw_thread_body body, void* argument);
+extern atomic_int cw_out_of_threads;
 
 /* ---- signals.c ---- */
 

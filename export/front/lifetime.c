@@ -81,7 +81,10 @@ collwatchStatus cw_Init(const collwatchConfig* given) {
   collwatchStatus status = given ? cw_read_struct("collwatchConfig", given, &config, sizeof config) : collwatchSuccess;
   if (status) return status;
   pthread_mutex_lock(&lifetime);
-  if (users == 0) status = start(&config);
+  if (users == 0)
+    status = start(&config);
+  else if (given && cw_running())
+    status = CW_GO(StartAgain, &config);
   if (status == collwatchSuccess) users++;
   pthread_mutex_unlock(&lifetime);
   return status;

@@ -13,6 +13,8 @@
 /* The runtime maps 1.6 GB at once, and dies if it cannot; the rest is for its threads. */
 static const rlim_t ADDRESS_SPACE_NEEDED = (rlim_t)2560 << 20;
 
+enum { DESCRIPTORS_NEEDED = 10 };
+
 cw_go_exports cw_go;
 
 static const cw_front front = {.size = sizeof front,
@@ -25,7 +27,9 @@ static const cw_front front = {.size = sizeof front,
                                .turn_off = cw_turn_off,
                                .set_error = cw_set_error,
                                .doze = cw_doze,
-                               .run_drain_hook = cw_run_drain_hook};
+                               .run_drain_hook = cw_run_drain_hook,
+                               .start_thread = cw_start_thread,
+                               .out_of_threads = (const int*)&cw_out_of_threads};
 
 static char own_folder[PATH_MAX];
 
@@ -52,6 +56,15 @@ static collwatchStatus check_address_space(void) {
                  (unsigned long)(ADDRESS_SPACE_NEEDED >> 20));
 }
 
+/* The runtime dies if it cannot open the few that it needs. */
+static collwatchStatus check_descriptors(void) {
+  int descriptors[DESCRIPTORS_NEEDED], count = 0;
+  while (count < DESCRIPTORS_NEEDED && (descriptors[count] = open("/", O_PATH | O_CLOEXEC)) >= 0) count++;
+  for (int i = 0; i < count; i++) close(descriptors[i]);
+  if (count == DESCRIPTORS_NEEDED) return collwatchSuccess;
+  return cw_fail(collwatchUnavailable, "collwatch needs %d open files, and got %d: see ulimit -n", DESCRIPTORS_NEEDED, count);
+}
+
 static collwatchStatus open_library(void) {
   char path[PATH_MAX + sizeof COLLWATCH_GO_LIBRARY];
   snprintf(path, sizeof path, "%s/" COLLWATCH_GO_LIBRARY, own_folder);
@@ -66,7 +79,7 @@ static collwatchStatus open_library(void) {
                    path);
   CW_GO_EXPORTS(RESOLVE)
   cw_go = exports;
-  return collwatchSuccess;
+  return (collwatchStatus)cw_go.Boot(&front);
 }
 
 /* Fills closed standard descriptors, so that the runtime's own do not land where the host
@@ -87,7 +100,8 @@ static collwatchStatus load_and_start(const collwatchConfig* config) {
   unsigned plugged = plug_standard_descriptors();
 
   cw_enter_go(); /* the runtime's threads inherit this mask */
-  collwatchStatus status = open_library();
+  collwatchStatus status = cw_reserve_threads();
+  if (status == collwatchSuccess) status = open_library();
   if (status == collwatchSuccess) status = (collwatchStatus)cw_go.Start(&front, config);
   cw_restore_signal_actions();
   cw_leave_go(status);
@@ -102,5 +116,6 @@ static collwatchStatus load_and_start(const collwatchConfig* config) {
 collwatchStatus cw_start_go(const collwatchConfig* config) {
   if (cw_go.Start) return CW_GO(Start, &front, config);
   collwatchStatus status = check_address_space();
+  if (status == collwatchSuccess) status = check_descriptors();
   return status ? status : load_and_start(config);
 }

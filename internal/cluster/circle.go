@@ -32,9 +32,9 @@ func (c circle) hasDeparted() bool {
 }
 
 // ended is the reason to give for ending the circle, if collwatch has ended one of it.
-func (c circle) ended() string {
+func (c circle) ended(tolerant bool) string {
 	for _, e := range c.members {
-		if e.State == snapshot.Ended {
+		if e.State == snapshot.Ended && endsTheJob(&e.Snapshot, tolerant) {
 			return describe(e.Process) + " has failed"
 		}
 	}

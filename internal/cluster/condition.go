@@ -98,8 +98,12 @@ func condition(snap *snapshot.Snapshot, liveness diagnose.Liveness) (Condition, 
 		return Silent, "it no longer reports"
 	case snap.Stall != nil:
 		return Stalled, trouble
+	case snap.Phase != nil && snap.Phase.BudgetMs >= snapshot.NoLimitMs:
+		return InPhase, fmt.Sprintf("%q, for %s", snap.Phase.Name, millis(snap.Phase.ElapsedMs).Round(time.Second))
 	case snap.Phase != nil:
 		return InPhase, fmt.Sprintf("%q, %s of %s", snap.Phase.Name, millis(snap.Phase.ElapsedMs).Round(time.Second), millis(snap.Phase.BudgetMs))
+	case awaitedRequest(snap) != nil:
+		return Idle, "waiting for a request"
 	case hasWork(snap):
 		return Working, ""
 	}

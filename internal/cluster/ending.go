@@ -7,21 +7,28 @@ import (
 	"time"
 
 	"github.com/collwatch/collwatch/internal/flightrecorder"
+	"github.com/collwatch/collwatch/internal/report"
 	"github.com/collwatch/collwatch/internal/snapshot"
 	"github.com/collwatch/collwatch/internal/store"
 )
 
 func describe(p snapshot.Process) string {
+	p.Host = report.Printable(p.Host)
 	if p.Rank == snapshot.Unknown {
 		return fmt.Sprintf("pid %d on %s", p.PID, p.Host)
 	}
 	return fmt.Sprintf("rank %d (pid %d on %s)", p.Rank, p.PID, p.Host)
 }
 
+// endsTheJob reports whether a failed process takes its peers with it.
+func endsTheJob(snap *snapshot.Snapshot, tolerant bool) bool {
+	return !tolerant || snap.Stall != nil && snap.Stall.TimedOut
+}
+
 // end publishes the evidence and orders the circle to end. Should it run out of time,
 // the next diagnosis finds the entry and passes the order on.
 func (l *link) end(ctx context.Context, reason string) {
-	if l.ordered.Load() {
+	if l.ordered.Load() || !endsTheJob(l.view.current().Snapshot, l.tolerant) {
 		_ = l.publish(ctx)
 		return
 	}

@@ -9,8 +9,12 @@ import (
 	"github.com/collwatch/collwatch/internal/store"
 )
 
-// recentInStore is enough to name a process's last work. Its record has more.
-const recentInStore = 4
+const (
+	// leastRecent is enough to name a process's last work.
+	leastRecent = 4
+	// recentInJob bounds the finished operations that one diagnosis reads from all of a job's ranks.
+	recentInJob = 1 << 17
+)
 
 // Entry is a process's item on the ranks shelf: a record whose snapshot has a few more fields.
 type Entry struct {
@@ -38,7 +42,8 @@ type Entry struct {
 func entryName(processID string) string { return processID + flightrecorder.Extension }
 
 func (e *Entry) encode() ([]byte, error) {
-	e.Recent = e.Recent[max(0, len(e.Recent)-recentInStore):]
+	share := max(recentInJob/max(jobSize(&e.Snapshot), 1), leastRecent)
+	e.Recent = e.Recent[max(0, len(e.Recent)-share):]
 	payload, err := flightrecorder.Encode(e, &e.Snapshot)
 	return flightrecorder.Frame(e.Serial, payload), err
 }
@@ -50,6 +55,7 @@ func decodeEntry(item store.Item) *Entry {
 	if err != nil || json.Unmarshal(payload, e) != nil || e.Version != snapshot.Version || e.Process.ID == "" || entryName(e.Process.ID) != item.Name {
 		return nil
 	}
+	e.Upgrade()
 	e.written = item.Written.Add(-millis(e.LagMs))
 	e.born = e.written.Add(-millis(e.TakenAt - e.Process.StartedAt))
 	return e

@@ -19,11 +19,11 @@ const (
 type follower struct {
 	ear   ear
 	board board
-	// callSeen and resultSeen are when the latest call and result first showed.
-	callSeen, resultSeen time.Time
-	result               result
-	resultNumber         uint64
-	ordersRead           []string
+	// resultSeen is when the latest result first showed.
+	resultSeen   time.Time
+	result       result
+	resultNumber uint64
+	ordersRead   []string
 
 	mood mood
 	// wanted is the first call that can show this process's news, or 0 if it has none.
@@ -31,6 +31,8 @@ type follower struct {
 	// budgetEnds is when the phase that this process is held for overruns.
 	budgetEnds time.Time
 	searched   time.Time
+	// expecting says that this process's wait for a request has been found to be no idleness.
+	expecting bool
 
 	announced, failedFor string
 	hasEnded             bool
@@ -88,7 +90,8 @@ func (l *link) poll(ctx context.Context, p pace) error {
 		return err
 	}
 	if b.call != l.board.call {
-		l.callSeen, l.dirty = time.Now(), l.dirty || b.hasOpenCall()
+		l.callSeen.Store(time.Now())
+		l.dirty = l.dirty || b.hasOpenCall()
 		l.answered.Store(b.call)
 		// Numbers start again in a store that has been emptied.
 		l.wanted = min(l.wanted, b.call+1)
@@ -195,10 +198,11 @@ func (l *link) readResult(ctx context.Context, p pace) error {
 	}
 	l.announce(f.id(), f.Text)
 	l.keepHold(f, part, p)
+	l.keepExpecting(part.expecting, p)
 	switch {
 	case f.Ended != "" && part.bound && !l.hasEnded:
 		l.obey(f.Ended)
-	case part.doomed && l.failedFor != f.id() && !l.view.isExtended() && l.mood.state == snapshot.Running:
+	case part.doomed && !l.tolerant && l.failedFor != f.id() && !l.view.isExtended() && l.mood.state == snapshot.Running:
 		l.failedFor = f.id()
 		l.view.local.Fail("the wait cannot end: " + f.Summary)
 	}
@@ -206,7 +210,7 @@ func (l *link) readResult(ctx context.Context, p pace) error {
 }
 
 // part is what a finding means for one process.
-type part struct{ told, bound, doomed, held bool }
+type part struct{ told, bound, doomed, held, expecting bool }
 
 func (l *link) partIn(ctx context.Context, r result) (finding, part, error) {
 	var err error
@@ -218,11 +222,21 @@ func (l *link) partIn(ctx context.Context, r result) (finding, part, error) {
 	}
 	for _, f := range r.Findings {
 		if hears(f.Told) {
-			p := part{told: true, bound: hears(f.Bound), doomed: hears(f.Doomed), held: hears(f.Held)}
+			p := part{told: true, bound: hears(f.Bound), doomed: hears(f.Doomed), held: hears(f.Held), expecting: hears(f.Expecting)}
 			return f, p, err
 		}
 	}
 	return finding{}, part{}, err
+}
+
+// keepExpecting spares a wait that began after the diagnosis did.
+func (l *link) keepExpecting(expecting bool, p pace) {
+	if expecting {
+		l.view.local.ExpectRequests(p.longestRest())
+	} else if l.expecting {
+		l.view.local.ExpectRequests(-1)
+	}
+	l.expecting = expecting
 }
 
 // keepHold waits along with a peer's phase, and starts the clocks afresh when it ends in time.

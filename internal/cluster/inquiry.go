@@ -18,6 +18,7 @@ type inquiry struct {
 	own      string
 	number   uint64
 	pace     pace
+	tolerant bool
 	previous result
 	outdated []string
 

@@ -16,11 +16,12 @@ func (q *inquiry) judge(ctx context.Context, c circle, liveness map[*Entry]diagn
 	everyone := c.everyone()
 	troubled := c.isTroubled()
 	held := slices.ContainsFunc(everyone, func(e *Entry) bool { return e.live && e.Held })
-	if !troubled && !held && !c.hasDeparted() {
+	serving := slices.ContainsFunc(everyone, func(e *Entry) bool { return e.live && awaitedRequest(&e.Snapshot) != nil })
+	if !troubled && !held && !serving && !c.hasDeparted() {
 		return nil, nil
 	}
 	verdict := c.diagnose(liveness)
-	f := finding{Key: verdictKey(verdict), Since: q.number, HeldMs: verdict.HeldMs, Proof: q.proof(verdict), Ended: c.ended()}
+	f := finding{Key: verdictKey(verdict), Since: q.number, HeldMs: verdict.HeldMs, Proof: q.proof(verdict), Ended: c.ended(q.tolerant)}
 	f.Overrun = verdict.Kind == diagnose.PhaseOverrun ||
 		slices.ContainsFunc(verdict.Culprits, func(c diagnose.Culprit) bool { return c.Kind == diagnose.PhaseOverrun })
 
@@ -34,9 +35,9 @@ func (q *inquiry) judge(ctx context.Context, c circle, liveness map[*Entry]diagn
 	}
 	// Just after a phase, the rank that was in it still looks absent.
 	justExcused := held && len(verdict.Held) == 0 && !f.Overrun && verdict.Kind != diagnose.DeviceFault
-	alarming := verdict.Kind != diagnose.Healthy && verdict.Kind != diagnose.InPhase
+	alarming := verdict.Kind != diagnose.Healthy && verdict.Kind != diagnose.InPhase && len(verdict.Culprits)+len(verdict.Stalled) > 0
 	alarming = alarming && (len(doomed) > 0 || f.Overrun || troubled && !justExcused)
-	if !alarming && f.Proof == "" && f.Ended == "" && len(verdict.Held) == 0 {
+	if !alarming && f.Proof == "" && f.Ended == "" && len(verdict.Held)+len(verdict.Expecting) == 0 {
 		return nil, nil
 	}
 	// Ranks pass warn one by one, so a first look that names nobody is often just early.
@@ -44,7 +45,9 @@ func (q *inquiry) judge(ctx context.Context, c circle, liveness map[*Entry]diagn
 		f.Text = report.Text(verdict)
 	}
 	var err error
-	for to, ids := range map[*audience][]string{&f.Told: processIDs(everyone), &f.Bound: processIDs(c.members), &f.Doomed: doomed, &f.Held: verdict.Held} {
+	for to, ids := range map[*audience][]string{
+		&f.Told: processIDs(everyone), &f.Bound: processIDs(c.members), &f.Doomed: doomed, &f.Held: verdict.Held, &f.Expecting: verdict.Expecting,
+	} {
 		if *to, err = q.job.address(ctx, ids); err != nil {
 			return nil, err
 		}
@@ -78,7 +81,7 @@ func (c circle) diagnose(liveness map[*Entry]diagnose.Liveness) diagnose.Verdict
 // verdictKey leaves out what changes as more ranks pass their warn threshold.
 func verdictKey(verdict diagnose.Verdict) string {
 	parts := []string{string(verdict.Kind)}
-	for _, culprit := range verdict.Culprits {
+	for _, culprit := range slices.Concat(verdict.Culprits, verdict.Suspects) {
 		parts = append(parts, culprit.Process+" "+string(culprit.Kind))
 	}
 	if len(verdict.Culprits) == 0 {

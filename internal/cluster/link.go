@@ -28,13 +28,16 @@ type link struct {
 	recorder *recorder
 	job      func() Job
 	wake     bell
+	tolerant bool
 
 	consultations consultations
 	outage        outage
 	opened        atomic.Bool
 	pace          atomic.Duration
 	answered      atomic.Uint64
-	extension     atomic.Uint64
+	// callSeen is when the latest call first showed.
+	callSeen  atomic.Time
+	extension atomic.Uint64
 	// ordered says that the job's end was somebody else's decision.
 	ordered atomic.Bool
 	// standing is the latest finding about this process.
@@ -101,7 +104,7 @@ func (l *link) rest(ctx context.Context, timer *time.Timer) bool {
 		return l.wake.sleep(ctx, timer, l.inquiry.pause(p))
 	}
 	poll := p.poll()
-	if time.Since(l.callSeen) < alertFor && l.published.Snapshot != nil && jobSize(l.published.Snapshot) <= smallJob {
+	if time.Since(l.callSeen.Load()) < alertFor && l.published.Snapshot != nil && jobSize(l.published.Snapshot) <= smallJob {
 		poll = p.alertPoll()
 	}
 	// Pokes that keep coming do not make a healthy rank cost the store more.
@@ -190,8 +193,12 @@ func (l *link) put(ctx context.Context) (sight, error) {
 		return seen, err
 	}
 	l.publications++
+	snap, p := *seen.Snapshot, pace(l.pace.Load())
+	if snap.State == snapshot.Running && !isTroubled(&snap) && time.Since(l.callSeen.Load()) > p.longestRest()+p.lease(jobSize(&snap)) {
+		snap.Recent = snap.Recent[max(0, len(snap.Recent)-leastRecent):] // no diagnosis is under way
+	}
 	return seen, job.putEntry(ctx, &Entry{
-		Snapshot: *seen.Snapshot, Origin: l.view.place.Origin, Answered: answered,
+		Snapshot: snap, Origin: l.view.place.Origin, Answered: answered,
 		Held:      !l.view.heldUntil.Load().IsZero(),
 		Extension: l.extension.Load(), ExtendedMs: max(0, time.Until(l.view.extendedUntil.Load()).Milliseconds()),
 	})

@@ -41,13 +41,9 @@ func (q *inquiry) observe(ctx context.Context) (map[*Entry]diagnose.Liveness, er
 	return liveness, nil
 }
 
-// settledLiveness takes the snapshot of a process that collwatch ended as evidence of the
-// stall, and not as a death that caused it.
+// settledLiveness tells a process that has only shut collwatch down from one that is gone too.
 func settledLiveness(e *Entry) diagnose.Liveness {
-	switch {
-	case e.State == snapshot.Ended:
-		return diagnose.Unobserved
-	case e.State == snapshot.Exited && e.ExitCode == nil && e.presence() == flightrecorder.Gone:
+	if e.State == snapshot.Exited && e.ExitCode == nil && e.presence() == flightrecorder.Gone {
 		return diagnose.Dead
 	}
 	return diagnose.Alive

@@ -20,6 +20,9 @@ type Local interface {
 	Hold(source string, d time.Duration)
 	// Restart gives all unfinished work a fresh age, once what it waited for is over.
 	Restart()
+	// ExpectRequests starts the clock on the idle waits for a request that have lasted for age.
+	// A negative age stops it again.
+	ExpectRequests(age time.Duration)
 	// Announce prints a verdict and passes it to the host as a notice.
 	Announce(verdict string)
 	// Note prints a line that is no finding, such as that the store is unreachable.
@@ -36,6 +39,8 @@ type Config struct {
 	Store string
 	// Job is the caller's name for the job, or empty.
 	Job string
+	// FaultTolerant leaves the ranks of a job that has lost one until their timeout to recover.
+	FaultTolerant bool
 	// Getenv reads the host's environment as it is now.
 	Getenv func(name string) string
 }

@@ -16,7 +16,7 @@ func (l *link) lookIfNeeded(ctx context.Context, seen sight, p pace) error {
 			return err
 		}
 	}
-	if l.inquiry == nil && seen.State == snapshot.Running && !l.ordered.Load() && l.needsLook(suspicious) {
+	if l.inquiry == nil && seen.State == snapshot.Running && !l.ordered.Load() && l.needsLook(suspicious, l.expecting || seen.hasAwaitedRequest(p.longestRest())) {
 		if err := l.claim(ctx, seen, p); err != nil {
 			return err
 		}
@@ -34,7 +34,7 @@ func (l *link) lookIfNeeded(ctx context.Context, seen sight, p pace) error {
 	return l.poll(ctx, p)
 }
 
-func (l *link) needsLook(suspicious bool) bool {
+func (l *link) needsLook(suspicious, serving bool) bool {
 	rested := time.Since(l.resultSeen)
 	held := !l.budgetEnds.IsZero()
 	switch {
@@ -49,12 +49,12 @@ func (l *link) needsLook(suspicious bool) bool {
 	case l.board.hasNewDeparture():
 		return true
 	}
-	return rested >= millis(l.result.AgainMs) && (held || l.mood.troubled() || l.result.Departed)
+	return rested >= millis(l.result.AgainMs) && (held || serving || l.mood.troubled() || l.result.Departed)
 }
 
 // claim posts the next call. Of the ranks that try, one succeeds.
 func (l *link) claim(ctx context.Context, seen sight, p pace) error {
-	if l.board.hasOpenCall() && time.Since(l.callSeen) < p.lease(jobSize(seen.Snapshot)) {
+	if l.board.hasOpenCall() && time.Since(l.callSeen.Load()) < p.lease(jobSize(seen.Snapshot)) {
 		open, err := readNotice[call](ctx, l.job(), noticeName(callNotice, l.board.call))
 		presence := flightrecorder.Probe(open.Holder)
 		if err != nil || presence != flightrecorder.Gone && presence != flightrecorder.Stopped && open.Holder.ID != l.ear.id {
@@ -66,10 +66,11 @@ func (l *link) claim(ctx context.Context, seen sight, p pace) error {
 	if !won || err != nil {
 		return err
 	}
-	l.board.call, l.callSeen = number, time.Now()
+	l.board.call = number
+	l.callSeen.Store(time.Now())
 	l.answered.Store(number)
 	l.inquiry = &inquiry{
-		job: l.job(), records: l.recorder.file, own: l.ear.id, number: number, pace: p,
+		job: l.job(), records: l.recorder.file, own: l.ear.id, number: number, pace: p, tolerant: l.tolerant,
 		previous: l.result, outdated: l.board.outdated(number), entries: map[string]*Entry{},
 	}
 	if l.wanted != 0 || l.board.hasNewDeparture() {

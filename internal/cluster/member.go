@@ -60,7 +60,7 @@ func join(cfg Config, local Local, open store.Opener, process snapshot.Process) 
 	m.recorder = &recorder{view: m.view, root: root, file: flightrecorder.New(root, key, process), wake: newBell()}
 	if open != nil {
 		m.link = newLink(m.view, m.recorder, key, open)
-		m.recorder.link = m.link
+		m.link.tolerant, m.recorder.link = cfg.FaultTolerant, m.link
 		m.spawn(func() { m.link.run(ctx) })
 	}
 	m.spawn(func() { m.recorder.run(ctx) })

@@ -69,6 +69,8 @@ type finding struct {
 	// Doomed is set once two results in a row have the same Proof.
 	Doomed audience `json:"doomed,omitzero"`
 	Held   audience `json:"held,omitzero"`
+	// Expecting wait for a request from a rank that is not idle.
+	Expecting audience `json:"expecting,omitzero"`
 }
 
 func (f finding) id() string { return f.Key + "-" + strconv.FormatUint(f.Since, 10) }

@@ -148,6 +148,21 @@ func (s sight) hasWaited(d time.Duration) bool {
 	return group != nil && age+time.Since(s.at) >= d
 }
 
+// hasAwaitedRequest reports whether a server's wait for a request has by now lasted for d.
+func (s sight) hasAwaitedRequest(d time.Duration) bool {
+	work := awaitedRequest(s.Snapshot)
+	return work != nil && millis(work.AgeMs)+time.Since(s.at) >= d
+}
+
+func awaitedRequest(snap *snapshot.Snapshot) (oldest *snapshot.Work) {
+	for i := range snap.Groups {
+		if pending := snap.Groups[i].Pending; len(pending) > 0 && pending[0].Request && (oldest == nil || pending[0].AgeMs > oldest.AgeMs) {
+			oldest = &pending[0]
+		}
+	}
+	return oldest
+}
+
 func isTroubled(snap *snapshot.Snapshot) bool { return snap.Stall != nil || len(snap.Faults) > 0 }
 
 // jobSize is the number of ranks, as far as one snapshot shows it.

@@ -22,9 +22,13 @@ var advice = map[Kind]string{
 }
 
 const (
-	adviceExact     = "Rerun with COLLWATCH_EXACT=1, which marks every collective in a graph and can name the rank."
-	adviceUnseen    = "Look at those ranks first. If they are running, check that they are watched and that their records reach the same place."
-	adviceNCCLError = "Such an error often echoes a peer's death: read the logs of the group's other ranks, then check the network."
-	adviceUndecided = "Compare these ranks' host stacks (py-spy dump --pid PID): if all wait for the GPU, change the order of their calls."
-	adviceHostCall  = "Compare the ranks' host stacks: creating or destroying a communicator needs every member."
+	adviceExact          = "Rerun with COLLWATCH_EXACT=1, which marks every collective in a graph and can name the rank."
+	adviceUnseen         = "Look at those ranks first. If they are running, check that they are watched and that their records reach the same place."
+	adviceNCCLError      = "Such an error often echoes a peer's death: read the logs of the group's other ranks, then check the network."
+	adviceUndecided      = "Compare these ranks' host stacks (py-spy dump --pid PID): if all wait for the GPU, change the order of their calls."
+	adviceEither         = "Compare the last steps in these ranks' logs: look for a batch that was skipped after an error, uneven input, or a call under a test of the rank."
+	advicePartial        = "Look for ranks that logged no timeout. To have one named, run the job under 'collwatch run', or diagnose PyTorch's Flight Recorder dumps."
+	adviceTeardown       = "NCCL's teardown waits for every CUDA graph that captured the communicator: destroy those graphs first (in PyTorch, graph.reset())."
+	adviceEveryoneCalled = "Compare the arguments that the ranks passed, check the network between them, and rerun with NCCL_DEBUG=INFO."
+	adviceHostCall       = "Compare the ranks' host stacks: creating or destroying a communicator needs every member."
 )

@@ -13,10 +13,11 @@ import (
 const (
 	maxEvidence = 6
 	maxCauses   = 3
+	maxSuspects = 8
 )
 
 func (j *job) verdict() Verdict {
-	v := Verdict{Kind: Healthy, Culprits: []Culprit{}, Evidence: []string{}, Advice: []string{}}
+	v := Verdict{Kind: Healthy, Culprits: []Culprit{}, Evidence: []string{}, Advice: []string{}, Expecting: j.expecting()}
 	if len(j.findings) == 0 {
 		j.describeHealth(&v)
 		return v
@@ -31,27 +32,9 @@ func (j *job) verdict() Verdict {
 	j.listCulprits(&v)
 	j.listWaiting(&v)
 	j.listUnseen(&v)
+	j.listSuspects(&v, j.findings)
 	j.explain(&v)
 	return v
-}
-
-func (j *job) describeHealth(v *Verdict) {
-	if len(j.nodes) == 0 {
-		v.Kind, v.Summary = Unknown, "no rank has reported"
-		return
-	}
-	v.Summary = "no stall among " + plural(len(j.nodes), "rank")
-	for _, n := range j.nodes {
-		off := n.process.State == snapshot.Off
-		switch {
-		case len(v.Evidence) == maxEvidence:
-		case off:
-			v.Evidence = append(v.Evidence, n.name()+" is not watched: "+n.process.OffReason)
-		case n.failure != "" && !n.finishedCleanly():
-			why := failureFinding(n, nil).blamed[0].why
-			v.Evidence = append(v.Evidence, n.name()+" "+why+"; no rank is seen to wait for it")
-		}
-	}
 }
 
 // settleUnsure withdraws the blame from ranks that may be waiting for someone else.
@@ -63,7 +46,7 @@ func (j *job) settleUnsure() {
 		if f.unsure {
 			b := f.blamed[0]
 			b.node.stalled = true
-			f.kind, f.blamed = Unknown, nil
+			f.kind, f.suspects, f.blamed = Unknown, f.blamed, nil
 			f.summary = b.node.name() + " " + b.why + ", where it may be waiting for others"
 		}
 	}
@@ -87,6 +70,8 @@ func (f *finding) locate(v *Verdict) {
 		v.Graph, v.Replay = f.replay.Graph, f.replay.Number
 	}
 	if f.mismatch != nil {
+		first := f.mismatch.sides[0]
+		v.Operation = first.seats[0].describe(first.op)
 		for _, s := range f.mismatch.sides {
 			v.Sides = append(v.Sides, Side{s.operation, setOf(nodesOf(s.seats))})
 		}
@@ -103,12 +88,42 @@ func (j *job) listCulprits(v *Verdict) {
 			}
 		}
 	}
-	slices.SortStableFunc(v.Culprits, func(a, b Culprit) int {
-		if a.Rank == nil || b.Rank == nil {
-			return cmp.Compare(rankOr(b.Rank), rankOr(a.Rank)) // unnumbered ones last
+	slices.SortStableFunc(v.Culprits, byRank)
+}
+
+// listSuspects lists none where there is a culprit, or where they are too many to be of help.
+func (j *job) listSuspects(v *Verdict, findings []*finding) {
+	if len(v.Culprits) > 0 {
+		return
+	}
+	suspects := map[*node]blame{}
+	unseen := map[int]bool{}
+	for _, f := range findings {
+		for _, b := range f.suspects {
+			suspects[b.node] = b
 		}
-		return cmp.Compare(*a.Rank, *b.Rank)
-	})
+		for i := 0; f.unseen && v.Unseen.Count <= maxSuspects && i < len(f.meeting.unseenRanks); i++ {
+			unseen[f.meeting.unseenRanks[i]] = true
+		}
+	}
+	for _, n := range j.nodes {
+		if b, suspected := suspects[n]; suspected && len(suspects) <= maxSuspects {
+			v.Suspects = append(v.Suspects, b.culprit(Unknown))
+		}
+	}
+	for rank := range unseen {
+		if rank >= 0 && j.byRank[rank] == nil {
+			v.Suspects = append(v.Suspects, Culprit{Rank: &rank, Kind: Unknown, Why: "is waited for, and left no evidence: it may have failed, or its file may be mislaid"})
+		}
+	}
+	slices.SortStableFunc(v.Suspects, byRank)
+}
+
+func byRank(a, b Culprit) int {
+	if a.Rank == nil || b.Rank == nil {
+		return cmp.Compare(rankOr(b.Rank), rankOr(a.Rank)) // unnumbered ones last
+	}
+	return cmp.Compare(*a.Rank, *b.Rank)
 }
 
 func rankOr(rank *int) int {
@@ -214,7 +229,11 @@ func (j *job) explain(v *Verdict) {
 			return !slices.ContainsFunc(f.blamed, func(b blame) bool { return b.node.blamedBy == f })
 		})
 	}
-	v.Summary = j.summarise(findings)
+	if name := findings[0].hostCall; name != "" {
+		j.explainHostCall(v, name)
+		return
+	}
+	v.Summary = summarise(findings)
 	if len(v.Culprits) > 0 && v.Unseen.Count > 0 {
 		v.Summary += fmt.Sprintf("; nothing is known of %s, which may be at fault too", v.Unseen)
 	}
@@ -239,11 +258,8 @@ func (j *job) explain(v *Verdict) {
 	}
 }
 
-func (j *job) summarise(findings []*finding) string {
+func summarise(findings []*finding) string {
 	first := findings[0]
-	if first.hostCall != "" {
-		return j.summariseHostCall(first.hostCall)
-	}
 	if len(first.blamed) == 0 {
 		return first.summary
 	}
@@ -275,22 +291,4 @@ func (j *job) summarise(findings []*finding) string {
 		}
 	}
 	return strings.Join(causes, "; ")
-}
-
-// summariseHostCall says who is in the call and who is not. Its members are not known, so
-// those outside it are only mentioned.
-func (j *job) summariseHostCall(name string) string {
-	var inside, outside []*node
-	for _, n := range j.nodes {
-		if slices.ContainsFunc(n.process.HostCalls, func(call snapshot.HostCall) bool { return call.Name == name }) {
-			inside = append(inside, n)
-		} else {
-			outside = append(outside, n)
-		}
-	}
-	summary := fmt.Sprintf("host call %q does not return on %s", name, nameAll(inside))
-	if len(outside) > 0 {
-		summary += "; not in that call: " + nameAll(outside)
-	}
-	return summary
 }

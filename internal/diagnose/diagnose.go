@@ -8,9 +8,9 @@ type Liveness int
 
 // The kinds of liveness.
 const (
-	// Unobserved: a dump taken because of a hang. Any unfinished work in it counts as stalled.
+	// Unobserved: nothing is known of it, so nothing can be proven by it.
 	Unobserved Liveness = iota
-	// Alive: it still publishes. Only work past its warn threshold counts as stalled.
+	// Alive: it still publishes.
 	Alive
 	// Silent: it has stopped publishing, for a reason that is not known.
 	Silent
@@ -25,8 +25,8 @@ const (
 type Input struct {
 	Snapshot *snapshot.Snapshot
 	Liveness Liveness
-	// Halted says that its host is known to have stopped for a reason other than its own waits.
-	Halted bool
+	// Partial says that the snapshot may lack some of its waits, and its groups some members.
+	Partial bool
 }
 
 // Diagnose judges one attempt of one job. It does not change its inputs.

@@ -17,8 +17,9 @@ func (j *job) findFailures() {
 			n.failure = fate
 		}
 	}
+	j.excuseThoseEndedAfterACrash()
 	for _, n := range j.nodes {
-		if !n.finishedCleanly() {
+		if !n.isAtItsEnd() {
 			j.unfinished++
 		}
 	}
@@ -30,6 +31,37 @@ func (j *job) findFailures() {
 			}
 			return s.node.failure != ""
 		})
+	}
+}
+
+// excuseThoseEndedAfterACrash follows the waits back from each rank that exited with an error.
+// A launcher ends the others then, often before any has waited long.
+func (j *job) excuseThoseEndedAfterACrash() {
+	var queue []*node
+	crashes := map[*node]*process{}
+	for _, n := range j.nodes {
+		if n.failure == ExitedRank && n.process.crashed() {
+			queue, crashes[n] = append(queue, n), n.process
+		}
+	}
+	if len(queue) == 0 {
+		return
+	}
+	lackedBy, seen := j.lackedBy(), map[*meeting]bool{}
+	for ; len(queue) > 0; queue = queue[1:] {
+		crash := crashes[queue[0]]
+		for _, m := range lackedBy[queue[0]] {
+			if seen[m] {
+				continue
+			}
+			seen[m] = true
+			for _, n := range m.waiters() {
+				killed := (n.failure == DeadRank || n.failure == SilentRank) && n.process.liveness != Stopped
+				if crashes[n] == nil && (n.failure == "" || killed && !crash.outlived(n.process)) {
+					n.failure, crashes[n], queue = "", crash, append(queue, n)
+				}
+			}
+		}
 	}
 }
 
@@ -135,6 +167,12 @@ func (n *node) finishedCleanly() bool {
 	}
 	stays := func(s *seat) bool { return !s.Left }
 	return p.State == snapshot.Exited || len(n.seats) > 0 && !slices.ContainsFunc(n.seats, stays)
+}
+
+// isAtItsEnd is finishedCleanly, or held only in tearing its communicators down.
+func (n *node) isAtItsEnd() bool {
+	p := n.process
+	return n.finishedCleanly() || n.failure == "" && len(p.Faults) == 0 && len(n.waits) == 0 && slices.ContainsFunc(p.HostCalls, snapshot.HostCall.IsTeardown)
 }
 
 func (p *process) crashed() bool { return p.ExitCode != nil && *p.ExitCode != 0 }

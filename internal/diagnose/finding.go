@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -11,6 +12,8 @@ import (
 type finding struct {
 	kind   Kind
 	blamed []blame
+	// suspects may be at fault, but the evidence does not rule out that they are innocent.
+	suspects []blame
 	// summary is set unless the finding is about one rank, whose why then serves.
 	summary  string
 	evidence []string
@@ -62,40 +65,57 @@ func rankFinding(kind Kind, n *node, a *absence, why string) *finding {
 
 // failureFinding is for a rank that has failed, or has left the group of a.
 func failureFinding(n *node, a *absence) *finding {
-	p, kind := n.process, n.failure
-	var why string
-	switch {
-	case kind == DeviceFault:
-		why = "had a device fault (" + n.deviceFault().Message + ")"
-	case kind == DeadRank:
-		why = "died"
-	case kind == SilentRank && p.liveness == Stopped:
-		why = "got stopped by a signal or a debugger"
-	case kind == SilentRank:
-		why = "stopped reporting"
-	case kind == ExitedRank && p.ExitCode != nil:
-		why = fmt.Sprintf("exited with code %d", *p.ExitCode)
-	case kind == ExitedRank:
-		why = "exited or shut collwatch down"
-	default:
-		kind, why = ExitedRank, "left the group"
-	}
+	why := n.describeFailure(n.failure)
 	if a != nil {
 		why += " and never finished " + a.place()
 	}
-	return rankFinding(kind, n, a, why)
+	return rankFinding(cmp.Or(n.failure, ExitedRank), n, a, why)
+}
+
+func (n *node) describeFailure(kind Kind) string {
+	switch p := n.process; {
+	case kind == DeviceFault:
+		return "had a device fault (" + n.deviceFault().Message + ")"
+	case kind == DeadRank:
+		return "died"
+	case kind == SilentRank && p.liveness == Stopped:
+		return "got stopped by a signal or a debugger"
+	case kind == SilentRank:
+		return "stopped reporting"
+	case kind == ExitedRank && p.ExitCode != nil:
+		return fmt.Sprintf("exited with code %d", *p.ExitCode)
+	case kind == ExitedRank:
+		return "exited or shut collwatch down"
+	}
+	return "left the group"
 }
 
 func extraCallFinding(m *meeting) *finding {
 	s := m.inside[0]
-	why := fmt.Sprintf("called %s after %s had finished and exited", m.place(), nameAll(m.missing()))
+	why := fmt.Sprintf("called %s after %s had finished", m.place(), nameAll(m.missing()))
 	return &finding{kind: ExtraCall, meeting: m, blamed: []blame{{s.node, s, m, why}}}
+}
+
+// eitherFinding gives both readings of a call that one rank has made, and its peers never will.
+func eitherFinding(m *meeting) *finding {
+	caller := m.inside[0]
+	f := &finding{kind: Unknown, meeting: m, advice: adviceEither, unseen: m.unseen > 0}
+	f.summary = fmt.Sprintf("either %s made a call too many, or %s one too few: only the first issued %s",
+		caller.node.name(), nameAll(m.missing()), m.place())
+	f.suspects = []blame{{caller.node, caller, m, "may have called once more than it should"}}
+	for _, a := range m.absences {
+		f.suspects = append(f.suspects, blame{a.seat.node, a.seat, m, "may have called once less than it should"})
+	}
+	return f
 }
 
 func phaseFinding(n *node) *finding {
 	p := n.process
 	f := &finding{kind: InPhase, subject: n, holdMs: p.budgetLeftMs()}
 	f.summary = fmt.Sprintf("%s is in phase %q, with %s of its budget left", n.name(), p.Phase.Name, duration(f.holdMs))
+	if p.Phase.BudgetMs >= snapshot.NoLimitMs {
+		f.summary = fmt.Sprintf("%s is in phase %q, which has no limit", n.name(), p.Phase.Name)
+	}
 	if n.wanted != nil {
 		f.meeting = n.wanted.meeting
 	}
@@ -113,8 +133,6 @@ func judgeIdle(n *node) *finding {
 	case p.Phase != nil && a != nil:
 		f = rankFinding(PhaseOverrun, n, a, fmt.Sprintf("overran phase %q (%s of a budget of %s)",
 			p.Phase.Name, duration(p.Phase.ElapsedMs), duration(p.Phase.BudgetMs)))
-	case p.halted && n.outrun:
-		f = rankFinding(Absent, n, a, "never issued "+a.place())
 	case n.queued != nil || a != nil && a.standing == queued || slices.ContainsFunc(n.waits, wait.heldInLaunch):
 		f = deviceStallFinding(n)
 		f.unsure = n.replay() != nil && len(n.waits) == 0
@@ -131,6 +149,7 @@ func judgeIdle(n *node) *finding {
 		f.unsure = true
 	default:
 		f = rankFinding(Absent, n, a, "never issued "+a.place())
+		f.unsure = p.partial
 	}
 	return f
 }
@@ -198,7 +217,6 @@ func aloneFinding(n *node) *finding {
 	case len(p.HostCalls) > 0:
 		f.hostCall = p.HostCalls[0].Name
 		f.summary = fmt.Sprintf("%s is blocked on the host in %q", n.name(), f.hostCall)
-		f.advice = adviceHostCall
 	case f.replay != nil:
 		f.summary = fmt.Sprintf("%s is stuck in graph %q, replay %d, outside any watched operation", n.name(), f.replay.Graph, f.replay.Number)
 		f.advice = advice[DeviceStall]
@@ -241,8 +259,14 @@ func mismatchFinding(m *meeting, found *mismatch) *finding {
 	for _, s := range found.oddSides() {
 		for _, member := range s.seats {
 			odd = append(odd, member.node)
-			f.blamed = append(f.blamed, blame{member.node, member, m, "issued " + s.operation})
+			f.blamed = append(f.blamed, blame{member.node, member, member.newMeeting(m.work, s.op), "issued " + s.operation})
 		}
+	}
+	if m.op.Kind.IsTransfer() {
+		send, recv := found.sides[0], found.sides[1]
+		f.summary = fmt.Sprintf("%s sends %s, and %s expects %s, in transfer #%d between them in %s", send.seats[0].node.name(), amount(send.op),
+			recv.seats[0].node.name(), amount(recv.op), found.seq(), m.seat.group.title())
+		return f
 	}
 	who := "ranks disagree"
 	switch {
@@ -251,11 +275,7 @@ func mismatchFinding(m *meeting, found *mismatch) *finding {
 	case len(odd) > 1:
 		who = nameAll(odd) + " disagree"
 	}
-	what := "collective"
-	if m.op.Kind.IsTransfer() {
-		what = "transfer"
-	}
-	f.summary = fmt.Sprintf("%s on the %s of %s #%d in %s", who, found.about, what, found.seq, m.seat.group.title())
+	f.summary = fmt.Sprintf("%s on the %s of collective #%d in %s", who, found.about, found.seq(), m.seat.group.title())
 	return f
 }
 
@@ -282,6 +302,9 @@ func fullMeetingFinding(m *meeting) *finding {
 	}
 	f := &finding{kind: Transport, meeting: m}
 	switch {
+	case m.seat.node.process.partial:
+		f.kind, f.advice = Unknown, advicePartial
+		f.summary = fmt.Sprintf("%s reached %s, and whether any other rank is missing from it is not known", nameAll(m.waiters()), m.place())
 	case slices.ContainsFunc(m.inside, func(s *seat) bool { return !s.node.hasSettledWaitIn(s) }):
 		f.kind = Unknown
 		f.summary = "every rank has now reached " + m.place() + ", some only just"

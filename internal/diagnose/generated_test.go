@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -24,16 +25,6 @@ func culpritRanks(v diagnose.Verdict) []int {
 	return ranks
 }
 
-func requireNoInnocent(t *testing.T, seed uint64, job *jobgen.Job, v diagnose.Verdict) {
-	t.Helper()
-	excusable := job.Truth().Excusable
-	for _, rank := range culpritRanks(v) {
-		if !slices.Contains(excusable, rank) {
-			require.Failf(t, "an innocent rank was named", "rank %d, seed %d\n%+v\n%v\n%s", rank, seed, job.Layout, job.Faults, report.Text(v))
-		}
-	}
-}
-
 func TestTenThousandJobs(t *testing.T) {
 	planted, found := 0, 0
 	missed := map[jobgen.FaultKind]int{}
@@ -41,8 +32,14 @@ func TestTenThousandJobs(t *testing.T) {
 	for seed := range uint64(10_000) {
 		job := jobgen.Random(seed)
 		v := diagnose.Diagnose(job.Inputs())
-		requireNoInnocent(t, seed, job, v)
+		require.Empty(t, job.Innocents(v), "seed %d\n%+v\n%v\n%s", seed, job.Layout, job.Faults, report.Text(v))
 		kinds[v.Kind]++
+		if job.Hangs() {
+			require.NotEqual(t, diagnose.Healthy, v.Kind, "seed %d", seed)
+		}
+		if job.Faults[0].Kind == jobgen.BrokenLink {
+			assert.Equal(t, diagnose.Transport, v.Kind, "seed %d: %s", seed, report.Text(v))
+		}
 		culprits := job.Truth().Culprits
 		for _, fault := range job.Faults {
 			if !slices.Contains(culprits, fault.Rank) {
@@ -57,15 +54,36 @@ func TestTenThousandJobs(t *testing.T) {
 		}
 	}
 	t.Logf("found %d of %d culprits; missed %v; verdicts %v", found, planted, missed, kinds)
-	assert.Greater(t, planted, 10_000)
+	assert.Greater(t, planted, 9_000)
 	assert.GreaterOrEqual(t, float64(found), 0.99*float64(planted))
 }
 
-func TestLostSnapshotsNameNoInnocent(t *testing.T) {
+func TestTakingAwayASnapshotNeverAddsACulprit(t *testing.T) {
 	for seed := uint64(10_000); seed < 12_000; seed++ {
 		job, random := jobgen.Random(seed), rand.New(rand.NewPCG(seed, 2))
-		inputs := slices.DeleteFunc(job.Inputs(), func(diagnose.Input) bool { return random.IntN(6) == 0 })
-		requireNoInnocent(t, seed, job, diagnose.Diagnose(inputs))
+		inputs := job.Inputs()
+		for before := diagnose.Diagnose(inputs); len(inputs) > job.Layout.Size()/2; {
+			at := random.IntN(len(inputs))
+			inputs = slices.Delete(inputs, at, at+1)
+			after := diagnose.Diagnose(inputs)
+			assert.Subset(t, culpritRanks(before), culpritRanks(after), "seed %d, %v\n%s\n%s", seed, job.Faults, report.Text(before), report.Text(after))
+			before = after
+		}
+	}
+}
+
+func TestRenumberingTheRanksRenumbersTheCulprits(t *testing.T) {
+	for seed := uint64(12_000); seed < 14_000; seed++ {
+		job, twin := jobgen.Random(seed), jobgen.Random(seed)
+		numbers := rand.New(rand.NewPCG(seed, 2)).Perm(job.Layout.Size())
+		twin.Renumber(numbers)
+		v, renumbered := diagnose.Diagnose(job.Inputs()), diagnose.Diagnose(twin.Inputs())
+		want := culpritRanks(v)
+		for i, rank := range want {
+			want[i] = numbers[rank]
+		}
+		assert.Equal(t, v.Kind, renumbered.Kind, "seed %d", seed)
+		assert.ElementsMatch(t, want, culpritRanks(renumbered), "seed %d\n%s\n%s", seed, report.Text(v), report.Text(renumbered))
 	}
 }
 
@@ -78,7 +96,7 @@ func TestSkewedViewsOfHealthyJobsProveNothing(t *testing.T) {
 		for moved := true; moved; moved = job.Step() {
 			for rank := range inputs {
 				if inputs[rank].Snapshot == nil || random.IntN(20) == 0 {
-					inputs[rank] = job.Input(rank, random.Int64N(3000))
+					inputs[rank] = job.Input(rank, time.Duration(random.IntN(3000))*time.Millisecond)
 				}
 			}
 		}

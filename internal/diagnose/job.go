@@ -25,8 +25,10 @@ type job struct {
 	// patienceMs is the age from which a wait is taken seriously before it is overdue.
 	patienceMs int64
 
-	// unfinished counts the ranks that have not come to a clean end.
+	// unfinished counts the ranks that have not come to the end of their program.
 	unfinished int
+	// inPhase is the rank with the most budget left in a phase, or nil.
+	inPhase *node
 
 	findings []*finding
 	search   search
@@ -35,7 +37,7 @@ type job struct {
 type process struct {
 	*snapshot.Snapshot
 	liveness Liveness
-	halted   bool
+	partial  bool
 	nodes    []*node
 }
 
@@ -53,8 +55,6 @@ type node struct {
 	failure Kind
 	// wanted is the most telling of the places where others wait for this rank.
 	wanted *absence
-	// outrun says that the rank's own waits do not explain its absence.
-	outrun bool
 	// stalled says that the rank waits, and that the wait matters.
 	stalled bool
 	// blamedBy is the gravest finding that names the rank.
@@ -87,8 +87,8 @@ type group struct {
 func newJob(inputs []Input) *job {
 	j := &job{groups: map[string]*group{}, byRank: map[int]*node{}}
 	for _, input := range inputs {
-		if input.Snapshot != nil {
-			j.processes = append(j.processes, &process{Snapshot: input.Snapshot, liveness: input.Liveness, halted: input.Halted})
+		if input.Snapshot != nil && !tookNoPart(input.Snapshot) {
+			j.processes = append(j.processes, &process{Snapshot: input.Snapshot, liveness: input.Liveness, partial: input.Partial})
 		}
 	}
 	slices.SortFunc(j.processes, func(a, b *process) int {
@@ -102,6 +102,11 @@ func newJob(inputs []Input) *job {
 	}
 	j.patienceMs = j.patience()
 	return j
+}
+
+// tookNoPart recognises a watchdog that was shut down before it had a group, as around an early phase.
+func tookNoPart(s *snapshot.Snapshot) bool {
+	return s.State == snapshot.Exited && s.ExitCode == nil && len(s.Groups) == 0
 }
 
 func (j *job) addProcess(p *process) {
@@ -123,6 +128,9 @@ func (j *job) addProcess(p *process) {
 	for _, n := range p.nodes {
 		n.node = n
 		j.nodes = append(j.nodes, n)
+		if left := p.budgetLeftMs(); left > 0 && (j.inPhase == nil || left > j.inPhase.process.budgetLeftMs()) {
+			j.inPhase = n
+		}
 		if _, taken := j.byRank[n.rank]; taken {
 			j.byRank[n.rank] = nil
 		} else if n.rank >= 0 {

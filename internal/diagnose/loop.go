@@ -35,6 +35,10 @@ func (j *job) judgeLoop(component []*vertex) *finding {
 	if m, found := l.batchAgainstCollective(); found != nil {
 		return mismatchFinding(m, found)
 	}
+	if a := l.heldByItsOwnGPU(); a != nil {
+		a.seat.node.wanted = a
+		return deviceStallFinding(a.seat.node)
+	}
 
 	// A rank that has not even issued what the others need could still break the loop: what
 	// it waits for may be in the background, and its host merely slow.
@@ -46,12 +50,33 @@ func (j *job) judgeLoop(component []*vertex) *finding {
 		f := l.cycleFinding()
 		f.proven = l.isProven()
 		return f
+	case len(free) == 1 && len(l.nodes) > 1 && free[0].meeting.isOneAgainstOne():
+		f := eitherFinding(free[0].meeting)
+		f.evidence = l.steps()
+		return f
 	case len(free) == 1 && len(l.nodes) > 1:
 		return l.skippedFinding(free[0])
 	case l.oneWaitEach() && (len(l.nodes) == 1 || !slices.ContainsFunc(free, (*absence).mayBeIdle)):
 		return l.cycleFinding()
 	}
 	return l.undecidedFinding(free)
+}
+
+// heldByItsOwnGPU finds work that was issued before all that its rank waits in, and so is not
+// queued behind any of that.
+func (l loop) heldByItsOwnGPU() *absence {
+	for _, m := range l.meetings {
+		for _, a := range m.absences {
+			if a.standing != queued || len(a.seat.Pending) == 0 {
+				continue
+			}
+			first := &a.seat.Pending[0]
+			if first.Order != 0 && !slices.ContainsFunc(a.seat.node.waits, func(w wait) bool { return w.work.Order <= first.Order }) {
+				return a
+			}
+		}
+	}
+	return nil
 }
 
 // perhapsDone reports whether the meeting is a transfer that its rank may have got past.
@@ -114,9 +139,9 @@ func (l loop) batchAgainstCollective() (*meeting, *mismatch) {
 	if collective == nil || len(batchers) == 0 {
 		return nil, nil
 	}
-	found := &mismatch{about: "operation", seq: collective.op.Seq, sides: []side{
-		{describeFully(collective.op), collective.inside},
-		{"sends and receives with every rank, as in all_to_all", batchers},
+	found := &mismatch{about: "operation", sides: []side{
+		{collective.op, describeFully(collective.op), collective.inside},
+		{collective.op, "sends and receives with every rank, as in all_to_all", batchers},
 	}}
 	return collective, found.sortSides()
 }
@@ -139,13 +164,22 @@ func (l loop) skippedFinding(a *absence) *finding {
 	why := fmt.Sprintf("never issued %s, and waits in %s, which its peers have yet to reach", a.place(), n.out[0].meeting.place())
 	f := rankFinding(Absent, n, a, why)
 	f.evidence = l.steps()
+	// If one rank has issued both calls, it may as well have issued them in the wrong order.
+	if own := n.out[0].meeting; len(own.absences) == 1 && slices.Contains(a.meeting.waiters(), own.absences[0].seat.node) {
+		other := own.absences[0]
+		f.summary = fmt.Sprintf("either %s skipped %s, or %s issued it too early, before %s", n.name(), a.place(), other.seat.node.name(), other.place())
+		f.suspects = append(f.blamed, blame{other.seat.node, other.seat, own, "may have issued two calls in the wrong order"})
+		f.kind, f.blamed, f.advice = Unknown, nil, advice[Cycle]
+	}
 	return f
 }
 
 func (l loop) undecidedFinding(free []*absence) *finding {
 	var hosts []*node
+	var suspects []blame
 	for _, a := range free {
 		hosts = append(hosts, a.seat.node)
+		suspects = append(suspects, blame{a.seat.node, a.seat, a.meeting, "has not issued " + a.place()})
 	}
 	suspect := "one of " + nameAll(hosts)
 	if len(hosts) == 1 {
@@ -154,7 +188,7 @@ func (l loop) undecidedFinding(free []*absence) *finding {
 		suspect = "one of them"
 	}
 	return &finding{
-		kind: Unknown, meeting: l.meetings[0], evidence: l.steps(), advice: adviceUndecided,
+		kind: Unknown, suspects: suspects, meeting: l.meetings[0], evidence: l.steps(), advice: adviceUndecided,
 		summary: fmt.Sprintf("%s seem to wait for each other: either a deadlock, or %s is stuck for a reason of its own",
 			nameAll(l.nodes), suspect),
 	}

@@ -2,13 +2,11 @@ package diagnose
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
-
-// lookBack is how many finished collectives before a stall are compared too.
-const lookBack = 16
 
 // vote is one member's version of an operation.
 type vote struct {
@@ -19,7 +17,6 @@ type vote struct {
 type mismatch struct {
 	// about says what differs, as in "count".
 	about string
-	seq   uint64
 	// sides has the largest first.
 	sides []side
 	// undecided counts the members whose version is not known.
@@ -27,9 +24,12 @@ type mismatch struct {
 }
 
 type side struct {
+	op        snapshot.Op
 	operation string
 	seats     []*seat
 }
+
+func (m *mismatch) seq() uint64 { return m.sides[0].op.Seq }
 
 // oddSides are those that could not be the largest even with every undecided member.
 func (m *mismatch) oddSides() []side {
@@ -51,41 +51,30 @@ func (m *mismatch) sortSides() *mismatch {
 	return m
 }
 
-// findMismatch compares the meeting's collective across the group. Small collectives can
-// finish although they differ, so a meeting that lacks nobody looks further back as well.
+// findMismatch returns the first collective that differs, up to the meeting's. Collectives can
+// finish although they differ, and after a call too many or too few, all that follow do.
 func (g *group) findMismatch(m *meeting) *mismatch {
 	if g.unwatched {
 		return nil
 	}
-	tallies := g.tally()
-	seqs := []uint64{m.op.Seq}
-	if !m.open() {
-		for seq := range tallies {
-			if seq < m.op.Seq {
-				seqs = append(seqs, seq)
-			}
-		}
-		slices.Sort(seqs)
+	g.tally()
+	if first := g.collectives.earliest; first != nil && first.seq() <= m.op.Seq {
+		return first
 	}
-	for _, seq := range seqs {
-		if found := compareVotes(tallies[seq]); found != nil {
-			found.seq, found.undecided = seq, g.Size-len(tallies[seq])
-			return found
-		}
-	}
-	return nil
+	return g.compareVotes(g.collectives.tallies[m.op.Seq])
 }
 
 // tally gathers each collective's versions, from pending and from recent work.
-func (g *group) tally() map[uint64][]vote {
-	if g.collectives.tallies != nil {
-		return g.collectives.tallies
+func (g *group) tally() {
+	index := &g.collectives
+	if index.tallies != nil {
+		return
 	}
-	tallies := map[uint64][]vote{}
+	index.tallies = map[uint64][]vote{}
 	add := func(s *seat, op snapshot.Op) {
-		votes := tallies[op.Seq]
+		votes := index.tallies[op.Seq]
 		if op.Seq != 0 && !op.Kind.IsTransfer() && (len(votes) == 0 || votes[len(votes)-1].seat != s) {
-			tallies[op.Seq] = append(votes, vote{s, op})
+			index.tallies[op.Seq] = append(votes, vote{s, op})
 		}
 	}
 	for _, s := range g.seats {
@@ -94,17 +83,28 @@ func (g *group) tally() map[uint64][]vote {
 				add(s, op)
 			}
 		}
-		// Recent does not say which of a process's ranks an entry belongs to.
-		if p := s.node.process; len(p.nodes) == 1 {
-			for _, entry := range p.Recent {
-				if entry.Group == g.ID && entry.Op.Seq <= s.Finished && entry.Op.Seq+lookBack >= g.collectives.seqs[0] {
-					add(s, entry.Op)
-				}
+		for op := range s.recalled {
+			add(s, *op)
+		}
+	}
+	for _, seq := range slices.Sorted(maps.Keys(index.tallies)) {
+		if votes := index.tallies[seq]; len(votes) == len(g.seats) {
+			if index.earliest = g.compareVotes(votes); index.earliest != nil {
+				return
 			}
 		}
 	}
-	g.collectives.tallies = tallies
-	return tallies
+}
+
+// recalled yields the member's finished operations whose numbers are known.
+func (s *seat) recalled(yield func(*snapshot.Op) bool) {
+	p := s.node.process
+	// Recent does not say which of a process's ranks an entry belongs to.
+	for i := 0; i < len(p.Recent) && len(p.nodes) == 1; i++ {
+		if entry := &p.Recent[i]; entry.Group == s.ID && entry.Op.Seq != 0 && !yield(&entry.Op) {
+			return
+		}
+	}
 }
 
 // comparableForm blanks the fields in which members may rightly differ.
@@ -127,12 +127,14 @@ func difference(a, b snapshot.Op) string {
 	switch {
 	case a.Kind != b.Kind:
 		return "operation"
+	case a.Peer != b.Peer && a.Peer >= 0 && b.Peer >= 0:
+		return "root"
+	case !a.Kind.Reduces() && a.Bytes() != 0 && a.Bytes() == b.Bytes():
+		return "" // NCCL only moves the bytes
 	case a.Count != b.Count && a.Count != 0 && b.Count != 0:
 		return "count"
 	case a.Type != b.Type && a.Type != "" && b.Type != "":
 		return "type"
-	case a.Peer != b.Peer && a.Peer >= 0 && b.Peer >= 0:
-		return "root"
 	}
 	return ""
 }
@@ -140,7 +142,7 @@ func difference(a, b snapshot.Op) string {
 // maxSides bounds the work where nearly every rank has a version of its own.
 const maxSides = 64
 
-func compareVotes(votes []vote) *mismatch {
+func (g *group) compareVotes(votes []vote) *mismatch {
 	var versions []snapshot.Op
 	sideOf := make([]int, len(votes))
 	for i, v := range votes {
@@ -149,7 +151,7 @@ func compareVotes(votes []vote) *mismatch {
 		switch {
 		case at >= 0:
 			known := &versions[at]
-			known.Count, known.Type, known.Peer = max(known.Count, op.Count), max(known.Type, op.Type), max(known.Peer, op.Peer)
+			known.Count, known.Type, known.Peer = cmp.Or(known.Count, op.Count), cmp.Or(known.Type, op.Type), max(known.Peer, op.Peer)
 		case len(versions) < maxSides:
 			at, versions = len(versions), append(versions, op)
 		default:
@@ -160,9 +162,9 @@ func compareVotes(votes []vote) *mismatch {
 	if len(versions) < 2 {
 		return nil
 	}
-	found := &mismatch{about: difference(versions[0], versions[1])}
+	found := &mismatch{about: difference(versions[0], versions[1]), undecided: g.Size - len(votes)}
 	for _, version := range versions {
-		found.sides = append(found.sides, side{operation: describeFully(version)})
+		found.sides = append(found.sides, side{op: version, operation: describeFully(version)})
 	}
 	var others []*seat
 	for i, at := range sideOf {
@@ -174,19 +176,53 @@ func compareVotes(votes []vote) *mismatch {
 	}
 	found.sortSides()
 	if len(others) > 0 {
-		found.sides = append(found.sides, side{"yet other versions", others})
+		found.sides = append(found.sides, side{versions[0], "yet other versions", others})
 	}
 	return found
 }
 
-// compareHalves checks a send against its receive.
-func compareHalves(a, b vote) *mismatch {
-	about := difference(snapshot.Op{Count: a.op.Count, Type: a.op.Type}, snapshot.Op{Count: b.op.Count, Type: b.op.Type})
-	if about == "" {
+// findTransferMismatch compares op with its other half, and the transfers before it with theirs:
+// a send can finish although its receive expects more, and leave a later one short.
+func (s *seat) findTransferMismatch(peer *seat, op snapshot.Op) *mismatch {
+	if s.group.unwatched {
 		return nil
 	}
-	return &mismatch{about: about, seq: a.op.Seq, sides: []side{
-		{describeFully(a.op), []*seat{a.seat}},
-		{describeFully(b.op), []*seat{b.seat}},
-	}}
+	theirs := peer.indexTransfers().with(opposite(op.Kind), s.Rank)
+	for _, mine := range s.indexTransfers().with(op.Kind, peer.Rank) {
+		at, paired := slices.BinarySearchFunc(theirs, mine.Seq, func(h half, seq uint64) int { return cmp.Compare(h.Seq, seq) })
+		if !paired || mine.Seq == 0 || mine.Seq > op.Seq {
+			continue
+		}
+		send, recv := vote{s, *mine.Op}, vote{peer, *theirs[at].Op}
+		if op.Kind == snapshot.Recv {
+			send, recv = recv, send
+		}
+		if about := transferDifference(send.op, recv.op); about != "" {
+			return &mismatch{about: about, sides: []side{send.side(), recv.side()}}
+		}
+	}
+	return nil
+}
+
+func (v vote) side() side { return side{v.op, describeFully(v.op), []*seat{v.seat}} }
+
+// transferDifference takes a count of 0 beside a type at its word: splits are often empty.
+func transferDifference(send, recv snapshot.Op) string {
+	if send.Type != "" && recv.Type != "" && (send.Count == 0) != (recv.Count == 0) {
+		return "count"
+	}
+	return difference(snapshot.Op{Count: send.Count, Type: send.Type}, snapshot.Op{Count: recv.Count, Type: recv.Type})
+}
+
+// explainsAbsences reports whether the odd ranks are alone in m, after an earlier difference.
+// They have then made a call too many, and wait for one that their peers will never make.
+func (found *mismatch) explainsAbsences(m *meeting) bool {
+	if found.seq() == m.op.Seq || m.op.Kind.IsTransfer() {
+		return false
+	}
+	common := map[*seat]bool{}
+	for _, s := range found.sides[0].seats {
+		common[s] = len(found.sides[0].seats) > len(found.sides[1].seats)
+	}
+	return !slices.ContainsFunc(m.inside, func(s *seat) bool { return common[s] })
 }

@@ -178,7 +178,7 @@ func TestScenarios(t *testing.T) {
 			kind: diagnose.DeadRank, culprits: []int{1}, proven: true},
 		"D3 all killed during the stall": {job: job(rank{inA, liveness(diagnose.Dead, 0)}, rank{liveness(diagnose.Dead, 1000)}),
 			kind: diagnose.Absent, culprits: []int{1}},
-		"D3 a view from before the death": {job: job(rank{inA, aged(1500)}, rank{liveness(diagnose.Dead, 100)}), kind: diagnose.Healthy},
+		"D3 a view from before the death": {job: job(rank{inA, aged(1500)}, rank{liveness(diagnose.Dead, 100)}), kind: diagnose.Unknown},
 		"D4 count": {job: job(rank{inA}, rank{running(op(snapshot.AllReduce, 9, "float32", -1))}, rank{inA}),
 			kind: diagnose.Mismatch, culprits: []int{1}, says: "all_reduce of 8 x float32 on ranks 0, 2"},
 		"D4 type, a tie": {job: job(rank{inA}, rank{running(op(snapshot.AllReduce, 8, "float16", -1))}), kind: diagnose.Mismatch, culprits: []int{0, 1}},

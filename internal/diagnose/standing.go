@@ -42,14 +42,19 @@ func (n *node) hasStartedWork() bool {
 }
 
 func (s *seat) collectiveStanding(seq uint64) standing {
+	done := s.Finished
 	for i := range s.Pending {
 		for _, op := range s.Pending[i].Ops {
-			if op.Seq == seq && !op.Kind.IsTransfer() {
+			switch {
+			case op.Kind.IsTransfer():
+			case op.Seq == seq:
 				return s.trusted(s.standingOf(&s.Pending[i]))
+			case op.Seq < seq:
+				done++ // Finished is a count, and work on another stream may be seen to finish first
 			}
 		}
 	}
-	return s.trusted(s.countedStanding(seq, s.Finished, s.Issued))
+	return s.trusted(s.countedStanding(seq, min(done, s.Issued), s.Issued))
 }
 
 // countedStanding places an operation that Pending does not list.

@@ -31,13 +31,13 @@ func (n *node) overdue() bool {
 	if p.ncclError() != nil {
 		return true
 	}
-	if p.Stall == nil && p.liveness != Unobserved {
+	if p.Stall == nil {
 		return false
 	}
-	if p.Stall != nil && (len(p.nodes) == 1 || p.Stall.Group == "" && n == p.nodes[0]) {
+	if len(p.nodes) == 1 || p.Stall.Group == "" && n == p.nodes[0] {
 		return true
 	}
-	if q := n.queued; q != nil && q.TimeoutMs != 0 && (p.Stall == nil || p.Stall.Group == q.ID && q.Pending[0].AgeMs > 0) {
+	if q := n.queued; q != nil && q.TimeoutMs != 0 && p.Stall.Group == q.ID && q.Pending[0].AgeMs > 0 {
 		return true
 	}
 	return slices.ContainsFunc(n.waits, func(w wait) bool { return w.settled && w.seat.TimeoutMs != 0 })
@@ -62,8 +62,7 @@ func (j *job) traceHopelessWaits() {
 }
 
 func (j *job) blameLost(m *meeting, lost []*absence) {
-	if j.isExtraCall(m) {
-		f := extraCallFinding(m)
+	if f := j.judgeLastCall(m); f != nil {
 		f.proven = true
 		j.record(f)
 		return
@@ -75,18 +74,22 @@ func (j *job) blameLost(m *meeting, lost []*absence) {
 	}
 }
 
-// isExtraCall reports whether one rank is alone in a call after the rest of the job is done.
-func (j *job) isExtraCall(m *meeting) bool {
-	if len(m.inside) != 1 || m.unseen > 0 || m.finished > 0 || len(m.absences) == 0 {
-		return false
+// judgeLastCall explains a rank that is alone in a call, after all of its peers have come to the
+// end of their program. It returns nil for any other meeting.
+func (j *job) judgeLastCall(m *meeting) *finding {
+	unexplained := func(a *absence) bool { return a.standing != notIssued || !a.seat.node.isAtItsEnd() }
+	switch {
+	case len(m.inside) != 1 || m.finished > 0 || len(m.absences) == 0 || slices.ContainsFunc(m.absences, unexplained):
+		return nil
+	case m.mismatch != nil:
+		return mismatchFinding(m, m.mismatch)
+	case m.isOneAgainstOne() || m.unseen > 0 || j.unfinished > 1:
+		return eitherFinding(m)
 	}
-	for _, a := range m.absences {
-		if a.standing != notIssued {
-			return false
-		}
-	}
-	return j.unfinished == 1 && !m.inside[0].node.finishedCleanly()
+	return extraCallFinding(m)
 }
+
+func (n *node) isBlockedOnHost() bool { return n.process.Stall != nil && len(n.process.HostCalls) > 0 }
 
 // isOver recognises a marked collective of a replay that some member has visibly got past.
 func (m *meeting) isOver() bool {
@@ -109,8 +112,9 @@ func (j *job) expandNode(n *node) {
 		n.ends = j.record(failureFinding(n, n.wanted))
 	case n.process.budgetLeftMs() > 0:
 		n.ends = j.record(phaseFinding(n))
-	case n.outrun:
-		n.ends = j.record(judgeIdle(n))
+	case j.inPhase != nil && len(n.waits) == 0 && n.isBlockedOnHost():
+		// A host call's members are not known, so any rank in a phase may be one.
+		n.stalled, n.ends = true, j.record(phaseFinding(j.inPhase))
 	case followError(n):
 		n.stalled = true
 	default:
@@ -186,10 +190,11 @@ func followWaits(n *node) *finding {
 
 // expandMeeting points a meeting to the ranks that it lacks.
 func (j *job) expandMeeting(m *meeting) {
-	if j.isExtraCall(m) {
-		m.ends = j.record(extraCallFinding(m))
+	if f := j.judgeLastCall(m); f != nil {
+		m.ends = j.record(f)
 		return
 	}
+	explained := m.mismatch != nil && m.mismatch.explainsAbsences(m)
 	if m.mismatch != nil {
 		m.ends |= j.record(mismatchFinding(m, m.mismatch))
 	}
@@ -198,6 +203,7 @@ func (j *job) expandMeeting(m *meeting) {
 	}
 	for _, a := range m.absences {
 		switch {
+		case explained && (a.seat.node.failure == "" || a.seat.node.finishedCleanly()):
 		case a.seat.Left && a.seat.node.process.fate() == "" && a.seat.node.failure == "":
 			m.ends |= j.record(failureFinding(a.seat.node, a))
 		case m.mismatch == nil || a.seat.node.failure != "" || a.standing == notIssued:

@@ -2,13 +2,14 @@ package diagnose
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
-// pendingOp is a send or receive, and the work that holds it.
-type pendingOp struct {
+// half is a send or receive, and the work that holds it, which is nil once it has finished.
+type half struct {
 	*snapshot.Op
 	work *snapshot.Work
 }
@@ -16,8 +17,8 @@ type pendingOp struct {
 // transferIndex is sorted for searching: an all_to_all can be hundreds of transfers on each
 // of thousands of ranks, and maps would take several times the snapshots' memory.
 type transferIndex struct {
-	pending []pendingOp
-	links   []snapshot.Link
+	halves []half
+	links  []snapshot.Link
 }
 
 func compareTransfers(a, b *snapshot.Op) int {
@@ -39,24 +40,39 @@ func (s *seat) indexTransfers() *transferIndex {
 	}
 	for i := range s.Pending {
 		ops := s.transfersOf(&s.Pending[i])
-		index.pending = slices.Grow(index.pending, len(ops))
+		index.halves = slices.Grow(index.halves, len(ops))
 		for k := range ops {
-			index.pending = append(index.pending, pendingOp{&ops[k], &s.Pending[i]})
+			index.halves = append(index.halves, half{&ops[k], &s.Pending[i]})
 		}
 	}
-	slices.SortStableFunc(index.pending, func(a, b pendingOp) int { return compareTransfers(a.Op, b.Op) })
+	for op := range s.recalled {
+		if op.Kind.IsTransfer() {
+			index.halves = append(index.halves, half{Op: op})
+		}
+	}
+	slices.SortStableFunc(index.halves, func(a, b half) int { return compareTransfers(a.Op, b.Op) })
 	s.transfers = index
 	return index
 }
 
-// find returns a pending transfer; with seq 0, the first of its kind and peer.
-func (index *transferIndex) find(kind snapshot.OpKind, peer int, seq uint64) (pendingOp, bool) {
-	target := snapshot.Op{Kind: kind, Peer: peer, Seq: seq}
-	at, found := slices.BinarySearchFunc(index.pending, target, func(p pendingOp, op snapshot.Op) int { return compareTransfers(p.Op, &op) })
-	if found || seq == 0 && at < len(index.pending) && index.pending[at].Kind == kind && index.pending[at].Peer == peer {
-		return index.pending[at], true
+// with returns the transfers of one kind with one peer, in order.
+func (index *transferIndex) with(kind snapshot.OpKind, peer int) []half {
+	search := func(seq uint64) int {
+		at, _ := slices.BinarySearchFunc(index.halves, snapshot.Op{Kind: kind, Peer: peer, Seq: seq},
+			func(h half, op snapshot.Op) int { return compareTransfers(h.Op, &op) })
+		return at
 	}
-	return pendingOp{}, false
+	return index.halves[search(0):search(math.MaxUint64)]
+}
+
+// pending returns an unfinished transfer; with seq 0, the first of its kind and peer.
+func (index *transferIndex) pending(kind snapshot.OpKind, peer int, seq uint64) (half, bool) {
+	for _, h := range index.with(kind, peer) {
+		if h.work != nil && (seq == 0 || h.Seq == seq) {
+			return h, true
+		}
+	}
+	return half{}, false
 }
 
 func (index *transferIndex) counts(kind snapshot.OpKind, peer int) (done, issued uint64) {
@@ -98,10 +114,10 @@ func (s *seat) transfersOf(work *snapshot.Work) []snapshot.Op {
 }
 
 // transferStanding says how far s has come with its half of from's transfer.
-func (s *seat) transferStanding(from *seat, op snapshot.Op) (standing, pendingOp) {
+func (s *seat) transferStanding(from *seat, op snapshot.Op) standing {
 	index, kind := s.indexTransfers(), opposite(op.Kind)
-	if half, ok := index.find(kind, from.Rank, op.Seq); ok {
-		return s.trusted(s.standingOf(half.work)), half
+	if h, ok := index.pending(kind, from.Rank, op.Seq); ok {
+		return s.trusted(s.standingOf(h.work))
 	}
 	st := notIssued
 	if op.Seq != 0 {
@@ -111,12 +127,12 @@ func (s *seat) transferStanding(from *seat, op snapshot.Op) (standing, pendingOp
 	if st == notIssued {
 		// A transfer that has no number yet may be the one.
 		for _, peer := range []int{from.Rank, snapshot.Unknown} {
-			if half, ok := index.find(kind, peer, 0); ok && half.Seq == 0 {
-				return s.trusted(s.standingOf(half.work)), pendingOp{}
+			if h, ok := index.pending(kind, peer, 0); ok && h.Seq == 0 {
+				return s.trusted(s.standingOf(h.work))
 			}
 		}
 	}
-	return s.trusted(st), pendingOp{}
+	return s.trusted(st)
 }
 
 // isMet reports whether the peer is running, or has finished, a half that matches op.
@@ -125,9 +141,8 @@ func (s *seat) isMet(op snapshot.Op) (met, done bool) {
 	if peer == nil || peer.node.process.fate() != "" || len(peer.node.process.Faults) > 0 {
 		return false, false
 	}
-	st, half := peer.transferStanding(s, op)
-	matches := half.Op != nil && compareHalves(vote{s, op}, vote{peer, *half.Op}) == nil
-	return st == finished || st == running && matches, st == finished
+	st := peer.transferStanding(s, op)
+	return (st == finished || st == running && op.Seq != 0) && s.findTransferMismatch(peer, op) == nil, st == finished
 }
 
 func opposite(kind snapshot.OpKind) snapshot.OpKind {

@@ -30,6 +30,8 @@ type Verdict struct {
 	Summary string `json:"summary"`
 	// Culprits is never nil, and is ordered by rank.
 	Culprits []Culprit `json:"culprits"`
+	// Suspects are the likeliest ranks where there is no culprit. They may be innocent.
+	Suspects []Culprit `json:"suspects,omitempty"`
 
 	// Group, Operation, Graph and Replay say where the gravest finding is.
 	Group     string `json:"group,omitempty"`
@@ -60,9 +62,11 @@ type Verdict struct {
 	// be set, with HeldMs, while another part of the job is stalled for a worse reason.
 	Held   []string `json:"-"`
 	HeldMs int64    `json:"-"`
+	// Expecting are the Process.IDs whose wait for a request is no idleness, whatever the Kind.
+	Expecting []string `json:"-"`
 }
 
-// Culprit is a rank at fault. What is not known is null or empty.
+// Culprit is a rank at fault, or a suspect. What is not known is null or empty.
 type Culprit struct {
 	Rank    *int   `json:"rank"`
 	Host    string `json:"host,omitempty"`

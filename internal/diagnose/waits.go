@@ -66,6 +66,8 @@ type collectiveIndex struct {
 	seqs     []uint64
 	meetings map[uint64]*meeting
 	tallies  map[uint64][]vote
+	// earliest is the first that differs of those which every member has finished or lists.
+	earliest *mismatch
 }
 
 // open reports whether something other than the transport keeps the meeting from finishing.
@@ -89,6 +91,30 @@ func (m *meeting) add(s *seat, st standing) {
 		m.unseen++
 		m.unseenRanks = append(m.unseenRanks, s.node.rank)
 	}
+}
+
+// noteAbsences tells each missing rank that it is waited for.
+func (m *meeting) noteAbsences() {
+	for _, a := range m.absences {
+		if n := a.seat.node; n.wanted == nil || m.moreTellingThan(n.wanted.meeting) {
+			n.wanted = a
+		}
+	}
+}
+
+// moreTellingThan prefers the meeting that more ranks wait in first, for each that it lacks.
+func (m *meeting) moreTellingThan(other *meeting) bool {
+	if m.work.Request != other.work.Request {
+		return other.work.Request
+	}
+	mine, theirs := m.firstWaits*len(other.absences), other.firstWaits*len(m.absences)
+	return mine > theirs || mine == theirs && m.firstWaits > other.firstWaits
+}
+
+// isOneAgainstOne reports whether one rank has issued the operation, and the only other has not.
+// The first may have made a call too many, just as the second may have made one too few.
+func (m *meeting) isOneAgainstOne() bool {
+	return len(m.inside) == 1 && len(m.absences) == 1 && m.absences[0].standing == notIssued && m.finished == 0
 }
 
 func (j *job) findWaits() {
@@ -128,7 +154,7 @@ func (j *job) findSeatWaits(s *seat) {
 func (j *job) settled(s *seat, work *snapshot.Work) bool {
 	p := s.node.process
 	worst := p.Stall != nil && p.Stall.Group == s.ID && s.age(work) == s.Pending[0].AgeMs
-	return worst || p.liveness == Unobserved || s.age(work) >= j.patienceMs
+	return worst || s.age(work) >= j.patienceMs
 }
 
 // age is the work's time without progress. Of works launched together, only the first says.
@@ -148,7 +174,7 @@ func (s *seat) meetingsOf(work *snapshot.Work) []*meeting {
 	var example *snapshot.Op
 	ops := s.transfersOf(work)
 	for i, op := range ops {
-		if op.Peer == s.Rank && len(ops) > 2 {
+		if op.Peer == s.Rank && len(ops) > 2 && s.findTransferMismatch(s, op) == nil {
 			continue
 		}
 		if met, done := s.isMet(op); !met {
@@ -174,7 +200,7 @@ func (s *seat) meetingsOf(work *snapshot.Work) []*meeting {
 func (s *seat) unlistedTransfers() []snapshot.Op {
 	var ops []snapshot.Op
 	add := func(kind snapshot.OpKind, peer int, done, issued uint64) {
-		if _, listed := s.indexTransfers().find(kind, peer, 0); done < issued && !listed {
+		if _, listed := s.indexTransfers().pending(kind, peer, 0); done < issued && !listed {
 			ops = append(ops, snapshot.Op{Kind: kind, Peer: peer, Seq: done + 1})
 		}
 	}
@@ -200,10 +226,10 @@ func (s *seat) transferMeeting(work *snapshot.Work, op snapshot.Op) *meeting {
 		m.unseenRanks = []int{s.group.Members.At(op.Peer)}
 		return m
 	}
-	st, half := peer.transferStanding(s, op)
+	st := peer.transferStanding(s, op)
 	m.add(peer, st)
-	if half.work != nil && st != queued && op.Seq != 0 && !s.group.unwatched {
-		m.mismatch = compareHalves(vote{s, op}, vote{peer, *half.Op})
+	if st != queued {
+		m.mismatch = s.findTransferMismatch(peer, op)
 	}
 	return m
 }

@@ -137,16 +137,21 @@ func (s *seat) describe(op snapshot.Op) string {
 	return words + " from " + peer
 }
 
+func amount(op snapshot.Op) string {
+	switch {
+	case op.Type == "":
+		return fmt.Sprintf("%d elements", op.Count)
+	case op.Count == 0 && !op.Kind.IsTransfer():
+		return op.Type
+	}
+	return fmt.Sprintf("%d x %s", op.Count, op.Type)
+}
+
 // describeFully gives what members must agree on.
 func describeFully(op snapshot.Op) string {
 	words := string(op.Kind)
-	switch {
-	case op.Count != 0 && op.Type != "":
-		words += fmt.Sprintf(" of %d x %s", op.Count, op.Type)
-	case op.Count != 0:
-		words += fmt.Sprintf(" of %d elements", op.Count)
-	case op.Type != "":
-		words += " of " + op.Type
+	if op.Count != 0 || op.Type != "" {
+		words += " of " + amount(op)
 	}
 	if op.Kind.HasRoot() && op.Peer >= 0 {
 		words += fmt.Sprintf(" with root %d", op.Peer)

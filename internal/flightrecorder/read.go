@@ -39,5 +39,6 @@ func Parse(record []byte) (*snapshot.Snapshot, error) {
 	if snap.Version != snapshot.Version {
 		return nil, fmt.Errorf("the snapshot has version %d, and this collwatch reads version %d", snap.Version, snapshot.Version)
 	}
+	snap.Upgrade()
 	return snap, nil
 }

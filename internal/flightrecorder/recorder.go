@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 
 	"github.com/collwatch/collwatch/internal/settings"
@@ -21,7 +20,7 @@ func Root(getenv func(string) string) (folder.Root, error) {
 	switch {
 	case setting == "":
 		return folder.Default(getenv, "records"), nil
-	case strings.EqualFold(setting, "off"):
+	case settings.IsOff(setting):
 		return folder.Root{}, nil
 	}
 	root, err := folder.Chosen(setting)

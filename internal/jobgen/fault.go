@@ -2,6 +2,7 @@ package jobgen
 
 import (
 	"math/rand/v2"
+	"slices"
 
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
@@ -17,9 +18,12 @@ const (
 	Crash       FaultKind = "crash"        // the process exits with code 1 instead
 	Kill        FaultKind = "kill"         // it is killed, and its last snapshot is out of date
 	Stop        FaultKind = "stop"         // it is stopped, likewise
-	KernelHang  FaultKind = "kernel hang"  // the GPU never reaches the step
-	KernelFault FaultKind = "kernel fault" // the same, and CUDA reports an error
+	KernelHang  FaultKind = "kernel hang"  // the stream never reaches the step
+	KernelFault FaultKind = "kernel fault" // the GPU runs nothing more, and CUDA reports an error
 	WrongCall   FaultKind = "wrong call"   // the step has another kind, count, type or root
+	WrongSize   FaultKind = "wrong size"   // a send or receive has another count
+	ExtraCall   FaultKind = "extra call"   // a collective comes before it that no peer issues
+	SkippedCall FaultKind = "skipped call" // it is a collective, and is left out
 	WrongOrder  FaultKind = "wrong order"  // it is swapped with the next
 	BrokenLink  FaultKind = "broken link"  // it never finishes, on any member
 )
@@ -35,8 +39,8 @@ type Fault struct {
 var stoppers = []FaultKind{HostHang, Capture, Overrun, Crash, Kill, Stop, KernelHang, KernelFault}
 
 func randomFaults(random *rand.Rand, size int) []Fault {
-	if random.IntN(4) == 0 {
-		return []Fault{{pick(random, WrongCall, WrongCall, WrongOrder, WrongOrder, BrokenLink), random.IntN(size), random.Float64()}}
+	if random.IntN(5) < 2 {
+		return []Fault{{pick(random, WrongCall, WrongSize, ExtraCall, SkippedCall, WrongOrder, BrokenLink), random.IntN(size), random.Float64()}}
 	}
 	// Faults that strike together are the hard case: otherwise the first hides the rest.
 	at := random.Float64()
@@ -54,10 +58,24 @@ func (r *rank) plant(f Fault, random *rand.Rand) {
 	case KernelHang, KernelFault:
 		r.deviceLimit = at
 	case WrongCall:
-		for r.steps[at].ops[0].Kind.IsTransfer() {
-			at++ // a program ends with a collective
-		}
+		at = r.nextCollective(at)
 		spoil(&r.steps[at].ops[0], random)
+	case WrongSize:
+		for at < len(r.steps)-1 && !r.steps[at].ops[0].Kind.IsTransfer() {
+			at++
+		}
+		ops := r.steps[at].ops
+		ops[random.IntN(len(ops))].Count *= 2
+	case ExtraCall:
+		at = r.nextCollective(at)
+		extra := &step{seat: r.steps[at].seat, ops: []snapshot.Op{collective(snapshot.AllReduce, 7)}, stream: 1}
+		r.steps = slices.Insert(r.steps, at, extra)
+		r.hostLimit, r.deviceLimit = len(r.steps), len(r.steps)
+	case SkippedCall:
+		at = r.nextCollective(at)
+		r.struck, r.steps = r.steps[at], slices.Delete(r.steps, at, at+1)
+		r.hostLimit, r.deviceLimit = len(r.steps), len(r.steps)
+		return
 	case WrongOrder:
 		for at = min(at, len(r.steps)-2); at > 0 && !swappable(r.steps[at], r.steps[at+1]); {
 			at--
@@ -70,7 +88,11 @@ func (r *rank) plant(f Fault, random *rand.Rand) {
 		r.hostLimit = at
 	}
 	r.struck = r.steps[at]
-	r.staleBy = random.IntN(4)
+}
+
+// nextCollective always finds one, since a program ends with one.
+func (r *rank) nextCollective(at int) int {
+	return at + slices.IndexFunc(r.steps[at:], func(s *step) bool { return !s.ops[0].Kind.IsTransfer() })
 }
 
 func swappable(a, b *step) bool {

@@ -1,12 +1,11 @@
 // Package jobgen makes up parallel training jobs, plants faults in them, and runs them until
-// nothing moves. It knows how collectives block, and nothing of how stalls are diagnosed.
+// nothing moves. It knows how collectives block, and nothing of how stalls are diagnosed. Each
+// rank is watched by a real core.Registry.
 package jobgen
 
 import (
 	"fmt"
 	"math/rand/v2"
-
-	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
 // Layout is a job's shape. Rank numbers run through Tensor, then Data, then Pipeline.
@@ -22,6 +21,12 @@ type Layout struct {
 	EarlyRecvs bool
 	// BufferedSends finish without their receive.
 	BufferedSends bool
+	// Lenient lets an operation on which its members disagree finish on some of them.
+	Lenient bool
+	// Buckets is how many gradient all-reduces a second thread issues in each iteration, as in DDP.
+	Buckets int
+	// Streams is how many streams a group's work is spread over.
+	Streams int
 	// SyncEvery is how many operations the host issues before it waits for the GPU; with 0
 	// it waits only at the end of an iteration.
 	SyncEvery int
@@ -40,7 +45,7 @@ func randomLayout(random *rand.Rand) Layout {
 		Iterations: 2, Microbatches: pick(random, 1, 2, 3), Layers: pick(random, 1, 2),
 		AsyncSends: pick(random, false, true), AsyncGradients: pick(random, false, true),
 		BufferedSends: pick(random, false, false, true), SyncEvery: pick(random, 0, 0, 1, 3, 7),
-		Plugin: pick(random, false, true),
+		Plugin: pick(random, false, true), Lenient: pick(random, false, true), Buckets: pick(random, 0, 1, 3), Streams: pick(random, 1, 2, 3),
 	}
 	if l.Size() == 1 {
 		l.Data = 2
@@ -58,7 +63,6 @@ func randomLayout(random *rand.Rand) Layout {
 type Group struct {
 	ID, Name string
 	Members  []int
-	packed   snapshot.Ranks
 }
 
 // seat is a rank's place in a group.
@@ -94,7 +98,7 @@ func (l Layout) seatRanks() []seats {
 			for i := range members {
 				members[i] = first + i*stride
 			}
-			groups[id] = &Group{ID: id, Name: name, Members: members, packed: snapshot.PackRanks(members)}
+			groups[id] = &Group{ID: id, Name: name, Members: members}
 		}
 		return seat{groups[id], index}
 	}

@@ -1,6 +1,10 @@
 package jobgen
 
-import "github.com/collwatch/collwatch/internal/snapshot"
+import (
+	"slices"
+
+	"github.com/collwatch/collwatch/internal/snapshot"
+)
 
 // step is one launch in a rank's program.
 type step struct {
@@ -12,8 +16,11 @@ type step struct {
 	joins *step
 	// syncs makes the host wait for the GPU after issuing it; drains, for async work too.
 	syncs, drains bool
+	stream        uintptr
+	thread        uint32
 
-	started, finished bool
+	// reached says that its stream has come to it, and started that its communicator has too.
+	reached, started, finished bool
 }
 
 type writer struct {
@@ -28,7 +35,10 @@ func (w *writer) add(s seat, async bool, ops ...snapshot.Op) *step {
 		return nil
 	}
 	next := &step{seat: s, ops: ops, async: async, joins: w.join}
-	if !async {
+	next.stream = uintptr(1 + len(w.steps)%max(w.Streams, 1))
+	if async {
+		next.stream += uintptr(10 * (1 + slices.Index(w.seats.all(), s)))
+	} else {
 		w.join = nil
 	}
 	w.steps = append(w.steps, next)
@@ -53,6 +63,11 @@ func (l Layout) program(s seats) []*step {
 	for range l.Iterations {
 		w.pass(+1)
 		w.pass(-1)
+		for bucket := range uint64(l.Buckets) {
+			if added := w.add(s.data, true, collective(snapshot.AllReduce, 1000+bucket)); added != nil {
+				added.thread = 1
+			}
+		}
 		w.add(s.data, l.AsyncGradients, collective(snapshot.ReduceScatter, 1<<20))
 		w.add(s.tensor, false, collective(snapshot.AllReduce, 64))
 		w.add(s.data, false, collective(snapshot.AllGather, 1<<20))

@@ -15,6 +15,9 @@ type Job struct {
 	random     *rand.Rand
 	ranks      []*rank
 	operations map[operationKey]*operation
+	// numbers are the global ranks that records and dumps show, and members those of each group.
+	numbers []int
+	members map[*Group]snapshot.Ranks
 }
 
 type rank struct {
@@ -28,8 +31,8 @@ type rank struct {
 	struck *step
 	// hostLimit is the first step never issued, and deviceLimit the first never started.
 	hostLimit, deviceLimit int
-	// staleBy is how many finished steps the last snapshot of a killed process misses.
-	staleBy int
+
+	*watcher
 }
 
 type operationKey struct {
@@ -42,7 +45,10 @@ type operation struct {
 	members []int
 	arrived []int
 	first   snapshot.Op
-	jammed  bool
+	// differs says that its members disagree, and jammed that it never finishes for another reason.
+	differs, jammed bool
+	// spared is a bit for each member that finishes it all the same.
+	spared uint64
 }
 
 // Random returns a job with one to three faults, run until nothing moves.
@@ -54,10 +60,11 @@ func Random(seed uint64) *Job {
 
 // New returns a job that has not begun.
 func New(layout Layout, seed uint64, faults ...Fault) *Job {
-	j := &Job{Layout: layout, Faults: faults, random: rand.New(rand.NewPCG(seed, 1)), operations: map[operationKey]*operation{}}
+	j := &Job{Layout: layout, Faults: faults, random: rand.New(rand.NewPCG(seed, 1)), operations: map[operationKey]*operation{}, members: map[*Group]snapshot.Ranks{}}
 	for i, s := range layout.seatRanks() {
 		steps := layout.program(s)
-		j.ranks = append(j.ranks, &rank{number: i, seats: s, steps: steps, hostLimit: len(steps), deviceLimit: len(steps)})
+		j.ranks = append(j.ranks, &rank{number: i, seats: s, steps: steps, hostLimit: len(steps), deviceLimit: len(steps), watcher: newWatcher(i, s, layout.Plugin)})
+		j.numbers = append(j.numbers, i)
 	}
 	for _, f := range faults {
 		j.ranks[f.Rank].plant(f, j.random)
@@ -80,14 +87,22 @@ func (j *Job) Step() bool {
 	moved := false
 	for _, r := range j.ranks {
 		for r.mayIssue() {
+			r.issue(r.issued, r.steps[r.issued])
 			r.issued++
 			moved = true
 		}
-		for i := r.settled; i < min(r.issued, r.deviceLimit); i++ {
+		for i := r.settled; i < r.issued; i++ {
 			moved = j.advance(r, i) || moved
 		}
 		for r.settled < r.issued && r.steps[r.settled].finished {
 			r.settled++
+		}
+		// Many steps finish between two polls, on each rank at other moments.
+		if j.random.IntN(8) == 0 {
+			r.poll(pollEvery)
+			if r.fault == Kill || r.fault == Stop {
+				r.lastRecord = r.snapshot()
+			}
 		}
 	}
 	return moved
@@ -112,29 +127,43 @@ func (j *Job) advance(r *rank, index int) bool {
 	case s.started:
 		s.finished = !slices.ContainsFunc(s.ops, func(op snapshot.Op) bool { return !j.done(s, op) })
 		return s.finished
-	case r.blocked(index):
+	case index == r.deviceLimit || index > r.deviceLimit && r.fault == KernelFault || r.behind(index, streamOrder):
+		return false
+	}
+	if s.reached = true; r.behind(index, communicatorOrder) {
 		return false
 	}
 	s.started = true
 	for _, op := range s.ops {
 		o := j.operation(s, op)
 		o.arrived = append(o.arrived, r.number)
-		o.jammed = o.jammed || !agree(o.first, op) || r.fault == BrokenLink && s == r.struck
+		o.differs = o.differs || !agree(o.first, op)
+		o.jammed = o.jammed || r.fault == BrokenLink && s == r.struck
 	}
 	return true
 }
 
-// blocked applies stream order: a step follows its own group's work and all that is not async.
-func (r *rank) blocked(index int) bool {
-	s := r.steps[index]
-	return slices.ContainsFunc(r.steps[r.settled:index], func(earlier *step) bool {
-		return !earlier.finished && (!earlier.async || earlier.seat == s.seat || earlier == s.joins)
-	})
+// behind reports whether an unfinished step comes before the one at index, in the given order.
+func (r *rank) behind(index int, before func(earlier, s *step) bool) bool {
+	return slices.ContainsFunc(r.steps[r.settled:index], func(earlier *step) bool { return !earlier.finished && before(earlier, r.steps[index]) })
 }
+
+// streamOrder is what the program sets up with streams and events.
+func streamOrder(earlier, s *step) bool {
+	return !earlier.async || earlier.stream == s.stream || earlier == s.joins
+}
+
+func communicatorOrder(earlier, s *step) bool { return earlier.seat == s.seat }
 
 func (j *Job) done(s *step, op snapshot.Op) bool {
 	o := j.operation(s, op)
-	return !o.jammed && (len(o.arrived) == len(o.members) || op.Kind == snapshot.Send && j.Layout.BufferedSends)
+	buffered := op.Kind == snapshot.Send && j.Layout.BufferedSends
+	if len(o.arrived) < len(o.members) {
+		return buffered && !o.jammed
+	}
+	// What is stuck in a link may have reached some members. The first to arrive never finishes.
+	spared := j.Layout.Lenient && o.spared>>(s.seat.rank%64)&1 != 0
+	return !o.jammed && (!o.differs || buffered || spared) || spared && s.seat.group.Members[s.seat.rank] != o.arrived[0]
 }
 
 func (j *Job) operation(s *step, op snapshot.Op) *operation {
@@ -143,7 +172,7 @@ func (j *Job) operation(s *step, op snapshot.Op) *operation {
 	key := operationKey{c, op.Seq}
 	o := j.operations[key]
 	if o == nil {
-		o = &operation{members: c.group.Members, first: op}
+		o = &operation{members: c.group.Members, first: op, spared: j.random.Uint64() | j.random.Uint64()}
 		if op.Kind.IsTransfer() {
 			o.members = []int{c.group.Members[c.from], c.group.Members[c.to]}
 		}
@@ -156,5 +185,5 @@ func agree(a, b snapshot.Op) bool {
 	if a.Kind == snapshot.AllToAll {
 		a.Count = b.Count
 	}
-	return a.Kind.IsTransfer() || a == b
+	return a == b || a.Kind.IsTransfer() && a.Count == b.Count
 }

@@ -1,6 +1,10 @@
 package jobgen
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/collwatch/collwatch/internal/diagnose"
+)
 
 // Truth is the right answer for a job that has been run.
 type Truth struct {
@@ -22,15 +26,16 @@ func (j *Job) Truth() Truth {
 		switch f.Kind {
 		case BrokenLink:
 			continue
-		case WrongCall:
-			guilty = r.struck.started
-			if members := r.struck.seat.group.Members; len(members) == 2 {
-				t.Excusable = append(t.Excusable, members...)
+		case WrongCall, WrongSize, ExtraCall, SkippedCall, WrongOrder:
+			for _, o := range j.operations {
+				if o.differs && len(o.members) == 2 {
+					t.Excusable = append(t.Excusable, o.members...)
+				}
+				guilty = guilty || o.differs && j.Hangs()
 			}
-		case WrongOrder:
 			for other := range reachable(waitsFor, r.number) {
 				if reachable(waitsFor, other)[r.number] {
-					t.Excusable, guilty = append(t.Excusable, other), true
+					t.Excusable, guilty = append(t.Excusable, other), guilty || f.Kind == WrongOrder
 				}
 			}
 		default:
@@ -45,10 +50,28 @@ func (j *Job) Truth() Truth {
 	return t
 }
 
+// Innocents returns the culprits of a verdict that it had no right to name.
+func (j *Job) Innocents(v diagnose.Verdict) (ranks []int) {
+	excusable := j.Truth().Excusable
+	for _, c := range v.Culprits {
+		rank := slices.Index(j.numbers, *c.Rank)
+		party := (c.Kind == diagnose.Mismatch || c.Kind == diagnose.Cycle) && slices.Contains(excusable, rank)
+		if !party && !slices.ContainsFunc(j.Faults, func(f Fault) bool { return f.Rank == rank && f.Kind != BrokenLink }) {
+			ranks = append(ranks, *c.Rank)
+		}
+	}
+	return ranks
+}
+
+// Hangs reports whether some rank has work that will never finish.
+func (j *Job) Hangs() bool {
+	return slices.ContainsFunc(j.ranks, func(r *rank) bool { return r.settled < r.issued })
+}
+
 // reachedFault reports whether the rank would move on but for its fault.
 func (r *rank) reachedFault() bool {
 	at := min(r.hostLimit, r.deviceLimit)
-	return at < len(r.steps) && r.issued >= at && !r.blocked(at) && (at == 0 || !r.steps[at-1].drains || r.settled >= at)
+	return at < len(r.steps) && r.issued >= at && !r.behind(at, streamOrder) && !r.behind(at, communicatorOrder) && (at == 0 || !r.steps[at-1].drains || r.settled >= at)
 }
 
 // waitsFor lists, for each rank, the ranks that its running work lacks.

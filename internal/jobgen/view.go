@@ -3,19 +3,16 @@ package jobgen
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/collwatch/collwatch/internal/diagnose"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
-const (
-	now          = 1_800_000_000_000
-	warnMs       = 60_000
-	intervalMs   = 5_000
-	worksShown   = 8
-	recentShown  = 128
-	ranksPerHost = 8
-)
+const heartbeat = 10 * time.Second
+
+// epoch is when every generated job comes to a stop.
+var epoch = time.UnixMilli(1_700_000_000_000)
 
 // Stalled returns the snapshots of a job of n ranks in which rank StalledCulprit(n) alone has
 // stopped issuing work, and everyone else waits.
@@ -36,140 +33,107 @@ func Stalled(n int) []diagnose.Input {
 // StalledCulprit is the rank at fault in Stalled(n).
 func StalledCulprit(n int) int { return n * 5 / 8 }
 
-// Inputs returns what the ranks report once they have stood still past warn.
+// Inputs returns what the ranks report once they have stood still past Warn.
 func (j *Job) Inputs() []diagnose.Input {
 	inputs := make([]diagnose.Input, len(j.ranks))
-	for i := range j.ranks {
-		inputs[i] = j.Input(i, warnMs+j.random.Int64N(intervalMs))
+	for i, r := range j.ranks {
+		inputs[i] = j.Input(i, max(0, Warn+time.Duration(j.random.Int64N(int64(time.Second)))-r.stood))
 	}
 	return inputs
 }
 
-// Input returns what a rank reports after standing still for ageMs.
-func (j *Job) Input(number int, ageMs int64) diagnose.Input {
+// Ended returns what the ranks leave behind once collwatch has ended them at their Timeout.
+func (j *Job) Ended() []*snapshot.Snapshot {
+	views := make([]*snapshot.Snapshot, len(j.ranks))
+	for i, r := range j.ranks {
+		input := j.Input(i, Timeout-r.stood)
+		if views[i] = input.Snapshot; input.Liveness == diagnose.Alive && views[i].State == snapshot.Running {
+			views[i].State = snapshot.Ended
+		}
+	}
+	return views
+}
+
+// Input returns what a rank reports after standing still for d more.
+func (j *Job) Input(number int, d time.Duration) diagnose.Input {
 	r := j.ranks[number]
-	view := &snapshot.Snapshot{
-		Version: snapshot.Version, Job: "generated", Serial: 1, TakenAt: now + ageMs, IntervalMs: intervalMs, State: snapshot.Running,
-		Process: snapshot.Process{
-			ID: fmt.Sprintf("%016x", number), Host: fmt.Sprintf("node%04d", number/ranksPerHost), PID: 1000 + number,
-			Rank: number, WorldSize: len(j.ranks), StartedAt: now - 3_600_000,
-		},
+	r.poll(0)
+	input := r.report(d)
+	view := input.Snapshot
+	view.Version, view.Job, view.Serial, view.IntervalMs = snapshot.Version, "generated", 1, heartbeat.Milliseconds()
+	global := j.numbers[number]
+	view.Process = snapshot.Process{
+		ID: fmt.Sprintf("%016x", global), Host: fmt.Sprintf("node%04d", global/ranksPerHost), PID: 1000 + global,
+		Rank: global, WorldSize: len(j.ranks), StartedAt: epoch.Add(-time.Hour).UnixMilli(),
 	}
-	input := diagnose.Input{Snapshot: view, Liveness: diagnose.Alive}
-	steps := r.steps[:r.issued]
-	if r.fault != "" && r.reachedFault() {
-		steps = r.showFault(&input)
-		ageMs = view.TakenAt - now
-	} else if r.settled == len(r.steps) {
-		view.State, view.ExitCode = snapshot.Exited, new(0)
-	}
-	for _, s := range r.seats.all() {
-		group := j.groupView(r, s, steps, ageMs)
-		view.Groups = append(view.Groups, group)
-		if len(group.Pending) > 0 && ageMs >= warnMs && (view.Stall == nil || group.Pending[0].State == snapshot.Started) {
-			view.Stall = &snapshot.Stall{Group: group.ID, Message: "no progress", AgeMs: ageMs}
+	view.Groups = slices.Clone(view.Groups)
+	for i, s := range r.groups {
+		if view.Groups[i].GlobalRank = global; !j.Layout.Plugin {
+			view.Groups[i].Members = j.packed(s.group)
 		}
 	}
-	for _, s := range steps {
-		for _, op := range s.ops {
-			if s.finished {
-				view.Recent = append(view.Recent, snapshot.Entry{Group: s.seat.group.ID, Op: op, FinishedAt: now})
-			}
-		}
-	}
-	view.Recent = view.Recent[max(0, len(view.Recent)-recentShown):]
 	return input
 }
 
-// showFault adds the fault's symptoms, and returns the steps as the last snapshot saw them.
-func (r *rank) showFault(input *diagnose.Input) []*step {
-	view, steps := input.Snapshot, r.steps[:r.issued]
-	switch r.fault {
-	case Capture:
-		view.OpenCaptures = 1
-	case Overrun:
-		view.Phase = &snapshot.Phase{Name: "checkpoint", BudgetMs: warnMs / 2, ElapsedMs: warnMs}
-	case KernelFault:
-		view.Faults = []snapshot.Fault{{Kind: snapshot.DeviceFault, Device: r.number % ranksPerHost, Message: "an illegal memory access"}}
-	case Crash:
-		view.State, view.ExitCode, view.TakenAt = snapshot.Exited, new(1), now
+// report shows the rank with its fault's symptoms, if that has struck.
+func (r *rank) report(d time.Duration) diagnose.Input {
+	var fault FaultKind
+	if r.fault != "" && r.reachedFault() {
+		fault = r.fault
+	}
+	switch fault {
 	case Kill, Stop:
-		input.Liveness, view.TakenAt = diagnose.Dead, now
-		if r.fault == Stop {
-			input.Liveness = diagnose.Stopped
+		view := r.snapshot()
+		if r.lastRecord != nil {
+			view = new(*r.lastRecord)
 		}
-		steps = slices.Clone(steps[:max(0, len(steps)-r.staleBy)])
-		if last := len(steps) - 1; last >= 0 && r.staleBy > 0 {
-			earlier := *steps[last]
-			earlier.finished = false
-			steps[last] = &earlier
+		view.TakenAt = epoch.UnixMilli()
+		return diagnose.Input{Snapshot: view, Liveness: map[FaultKind]diagnose.Liveness{Kill: diagnose.Dead, Stop: diagnose.Stopped}[fault]}
+	case Crash:
+		return r.exit(1)
+	case Capture:
+		r.registry.SetOpenCaptures(1)
+	case Overrun:
+		if r.stood == 0 {
+			r.registry.BeginPhase(1, "checkpoint", Warn/2)
 		}
+	case KernelFault:
+		r.registry.FailDevice(r.device, "an illegal memory access")
 	default:
-	}
-	return steps
-}
-
-func (j *Job) groupView(r *rank, s seat, steps []*step, ageMs int64) snapshot.Group {
-	g := snapshot.Group{
-		ID: s.group.ID, Name: s.group.Name, Size: len(s.group.Members), Rank: s.rank,
-		GlobalRank: r.number, Device: r.number % ranksPerHost, TimeoutMs: 9 * warnMs,
-	}
-	if !j.Layout.Plugin {
-		g.Members = s.group.packed
-	}
-	for _, step := range steps {
-		if step.seat != s {
-			continue
-		}
-		for _, op := range step.ops {
-			done, issued := counters(&g, op)
-			*issued++
-			if step.finished {
-				*done++
-			}
-		}
-		if !step.finished && len(g.Pending) < worksShown {
-			work := snapshot.Work{State: snapshot.Queued, Ops: step.ops}
-			if step.started {
-				work.State = snapshot.Started
-			}
-			if len(g.Pending) == 0 {
-				work.AgeMs = ageMs
-			}
-			g.Pending = append(g.Pending, work)
+		if r.settled == len(r.steps) {
+			return r.exit(0)
 		}
 	}
-	return g
+	r.stood += d
+	r.poll(d)
+	view := r.snapshot()
+	view.TakenAt = epoch.Add(r.stood).UnixMilli()
+	return diagnose.Input{Snapshot: view, Liveness: diagnose.Alive}
 }
 
-func counters(g *snapshot.Group, op snapshot.Op) (done, issued *uint64) {
-	if !op.Kind.IsTransfer() {
-		return &g.Finished, &g.Issued
-	}
-	at := slices.IndexFunc(g.Links, func(link snapshot.Link) bool { return link.Peer == op.Peer })
-	if at < 0 {
-		at, g.Links = len(g.Links), append(g.Links, snapshot.Link{Peer: op.Peer})
-	}
-	if op.Kind == snapshot.Send {
-		return &g.Links[at].SendsFinished, &g.Links[at].SendsIssued
-	}
-	return &g.Links[at].RecvsFinished, &g.Links[at].RecvsIssued
+func (r *rank) exit(code int) diagnose.Input {
+	view := r.snapshot()
+	view.State, view.ExitCode, view.TakenAt = snapshot.Exited, &code, epoch.Add(r.stood).UnixMilli()
+	return diagnose.Input{Snapshot: view, Liveness: diagnose.Alive}
 }
 
-// Launch is one step that a rank has issued.
-type Launch struct {
-	Group             *Group
-	GroupRank         int
-	Ops               []snapshot.Op
-	Started, Finished bool
+// Renumber gives the ranks other global ranks, and changes nothing else.
+func (j *Job) Renumber(numbers []int) {
+	j.numbers = numbers
+	clear(j.members)
 }
 
-// Launches lists what a rank has issued, for writing the job in other formats.
-func (j *Job) Launches(number int) []Launch {
-	r := j.ranks[number]
-	launches := make([]Launch, r.issued)
-	for i, s := range r.steps[:r.issued] {
-		launches[i] = Launch{s.seat.group, s.seat.rank, s.ops, s.started, s.finished}
+func (j *Job) globalRanks(g *Group) []int {
+	ranks := make([]int, len(g.Members))
+	for i, member := range g.Members {
+		ranks[i] = j.numbers[member]
 	}
-	return launches
+	return ranks
+}
+
+func (j *Job) packed(g *Group) snapshot.Ranks {
+	if j.members[g] == nil {
+		j.members[g] = snapshot.PackRanks(j.globalRanks(g))
+	}
+	return j.members[g]
 }

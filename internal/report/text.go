@@ -28,6 +28,9 @@ func Text(v diagnose.Verdict) string {
 	if more := len(v.Culprits) - maxListed; more > 0 {
 		add("culprit", fmt.Sprintf("and %d more", more))
 	}
+	for _, c := range v.Suspects[:min(len(v.Suspects), maxListed)] {
+		add("suspect", Identify(c)+" "+c.Why)
+	}
 	for _, side := range v.Sides[:min(len(v.Sides), maxListed)] {
 		add("side", side.Operation+" on "+side.Ranks.String())
 	}

@@ -25,6 +25,8 @@ var Options = []Option{
 	{Name: "timeout", Help: "act after this `duration` without progress, or off (default 540s)"},
 	{Name: "action", Help: "the `action` at the timeout: exit, abort or report (default exit)"},
 	{Name: "exact", Help: "mark every collective in a graph, to tell ranks inside one replay apart", IsSwitch: true},
+	{Name: "serving", Help: "a wait for an idle root or sender is idleness, as in a server's workers", IsSwitch: true},
+	{Name: "fault-tolerant", Help: "leave a job that has lost a rank until the timeout to recover", IsSwitch: true},
 	{Name: "abort-grace", Help: "exit if abort has not released the program after this `duration` (default 10s)"},
 	{Name: "store", Help: "the `place` where ranks meet: a directory, a redis:// URL, or off", isFolder: storeIsFolder},
 	{Name: "job", Help: "the job's `name` in the store (default from the launcher)"},
@@ -59,7 +61,7 @@ func absolute(path, home string) (string, error) {
 	return filepath.Abs(path)
 }
 
-func isNotOff(value string) bool      { return !strings.EqualFold(value, "off") }
+func isNotOff(value string) bool      { return !settings.IsOff(value) }
 func storeIsFolder(value string) bool { return isNotOff(value) && !strings.Contains(value, "://") }
 
 // validate reads the settings as the library will, so that a job fails before it starts.

@@ -30,6 +30,9 @@ func Command(argv []string, env Environment, stderr io.Writer) (Ending, error) {
 	}
 	note := func(format string, args ...any) { _, _ = fmt.Fprintf(stderr, "collwatch: note: "+format+"\n", args...) }
 
+	if strays := settings.Strays(env); len(strays) > 0 {
+		env.extend(settings.NotedVariable, ",", strays...)
+	}
 	otherPlugin := attach(&env, installation)
 	if otherPlugin != "" {
 		note("%s is already %q and stays so; NCCL loads only one profiler plugin, so collwatch will not see its calls",

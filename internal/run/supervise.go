@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"sync"
 	"syscall"
 )
 
@@ -30,6 +31,7 @@ type supervisor struct {
 }
 
 func supervise(argv, env []string) (Ending, error) {
+	reserveThreads()
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	signals := make(chan os.Signal, 256)
@@ -59,6 +61,24 @@ func supervise(argv, env []string) (Ending, error) {
 			s.stopAsked = 0
 		}
 	}
+}
+
+// reserveThreads leaves the runtime with all the threads that it will need. It dies if it cannot
+// get one, and the command may use up what is left of a limit that both share.
+func reserveThreads() {
+	const procs, threads = 2, 8
+	runtime.GOMAXPROCS(procs)
+	var running sync.WaitGroup
+	running.Add(threads)
+	for range threads {
+		go func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			running.Done()
+			running.Wait()
+		}()
+	}
+	running.Wait()
 }
 
 // forwardedSignals leaves out what cannot be caught, and what the C and Go runtimes raise.

@@ -15,6 +15,10 @@ type Settings struct {
 	Action        core.Action
 	AbortGrace    time.Duration
 	Exact         bool
+	// ServeAbove is the timeout above which a wait for a request is idleness, or 0 for none.
+	ServeAbove time.Duration
+	// FaultTolerant says that the job may outlive a failed rank, and has until the timeout to recover.
+	FaultTolerant bool
 	Store, Job    string
 }
 
@@ -40,8 +44,36 @@ func Load(config Settings, getenv func(string) string) (Settings, error) {
 	read(&env, "COLLWATCH_ACTION", &s.Action, ParseAction)
 	read(&env, "COLLWATCH_ABORT_GRACE", &s.AbortGrace, parseLimit)
 	read(&env, "COLLWATCH_EXACT", &s.Exact, ParseSwitch)
+	read(&env, "COLLWATCH_FAULT_TOLERANT", &s.FaultTolerant, ParseSwitch)
+	var serving bool
+	if chosen := read(&env, "COLLWATCH_SERVING", &serving, ParseSwitch); serving {
+		s.ServeAbove = time.Nanosecond
+	} else if !chosen && !s.TimeoutPinned {
+		s.ServeAbove = 24 * time.Hour // only a server's author asks for more
+	}
 	read(&env, "COLLWATCH_STORE", &s.Store, func(text string) (string, error) { return text, nil })
 	return s, env.err
+}
+
+// TooLate names the fields of a later config that differ from the settings in force, and that
+// no variable overrides anyway.
+func TooLate(late, inForce Settings, getenv func(string) string) (names []string) {
+	for _, field := range []struct {
+		name    string
+		differs bool
+	}{
+		{"warn", late.Warn != 0 && late.Warn != inForce.Warn},
+		{"timeout", late.Timeout != 0 && late.Timeout != inForce.Timeout},
+		{"action", late.Action != 0 && late.Action != inForce.Action},
+		{"exact", late.Exact && !inForce.Exact},
+		{"store", late.Store != "" && late.Store != inForce.Store},
+		{"job", late.Job != "" && late.Job != inForce.Job},
+	} {
+		if field.differs && Unquote(getenv("COLLWATCH_"+strings.ToUpper(field.name))) == "" {
+			names = append(names, field.name)
+		}
+	}
+	return names
 }
 
 type environment struct {

@@ -4,6 +4,7 @@ package settings
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,7 +17,9 @@ const MaxDuration = 10 * 365 * 24 * time.Hour
 
 var (
 	durationTerm = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)\s*([a-z]*)\s*`)
-	durationUnit = map[string]time.Duration{
+	// clockDuration is a time limit as Slurm writes it: [DAYS-]HOURS:MINUTES:SECONDS.
+	clockDuration = regexp.MustCompile(`^(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)$`)
+	durationUnit  = map[string]time.Duration{
 		"ms": time.Millisecond, "msec": time.Millisecond, "millisecond": time.Millisecond,
 		"s": time.Second, "sec": time.Second, "second": time.Second,
 		"m": time.Minute, "min": time.Minute, "minute": time.Minute,
@@ -31,13 +34,22 @@ func Unquote(text string) string { return strings.Trim(text, " \t\r\n\u00a0\"'")
 // word drops what env files and YAML leave around a value: spaces, quotes and case.
 func word(text string) string { return strings.ToLower(Unquote(text)) }
 
-// ParseDuration reads "90" (seconds), "90s", "1.5 min" or "1h30m". "off" and "0" give 0.
+// IsOff reports whether a setting that names a place says instead that there is none.
+func IsOff(text string) bool {
+	return slices.Contains([]string{"off", "none", "null", "no", "false", "0", "disable", "disabled"}, word(text))
+}
+
+// ParseDuration reads "90" (seconds), "90s", "1.5 min", "1h30m" or "01:30:00". "off" and "0" give 0.
 func ParseDuration(text string) (time.Duration, error) {
 	rest := word(text)
 	switch rest {
 	case "off", "none", "never":
 		return 0, nil
 	}
+	if strings.Count(rest, ":") == 1 {
+		return 0, fmt.Errorf("%q could be minutes and seconds, or hours and minutes; write HH:MM:SS, or a number with a unit (10m)", text)
+	}
+	rest = clockDuration.ReplaceAllString(rest, "0${1}d${2}h${3}m${4}s")
 	var total float64
 	for first := true; first || rest != ""; first = false {
 		term := durationTerm.FindStringSubmatch(rest)
@@ -73,7 +85,7 @@ func unitNamed(name string) (time.Duration, bool) {
 }
 
 func notADuration(text string) error {
-	return fmt.Errorf("%q is not a duration; write seconds (90), a number with a unit (500ms, 90s, 1.5m, 2h), or off", text)
+	return fmt.Errorf("%q is not a duration; write seconds (90), a number with a unit (500ms, 90s, 1.5m, 2h), HH:MM:SS, or off", text)
 }
 
 // ParseAction reads exit, abort or report.

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -11,7 +12,7 @@ import (
 )
 
 func TestDurationsAsPeopleTypeThem(t *testing.T) {
-	for _, text := range []string{"90", "90s", "1.5m", " 90 S\r\n", "1m30s", "1 min 30 secs", `"90"`, "90000ms", "90.", "1.5 Minutes"} {
+	for _, text := range []string{"90", "90s", "1.5m", " 90 S\r\n", "1m30s", "1 min 30 secs", `"90"`, "90000ms", "90.", "1.5 Minutes", "00:01:30", "0:01:30", "0-00:01:30"} {
 		got, err := ParseDuration(text)
 		require.NoError(t, err, text)
 		assert.Equal(t, 90*time.Second, got, text)
@@ -24,7 +25,7 @@ func TestDurationsAsPeopleTypeThem(t *testing.T) {
 }
 
 func TestWhatIsNoDurationIsQuotedBack(t *testing.T) {
-	for _, text := range []string{"", "soon", "-5", "1,5m", "1m30", "5 parsecs", "1e3", "1 2", "0.0001", "99999999999999999999h"} {
+	for _, text := range []string{"", "soon", "-5", "1,5m", "1m30", "5 parsecs", "1e3", "1 2", "10:00", "00:61:00", "0.0001", "99999999999999999999h"} {
 		_, err := ParseDuration(text)
 		assert.ErrorContains(t, err, `"`+text+`"`)
 	}
@@ -39,6 +40,7 @@ func TestDefaults(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, Settings{
 		Policy: core.Policy{Warn: 60 * time.Second, Timeout: 540 * time.Second}, Action: core.Exit, AbortGrace: 10 * time.Second,
+		ServeAbove: 24 * time.Hour,
 	}, got)
 }
 
@@ -54,9 +56,37 @@ func TestTheEnvironmentWinsOverTheProgram(t *testing.T) {
 }
 
 func TestAnUnreadableSettingIsNamed(t *testing.T) {
-	for _, name := range []string{"WARN", "TIMEOUT", "ACTION", "ABORT_GRACE", "EXACT", "DISABLE"} {
+	for _, name := range []string{"WARN", "TIMEOUT", "ACTION", "ABORT_GRACE", "EXACT", "SERVING", "FAULT_TOLERANT", "DISABLE"} {
 		_, err := load(Settings{}, map[string]string{"COLLWATCH_" + name: "banana"})
 		require.ErrorContains(t, err, "COLLWATCH_"+name+`: "banana"`)
 		assert.Equal(t, core.InvalidSetting, core.StatusOf(err))
 	}
+}
+
+func TestSlurmsDays(t *testing.T) {
+	got, err := ParseDuration("2-03:00:05")
+	require.NoError(t, err)
+	assert.Equal(t, 51*time.Hour+5*time.Second, got)
+}
+
+func TestK1ServingIsChosenOrFollowsTheProgramsTimeout(t *testing.T) {
+	for variable, want := range map[string]time.Duration{"": 24 * time.Hour, "SERVING=on": 1, "SERVING=off": 0, "TIMEOUT=7d": 0} {
+		name, value, _ := strings.Cut(variable, "=")
+		got, err := load(Settings{}, map[string]string{"COLLWATCH_" + name: value})
+		require.NoError(t, err)
+		assert.Equal(t, want, got.ServeAbove, variable)
+	}
+}
+
+func TestMisspeltVariables(t *testing.T) {
+	strays := Strays([]string{
+		"COLLWATCH_TIMOUT=5", "COLLWATCH_TIMEOUT=5", "collwatch_warn=1", "COLWATCH_STORE=x", "COLLWATCH_TIMEOUT_SEC=1", "COLLWATCH_COLOUR=red",
+		"COLLWATCH_RUN_ID=1", "PATH=/bin", "COLLWATCH=/opt", "COLLWATCH_SAID=1", NotedVariable + "=COLLWATCH_SAID",
+	})
+	var meant []string
+	for _, name := range strays {
+		_, suggestion, _ := strings.Cut(DescribeStray(name), "did you mean COLLWATCH_")
+		meant = append(meant, suggestion)
+	}
+	assert.Equal(t, []string{"TIMEOUT?", "WARN?", "STORE?", "TIMEOUT?", ""}, meant, strays)
 }

@@ -78,6 +78,10 @@ type Work struct {
 	OpsOmitted int `json:"ops_omitted,omitempty"`
 	// AgeMs is the time without progress; 0 for work that waits its turn.
 	AgeMs int64 `json:"age_ms,omitempty"`
+	// Order grows with the time of issue, across the process's groups. It is 0 where not known.
+	Order uint64 `json:"order,omitempty"`
+	// Request says that it is a server's wait for a request: no stall while its sender is idle.
+	Request bool `json:"request,omitempty"`
 	// Graph and Replay are set inside a replay.
 	Graph  string `json:"graph,omitempty"`
 	Replay uint64 `json:"replay,omitempty"`
@@ -86,7 +90,7 @@ type Work struct {
 // Op is one operation.
 type Op struct {
 	Kind OpKind `json:"kind"`
-	// Seq counts from 1: the group's collectives, or the sends or receives with Peer.
+	// Seq counts from 1, in the order of issue: the group's collectives, or the sends or receives with Peer.
 	// It is 0 for a send or receive whose peer is Unknown.
 	Seq uint64 `json:"seq"`
 	// Count and Type are zero when not stated.
@@ -95,6 +99,14 @@ type Op struct {
 	// Peer is the root or the peer, as a rank in the group; else Unknown.
 	Peer int `json:"peer"`
 }
+
+var typeSizes = map[string]uint64{
+	"int8": 1, "uint8": 1, "float8_e4m3": 1, "float8_e5m2": 1, "float16": 2, "bfloat16": 2,
+	"int32": 4, "uint32": 4, "float32": 4, "int64": 8, "uint64": 8, "float64": 8,
+}
+
+// Bytes is 0 unless both Count and Type are known.
+func (op Op) Bytes() uint64 { return op.Count * typeSizes[op.Type] }
 
 // OpKind names an operation.
 type OpKind string
@@ -117,6 +129,12 @@ const (
 
 // IsTransfer reports whether the operation involves one peer instead of the whole group.
 func (k OpKind) IsTransfer() bool { return k == Send || k == Recv }
+
+// Receives reports whether the operation only takes data from its peer or root.
+func (k OpKind) Receives() bool { return k == Recv || k == Broadcast || k == Scatter }
+
+// Reduces reports whether the operation does arithmetic, for which the type matters.
+func (k OpKind) Reduces() bool { return k == AllReduce || k == ReduceScatter || k == Reduce }
 
 // HasRoot reports whether the operation is a collective with a root.
 func (k OpKind) HasRoot() bool {

@@ -49,6 +49,8 @@ type Snapshot struct {
 	Groups  []Group  `json:"groups,omitempty"`
 	// Recent is the last eager work to finish, oldest first.
 	Recent []Entry `json:"recent,omitempty"`
+	// IssueOrder says that Recent is numbered in the order of issue. Without it, see Upgrade.
+	IssueOrder bool `json:"issue_order,omitempty"`
 }
 
 // Process identifies the writer of a snapshot.
@@ -77,6 +79,9 @@ type Stall struct {
 	TimedOut bool   `json:"timed_out,omitempty"`
 }
 
+// NoLimitMs is the budget of a phase that has none: ten years.
+const NoLimitMs = 10 * 365 * 24 * 3600 * 1000
+
 // Phase is the declared phase with the most budget left.
 type Phase struct {
 	Name      string `json:"name"`
@@ -102,13 +107,6 @@ type Fault struct {
 	Message string    `json:"message"`
 }
 
-// HostCall is a bracketed call that has not returned.
-type HostCall struct {
-	Name  string `json:"name"`
-	Group string `json:"group,omitempty"`
-	AgeMs int64  `json:"age_ms"`
-}
-
 // Replay is a graph launch that has begun and not ended.
 type Replay struct {
 	Graph string `json:"graph"`
@@ -121,7 +119,7 @@ type Replay struct {
 // Entry is one finished operation.
 type Entry struct {
 	Group string `json:"group"`
-	// Op.Seq is 0 where replays in between leave it in doubt.
+	// Op.Seq is 0 where it is in doubt, as among replays.
 	Op Op `json:"op"`
 	// FinishedAt is when it was seen to have finished, in Unix milliseconds.
 	FinishedAt int64 `json:"finished_at"`

@@ -168,6 +168,8 @@ func (d directory) abandoned(job string) bool {
 	})
 }
 
+func (d directory) Full(context.Context) error { return folder.Full(d.root.Path) }
+
 func (d directory) String() string { return d.root.Path }
 
 func (d directory) Close() error { return nil }

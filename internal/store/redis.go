@@ -98,6 +98,15 @@ func (s server) Jobs(ctx context.Context) ([]string, error) {
 // Sweep has nothing to do, since keys expire.
 func (s server) Sweep(context.Context) error { return nil }
 
+// Full tries a write that changes nothing, since the key is never there.
+func (s server) Full(ctx context.Context) error {
+	err := s.client.SetXX(ctx, keyPrefix+"probe", "", 0).Err()
+	if redis.HasErrorPrefix(err, "OOM") || redis.HasErrorPrefix(err, "MISCONF") {
+		return err
+	}
+	return nil
+}
+
 func (s server) String() string { return s.name }
 
 func (s server) Close() error { return s.client.Close() }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
@@ -63,6 +64,8 @@ type Store interface {
 	Jobs(ctx context.Context) ([]string, error)
 	// Sweep removes the jobs that nobody has written to for folder.Retention.
 	Sweep(ctx context.Context) error
+	// Full returns the store's own refusal if it has no room for another item, and otherwise nil.
+	Full(ctx context.Context) error
 	// String says where the store is, without its password.
 	String() string
 	Close() error
@@ -70,6 +73,9 @@ type Store interface {
 
 // Opener makes a store's client. It may start goroutines, but waits for no server.
 type Opener func() Store
+
+// address is HOST:PORT, perhaps with a password in front and a database behind.
+var address = regexp.MustCompile(`^[^/]*:\d+(/\d*)?$`)
 
 // Parse reads COLLWATCH_STORE's value. It returns nil for "off".
 func Parse(setting string, getenv func(string) string) (Opener, error) {
@@ -79,10 +85,12 @@ func Parse(setting string, getenv func(string) string) (Opener, error) {
 	case setting == "":
 		root := folder.Default(getenv, "store")
 		return func() Store { return directory{root} }, nil
-	case strings.EqualFold(setting, "off"):
+	case settings.IsOff(setting):
 		return nil, nil
 	case !isURL && (strings.HasPrefix(scheme, "redis:") || strings.HasPrefix(scheme, "rediss:")):
 		return nil, errors.New("COLLWATCH_STORE: a Redis URL starts with redis:// or rediss://")
+	case !isURL && address.MatchString(setting):
+		return nil, errors.New("COLLWATCH_STORE: this looks like a server's address; write redis://HOST:PORT, or ./NAME for a directory of that name")
 	case !isURL:
 		return parseDirectory(setting)
 	case scheme == "file" && strings.HasPrefix(rest, "/"):

@@ -96,7 +96,7 @@ func (j *Job) convert(dumps []*Dump) ([]diagnose.Input, error) {
 			frozen = append(frozen, d.rank)
 		}
 		d.markRunning(timed)
-		inputs = append(inputs, diagnose.Input{Snapshot: d.snapshot(len(world.ranks)), Liveness: diagnose.Unobserved, Halted: d.halted})
+		inputs = append(inputs, diagnose.Input{Snapshot: d.snapshot(len(world.ranks)), Liveness: diagnose.Unobserved})
 	}
 	if len(frozen) > 0 {
 		ranks := diagnose.NewRankSet(frozen)

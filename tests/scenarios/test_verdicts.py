@@ -7,7 +7,7 @@ import time
 
 import pytest
 from support.process import eventually
-from support.scenario import SLACK, TIMEOUT, assert_clean, assert_ended, lateness, variants
+from support.scenario import SLACK, TIMEOUT, assert_clean, assert_ended, lateness, printed_verdicts, variants
 
 CULPRIT = 2
 SETUPS = ["api-directory", "api-redis", "plugin-directory", "plugin-redis"]
@@ -31,20 +31,12 @@ def assert_verdict(scenario):
     def check(job, kind, culprits, *words):
         verdict = scenario.diagnose()
         assert (verdict["kind"], [culprit["rank"] for culprit in verdict["culprits"]]) == (kind, culprits)
-        assert (kind, culprits) in printed_verdicts(job)
-        assert all(set(named) <= set(culprits) for _, named in printed_verdicts(job))
+        assert (kind, culprits) in printed_verdicts(job.stderr)
+        assert all(set(named) <= set(culprits) for _, named in printed_verdicts(job.stderr))
         assert all(word in job.stderr for word in words)
         return verdict
 
     return check
-
-
-def printed_verdicts(job):
-    """The kind and the culprits' ranks of every verdict on stderr."""
-    verdicts = job.stderr.split(": verdict: ")[1:]
-    return [
-        (text.split(":")[0], [int(rank) for rank in re.findall(r"culprit: +rank (\d+)", text)]) for text in verdicts
-    ]
 
 
 def without_culprit(job):
@@ -170,7 +162,7 @@ def test_d11_a_job_obeys_no_verdict_of_its_neighbour(start):
     healthy.wait_for("running=")
     stuck = start("absent_rank", env={"COLLWATCH_JOB": "stuck"})
     assert_ended(stuck)
-    assert ("absent", [CULPRIT]) in printed_verdicts(stuck)
+    assert ("absent", [CULPRIT]) in printed_verdicts(stuck.stderr)
     healthy.post("go")
     assert_clean(healthy)
 
@@ -181,7 +173,7 @@ def test_d11_peers_that_share_no_store_are_not_called_dead(scenario, launch, tmp
     job = scenario("eager_hang", ranks=2, way=way, rank_env={1: other_host})
     assert_ended(job[:1])
     assert lateness(job[0]) > -0.1
-    assert all(printed == ("unknown", []) for printed in printed_verdicts(job))
+    assert all(printed == ("unknown", []) for printed in printed_verdicts(job.stderr))
     verdict = scenario.diagnose()
     assert (verdict["kind"], verdict["culprits"], verdict["unseen"]["count"]) == ("unknown", [], 1)
 

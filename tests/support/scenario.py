@@ -1,6 +1,7 @@
 """Running the scenario program, and judging how its ranks end."""
 
 import json
+import re
 import signal
 from dataclasses import dataclass
 
@@ -68,6 +69,14 @@ def assert_ended(job):
     """collwatch ends every rank, and releases none on the way."""
     assert [process.wait().code for process in job] == [ENDED_BY_COLLWATCH] * len(job)
     assert not any("released=" in process.stdout for process in job)
+
+
+def printed_verdicts(stderr):
+    """The kind and the culprits' ranks of every verdict."""
+    return [
+        (text.split(":")[0], [int(rank) for rank in re.findall(r"culprit: +rank (\d+)", text)])
+        for text in stderr.split(": verdict: ")[1:]
+    ]
 
 
 def lateness(process, timeout=TIMEOUT):

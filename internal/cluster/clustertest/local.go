@@ -13,8 +13,10 @@ import (
 type Heard struct {
 	Verdicts, Notes, Failures []string
 	// Holds has the latest hold of each source.
-	Holds     []Hold
-	Restarts  int
+	Holds    []Hold
+	Restarts int
+	// Expecting says that its wait for a request is no idleness.
+	Expecting bool
 	Snapshots int
 }
 
@@ -152,6 +154,9 @@ func (l *Local) Restart() {
 		s.Stall = nil
 	})
 }
+
+// ExpectRequests implements cluster.Local.
+func (l *Local) ExpectRequests(age time.Duration) { l.locked(func() { l.heard.Expecting = age >= 0 }) }
 
 // Announce implements cluster.Local.
 func (l *Local) Announce(verdict string) {

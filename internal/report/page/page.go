@@ -43,10 +43,15 @@ type family struct {
 
 // Write draws the page. skipped are lines about files that were left out.
 func Write(out io.Writer, verdict diagnose.Verdict, picture diagnose.Picture, skipped []string) error {
-	return pageTemplate.Execute(out, content{
+	var page strings.Builder
+	err := pageTemplate.Execute(&page, content{
 		Verdict: verdict, Ranks: picture.Ranks, Labelled: len(picture.Ranks) <= cellsLabelled,
 		Graph: drawGraph(picture.Ranks), Families: families(picture.Groups), Skipped: skipped,
 	})
+	if err == nil {
+		_, err = io.WriteString(out, report.PrintableLines(page.String()))
+	}
+	return err
 }
 
 // purpose drops the number from a name such as "tensor:37".

@@ -154,6 +154,23 @@ func StatNewFile(dir, pattern string) (fs.FileInfo, error) {
 	return info, errors.Join(err, file.Close(), os.Remove(file.Name()))
 }
 
+// Full returns the file system's refusal if it has no room, or the user no quota, for a new file
+// in dir or the nearest folder above it that exists.
+func Full(dir string) error {
+	file, err := os.CreateTemp(dir, ".room")
+	if errors.Is(err, fs.ErrNotExist) && filepath.Dir(dir) != dir {
+		return Full(filepath.Dir(dir))
+	}
+	if err == nil {
+		_, err = file.Write(make([]byte, os.Getpagesize()))
+		err = errors.Join(err, file.Close(), os.Remove(file.Name()))
+	}
+	if errno, _ := errors.AsType[syscall.Errno](err); errno == syscall.ENOSPC || errno == syscall.EDQUOT {
+		return fmt.Errorf("%s: %w", dir, errno)
+	}
+	return nil
+}
+
 // ReadFile returns a plain file of at most limit bytes, and when it was last written.
 func ReadFile(path string, limit int64) ([]byte, time.Time, error) {
 	// Without O_NONBLOCK, opening a named pipe would wait for a writer.

@@ -1,0 +1,58 @@
+package core
+
+import (
+	"slices"
+	"time"
+)
+
+// A server's workers wait in a broadcast or a receive for the next request. One process cannot
+// tell that from a hang, so it takes the wait for idleness until its peers say otherwise.
+
+// Serve makes waits for a request idleness, in the groups whose timeout is longer than above.
+func (r *Registry) Serve(above time.Duration) { r.serveAbove = above }
+
+// ExpectRequests starts the clock on the idle waits that have lasted for at least age, because
+// their sender is not idle. With a negative age, all waits for a request are idleness again.
+func (r *Registry) ExpectRequests(age time.Duration) {
+	r.eachWait(func(s stall) {
+		if age < 0 {
+			s.expected = false
+		} else if r.isIdle(s) && r.now-s.since >= age {
+			s.expected = true
+			s.restart(r.now)
+			r.revision++
+		}
+	})
+}
+
+func (r *Registry) isIdle(s stall) bool {
+	return !s.expected && r.awaitsRequest(s)
+}
+
+func (r *Registry) awaitsRequest(s stall) bool {
+	if r.serveAbove == Off || s.group == nil || r.TimeoutOf(s.group) <= r.serveAbove {
+		return false
+	}
+	var ops []Op
+	switch {
+	case s.work != nil && (s.work.lane == nil || !s.queued()):
+		ops = s.work.ops
+	case s.track != nil && s.track.inFlight():
+		from, to, _ := s.track.window()
+		ops = s.track.ops[from:min(from+1, to)]
+	}
+	return len(ops) > 0 && !slices.ContainsFunc(ops, func(op Op) bool {
+		return !opKinds[op.Kind].Receives() || op.Kind != Recv && int(op.Peer) == s.group.Rank
+	})
+}
+
+// excuseWhatFollows keeps the clocks of the work behind an idle wait at zero.
+func (s stall) excuseWhatFollows() {
+	for _, p := range [...]*progress{&s.device().progress, &s.group.progress} {
+		if s.track != nil {
+			p.replayed = true
+		} else {
+			p.noteWork(s.ticket)
+		}
+	}
+}
