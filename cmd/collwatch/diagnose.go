@@ -7,15 +7,18 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/collwatch/collwatch/internal/diagnose"
+	"github.com/collwatch/collwatch/internal/evidence"
 	"github.com/collwatch/collwatch/internal/flightrecorder"
 	"github.com/collwatch/collwatch/internal/report"
 	"github.com/collwatch/collwatch/internal/report/page"
 	"github.com/collwatch/collwatch/internal/snapshot"
-	"github.com/collwatch/collwatch/internal/torchdump"
+	"github.com/collwatch/collwatch/internal/torchdump/export"
 )
 
 func init() { commands = append(commands, newDiagnoseCommand) }
@@ -33,37 +36,21 @@ type diagnoseOptions struct {
 // diagnosis is the JSON output. Its fields are only ever added.
 type diagnosis struct {
 	diagnose.Verdict
-	Source    string              `json:"source"`
-	RanksRead int                 `json:"ranks_read"`
-	Skipped   []torchdump.Skipped `json:"skipped"`
+	Source    evidence.Source    `json:"source"`
+	RanksRead int                `json:"ranks_read"`
+	Skipped   []evidence.Skipped `json:"skipped"`
 }
-
-// testimony is what the files say, ready to be judged.
-type testimony struct {
-	source string
-	inputs []diagnose.Input
-	// dumps is nil for collwatch's records.
-	dumps *torchdump.Job
-}
-
-const (
-	sourceRecords = "collwatch"
-	sourceDumps   = "pytorch"
-)
 
 func newDiagnoseCommand() *cobra.Command {
 	var options diagnoseOptions
 	cmd := &cobra.Command{
 		Use:   "diagnose [DIR|FILE]...",
-		Short: "Name the rank at fault, from collwatch's records or PyTorch's Flight Recorder dumps",
-		Long: "Reads the records or dumps of one run, in folders of any depth, and prints a verdict.\n" +
+		Short: "Name the rank at fault, from collwatch's records, PyTorch's Flight Recorder dumps or a job's log",
+		Long: "Reads the records, dumps or logs of one run, in folders and in tar, gzip or zip files, and prints a verdict.\n" +
 			"With no argument it reads this user's records on this host.",
-		Example: "  collwatch diagnose /shared/records\n  collwatch diagnose dumps/ --html verdict.html",
+		Example: "  collwatch diagnose /shared/records\n  collwatch diagnose dumps/ --html verdict.html\n  collwatch diagnose slurm-1234.out",
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			if err := options.diagnose(paths, cmd.OutOrStdout(), cmd.ErrOrStderr()); err != nil {
-				return printableError{err}
-			}
-			return nil
+			return options.diagnose(paths, cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}
 	flags := cmd.Flags()
@@ -74,32 +61,16 @@ func newDiagnoseCommand() *cobra.Command {
 	return cmd
 }
 
-// printableError keeps the names of files and jobs from acting on the terminal.
-type printableError struct{ error }
-
-func (e printableError) Error() string { return report.PrintableLines(e.error.Error()) }
-
 func (o diagnoseOptions) diagnose(paths []string, stdout, stderr io.Writer) error {
-	if len(paths) == 0 {
-		root, err := flightrecorder.Root(os.Getenv)
-		if err != nil {
-			return err
-		}
-		paths = []string{root.Path}
+	if err := o.checkPage(); err != nil {
+		return err
 	}
-	found, err := readEvidence(paths, stderr)
+	found, err := o.read(paths, stderr)
 	if err != nil {
 		return err
 	}
-	t, err := o.hear(found)
-	if err != nil {
-		return err
-	}
-	verdict, picture := diagnose.Explain(t.inputs)
-	if t.dumps != nil {
-		t.dumps.Annotate(&verdict)
-	}
-	result := diagnosis{verdict, t.source, len(picture.Ranks), found.allSkipped()}
+	verdict, picture := found.Judge()
+	result := diagnosis{verdict, found.Source, len(picture.Ranks), found.Skipped}
 
 	// The verdict comes first, so that a file which cannot be written does not cost it.
 	if o.json {
@@ -109,35 +80,46 @@ func (o diagnoseOptions) diagnose(paths []string, stdout, stderr io.Writer) erro
 	} else {
 		_, err = fmt.Fprintln(stdout, report.Text(verdict)+skippedText(result.Skipped))
 	}
-	return errors.Join(err, o.writePage(result, picture), o.export(t, stderr))
+	return errors.Join(err, o.writePage(result, picture), o.export(found.Inputs, stderr))
 }
 
-// hear prefers collwatch's own records, which say more than dumps do.
-func (o diagnoseOptions) hear(found *evidence) (testimony, error) {
-	if len(found.records) > 0 {
-		for _, path := range found.dumpPaths {
-			found.skip(path, "a PyTorch dump beside collwatch's records; name the dumps alone to diagnose them")
+func (o diagnoseOptions) read(paths []string, stderr io.Writer) (*evidence.Evidence, error) {
+	if len(paths) == 0 {
+		root, err := flightrecorder.Root(os.Getenv)
+		if err != nil {
+			return nil, err
 		}
-		inputs, err := chooseRun(found.records, o.run)
-		return testimony{source: sourceRecords, inputs: inputs}, err
+		paths = []string{root.Path}
 	}
-	job, err := torchdump.Assemble(found.dumps)
-	if err != nil {
-		return testimony{}, err
-	}
-	found.skipped = append(found.skipped, job.Skipped...)
+	found, err := evidence.Read(paths, evidence.Options{Run: o.run, Progress: readProgress(stderr)})
 	switch {
-	case len(job.Inputs) == 0:
-		return testimony{}, errors.New("found no collwatch record or Flight Recorder dump that can be used" + skippedText(found.allSkipped()))
-	case o.exportTorch != "":
-		return testimony{}, errors.New("--export-torch takes collwatch's records, and these are PyTorch's dumps already")
-	case o.run != 0:
-		return testimony{}, errors.New("--run chooses among collwatch's records; for PyTorch's dumps, name the files of one run")
+	case err != nil:
+		return nil, err
+	case found.Source == "":
+		return nil, errors.New("found no collwatch record or Flight Recorder dump that can be used, and no log with a timeout" + skippedText(found.Skipped))
+	case found.Source != evidence.Records && o.exportTorch != "":
+		return nil, errors.New("--export-torch takes collwatch's records, and these are PyTorch's files already")
 	}
-	return testimony{sourceDumps, job.Inputs, job}, nil
+	return found, nil
 }
 
-func skippedLines(skipped []torchdump.Skipped) []string {
+// checkPage guards against "--html dumps/*", where the shell makes the first dump the page's name.
+func (o diagnoseOptions) checkPage() error {
+	info, _ := os.Stat(o.html)
+	extension := strings.ToLower(filepath.Ext(o.html))
+	if info == nil || info.Size() == 0 && !info.IsDir() || extension == ".html" || extension == ".htm" {
+		return nil
+	}
+	if start, err := os.Open(o.html); err == nil {
+		defer start.Close()
+		if line, _ := bufio.NewReader(start).Peek(len(page.Doctype)); string(line) == page.Doctype {
+			return nil
+		}
+	}
+	return fmt.Errorf("--html would overwrite %s, which is not a page; name the page first, as in --html verdict.html", o.html)
+}
+
+func skippedLines(skipped []evidence.Skipped) []string {
 	lines := make([]string, len(skipped))
 	for i, s := range skipped {
 		lines[i] = report.Printable(s.File + ": " + s.Reason)
@@ -145,7 +127,7 @@ func skippedLines(skipped []torchdump.Skipped) []string {
 	return lines
 }
 
-func skippedText(skipped []torchdump.Skipped) string {
+func skippedText(skipped []evidence.Skipped) string {
 	text := ""
 	for _, line := range skippedLines(skipped[:min(len(skipped), skippedShown)]) {
 		text += "\n  skipped:  " + line
@@ -168,15 +150,15 @@ func (o diagnoseOptions) writePage(result diagnosis, picture diagnose.Picture) e
 	return errors.Join(page.Write(out, result.Verdict, picture, skippedLines(result.Skipped)), out.Flush(), file.Close())
 }
 
-func (o diagnoseOptions) export(t testimony, stderr io.Writer) error {
+func (o diagnoseOptions) export(inputs []diagnose.Input, stderr io.Writer) error {
 	if o.exportTorch == "" {
 		return nil
 	}
-	views := make([]*snapshot.Snapshot, len(t.inputs))
-	for i, input := range t.inputs {
+	views := make([]*snapshot.Snapshot, len(inputs))
+	for i, input := range inputs {
 		views[i] = input.Snapshot
 	}
-	count, err := torchdump.Export(o.exportTorch, views)
+	count, err := export.Write(o.exportTorch, views)
 	if err != nil {
 		return fmt.Errorf("--export-torch: %w", err)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/collwatch/collwatch/internal/cluster"
 	"github.com/collwatch/collwatch/internal/flightrecorder"
 	"github.com/collwatch/collwatch/internal/report"
+	"github.com/collwatch/collwatch/internal/store/folder"
 )
 
 const exitUnhealthy = 1
@@ -39,7 +40,7 @@ It reads only the flight records in COLLWATCH_RECORD_DIR, so it suits a Kubernet
 			if err != nil {
 				return fmt.Errorf("cannot read the records: %w", err)
 			}
-			return printHealth(cmd.OutOrStdout(), processes)
+			return printHealth(cmd.OutOrStdout(), processes, folder.Full(root.Path))
 		},
 	}
 	cmd.Flags().StringVar(&job, "job", "", "judge only this job's processes (default $COLLWATCH_JOB, or all)")
@@ -47,15 +48,17 @@ It reads only the flight records in COLLWATCH_RECORD_DIR, so it suits a Kubernet
 }
 
 // printHealth passes a process that is unwatched: a fault in collwatch must not get its host killed.
-func printHealth(out io.Writer, processes []cluster.ProcessStatus) (err error) {
+func printHealth(out io.Writer, processes []cluster.ProcessStatus, full error) (err error) {
 	counts := countConditions(processes)
 	bad, blind := counts[cluster.Stalled]+counts[cluster.Failed], counts[cluster.Unwatched]+counts[cluster.Silent]
 	switch {
-	case len(processes) == 0:
-		fmt.Fprintln(out, "healthy: no watched process is running")
 	case bad > 0:
 		fmt.Fprintf(out, "unhealthy: stalled or failed processes: %d of %d\n", bad, len(processes))
 		err = exitError{code: exitUnhealthy}
+	case full != nil:
+		fmt.Fprintln(out, "unknown: the disk is full, so processes cannot keep their records:", report.Printable(full.Error()))
+	case len(processes) == 0:
+		fmt.Fprintln(out, "healthy: no watched process is running")
 	case blind > 0:
 		fmt.Fprintf(out, "unwatched: processes that collwatch cannot vouch for: %d of %d\n", blind, len(processes))
 	default:

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/collwatch/collwatch/internal/cluster"
+	"github.com/collwatch/collwatch/internal/diagnose"
 	"github.com/collwatch/collwatch/internal/report"
 )
 
@@ -29,12 +31,19 @@ func newStatusCommand() *cobra.Command {
 		Short: "Show a running job's ranks, and who holds it up",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return choice.withOnly(cmd.Context(), func(job *cluster.Status) error {
+			show := func(job *cluster.Status) error {
 				if asJSON {
 					return json.NewEncoder(cmd.OutOrStdout()).Encode(job)
 				}
 				return printStatus(cmd.OutOrStdout(), job)
-			})
+			}
+			err := choice.withOnly(cmd.Context(), show)
+			if errors.Is(err, errStoreFull) {
+				unseen := &cluster.Status{Job: choice.job, Attempt: choice.attempt, Verdict: diagnose.Diagnose(nil), Processes: []cluster.ProcessStatus{}}
+				unseen.Verdict.Summary = err.Error()
+				return show(unseen)
+			}
+			return err
 		},
 	}
 	choice.addFlags(cmd)
@@ -43,6 +52,10 @@ func newStatusCommand() *cobra.Command {
 }
 
 func printStatus(out io.Writer, job *cluster.Status) error {
+	if len(job.Processes) == 0 {
+		_, err := fmt.Fprintln(out, report.Text(job.Verdict))
+		return err
+	}
 	counts := countConditions(job.Processes)
 	var parts []string
 	for _, condition := range cluster.Conditions {

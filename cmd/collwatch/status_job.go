@@ -17,6 +17,8 @@ import (
 // exitNoJob is the code for a store that works and holds no such job.
 const exitNoJob = 1
 
+var errStoreFull = errors.New("the store is full")
+
 // jobChoice is how the commands for running jobs find them.
 type jobChoice struct{ store, job, attempt string }
 
@@ -66,6 +68,9 @@ func (c *jobChoice) withOnly(ctx context.Context, use func(*cluster.Status) erro
 			names[i] = "\n  " + jobTitle(job)
 		}
 		return fmt.Errorf("%d jobs are running in %s; choose one with --job and --attempt:%s", len(jobs), s, strings.Join(names, ""))
+	}
+	if full := s.Full(ctx); full != nil {
+		return fmt.Errorf("%w, so a job may be running unseen: %w", errStoreFull, full)
 	}
 	what := "no job"
 	if c.job != "" {

@@ -82,6 +82,8 @@ func condition(snap *snapshot.Snapshot, liveness diagnose.Liveness) (Condition, 
 		trouble = snap.Stall.Message
 	}
 	switch {
+	case snap.State == snapshot.Off && liveness == diagnose.Silent:
+		return Silent, snap.OffReason
 	case snap.State == snapshot.Off:
 		return Unwatched, "watching is off: " + snap.OffReason
 	case snap.State == snapshot.Exited && snap.ExitCode != nil:

@@ -35,11 +35,12 @@ func Running(ctx context.Context, s store.Store, job, attempt string) ([]*Status
 		return nil, err
 	}
 	var running []*Status
+	full := s.Full(ctx)
 	for _, key := range keys {
 		if job != "" && !strings.HasPrefix(key, folder.SafeName(job)+".") {
 			continue
 		}
-		status, err := Job{s, key}.status(ctx)
+		status, err := Job{s, key}.status(ctx, full)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
@@ -51,11 +52,14 @@ func Running(ctx context.Context, s store.Store, job, attempt string) ([]*Status
 }
 
 // status goes by the heartbeats, and asks the ranks nothing. It is nil for a job that is over.
-func (j Job) status(ctx context.Context) (*Status, error) {
+// In a store that is full, silence proves nothing.
+func (j Job) status(ctx context.Context, full error) (*Status, error) {
 	// Read first, so that a long read does not make the entries look old.
 	now, err := j.Store.Now(ctx, j.Key)
-	if err != nil {
+	if err != nil && full == nil {
 		return nil, err
+	} else if err != nil {
+		now = time.Now()
 	}
 	entries, err := j.entries(ctx)
 	if err != nil {
@@ -64,6 +68,10 @@ func (j Job) status(ctx context.Context) (*Status, error) {
 	liveness := make(map[*Entry]diagnose.Liveness, len(entries))
 	for _, e := range entries {
 		liveness[e], e.live = livenessAt(e, now)
+		if full != nil && (liveness[e] == diagnose.Silent || liveness[e] == diagnose.Alive) && e.State == snapshot.Running {
+			e.Mute("the store is full: " + full.Error())
+			liveness[e], e.live = diagnose.Silent, true
+		}
 	}
 	all := circles(entries)
 	if len(all) == 0 {

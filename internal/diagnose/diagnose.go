@@ -25,7 +25,9 @@ const (
 type Input struct {
 	Snapshot *snapshot.Snapshot
 	Liveness Liveness
-	// Partial says that the snapshot may lack some of its waits, and its groups some members.
+	// HiddenWaits says that the rank may be waiting in work that the snapshot does not show.
+	HiddenWaits bool
+	// Partial says that the job and its groups may have more ranks than the snapshot knows of.
 	Partial bool
 }
 

@@ -149,10 +149,12 @@ func judgeIdle(n *node) *finding {
 		f.unsure = true
 	default:
 		f = rankFinding(Absent, n, a, "never issued "+a.place())
-		f.unsure = p.partial
 	}
+	f.unsure = f.unsure || p.partial
 	return f
 }
+
+const mayWaitUnseen = "may be waiting in work whose end is not recorded"
 
 // doubt returns a finding where the rank's view is too poor to blame it on.
 func (n *node) doubt() *finding {
@@ -162,7 +164,11 @@ func (n *node) doubt() *finding {
 	}
 	unknown := func(reason string) *finding {
 		return &finding{kind: Unknown, meeting: a.meeting, subject: n,
-			summary: fmt.Sprintf("%s has not reached %s, but %s", n.name(), a.place(), reason)}
+			summary:  fmt.Sprintf("%s has not reached %s, but %s", n.name(), a.place(), reason),
+			suspects: []blame{{n, a.seat, a.meeting, "has not reached " + a.place()}}}
+	}
+	if n.process.hiddenWaits {
+		return unknown(mayWaitUnseen)
 	}
 	for _, s := range n.seats {
 		if s.Unwatched != "" && !s.Left {

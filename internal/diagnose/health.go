@@ -50,6 +50,8 @@ func (n *node) whyNotVouchedFor() string {
 		return "collwatch ended " + subject
 	case n.finishedCleanly():
 		return ""
+	case p.hiddenWaits:
+		return subject + " " + mayWaitUnseen
 	case p.fate() != "":
 		return subject + " " + n.describeFailure(p.fate())
 	}

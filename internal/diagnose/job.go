@@ -36,9 +36,9 @@ type job struct {
 
 type process struct {
 	*snapshot.Snapshot
-	liveness Liveness
-	partial  bool
-	nodes    []*node
+	liveness             Liveness
+	hiddenWaits, partial bool
+	nodes                []*node
 }
 
 // node is one rank: a process's work on one GPU.
@@ -88,7 +88,7 @@ func newJob(inputs []Input) *job {
 	j := &job{groups: map[string]*group{}, byRank: map[int]*node{}}
 	for _, input := range inputs {
 		if input.Snapshot != nil && !tookNoPart(input.Snapshot) {
-			j.processes = append(j.processes, &process{Snapshot: input.Snapshot, liveness: input.Liveness, partial: input.Partial})
+			j.processes = append(j.processes, &process{Snapshot: input.Snapshot, liveness: input.Liveness, hiddenWaits: input.HiddenWaits, partial: input.Partial})
 		}
 	}
 	slices.SortFunc(j.processes, func(a, b *process) int {

@@ -27,6 +27,14 @@ func (j *job) judgeLoop(component []*vertex) *finding {
 			return fullMeetingFinding(m)
 		}
 	}
+	// What a rank lacks to close the loop may be queued behind an operation that is stuck in a link.
+	for _, n := range l.nodes {
+		for _, w := range n.waits {
+			if m := w.meeting; w.settled && !m.open() && !m.over && m.finished > 0 && len(w.work.Ops) == 1 {
+				return fullMeetingFinding(m)
+			}
+		}
+	}
 	for _, m := range l.meetings {
 		if m.vague {
 			return vagueFinding(m)
@@ -44,7 +52,7 @@ func (j *job) judgeLoop(component []*vertex) *finding {
 	// it waits for may be in the background, and its host merely slow.
 	free := l.freeHosts()
 	switch {
-	case len(free) > 0 && slices.ContainsFunc(l.meetings, (*meeting).perhapsDone):
+	case slices.ContainsFunc(l.meetings, func(m *meeting) bool { return m.perhapsDone() && (len(free) > 0 || len(m.work.Ops) > 1) }):
 		return l.undecidedFinding(free)
 	case len(free) == 0:
 		f := l.cycleFinding()
@@ -184,7 +192,7 @@ func (l loop) undecidedFinding(free []*absence) *finding {
 	suspect := "one of " + nameAll(hosts)
 	if len(hosts) == 1 {
 		suspect = nameAll(hosts)
-	} else if len(hosts) == len(l.nodes) {
+	} else if len(hosts) == 0 || len(hosts) == len(l.nodes) {
 		suspect = "one of them"
 	}
 	return &finding{

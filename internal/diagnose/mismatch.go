@@ -187,7 +187,7 @@ func (s *seat) findTransferMismatch(peer *seat, op snapshot.Op) *mismatch {
 	if s.group.unwatched {
 		return nil
 	}
-	theirs := peer.indexTransfers().with(opposite(op.Kind), s.Rank)
+	theirs := peer.indexTransfers().with(op.Kind.Opposite(), s.Rank)
 	for _, mine := range s.indexTransfers().with(op.Kind, peer.Rank) {
 		at, paired := slices.BinarySearchFunc(theirs, mine.Seq, func(h half, seq uint64) int { return cmp.Compare(h.Seq, seq) })
 		if !paired || mine.Seq == 0 || mine.Seq > op.Seq {

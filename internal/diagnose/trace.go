@@ -93,7 +93,7 @@ func (n *node) isBlockedOnHost() bool { return n.process.Stall != nil && len(n.p
 
 // isOver recognises a marked collective of a replay that some member has visibly got past.
 func (m *meeting) isOver() bool {
-	if m.open() || m.work.State != snapshot.Reached {
+	if m.open() || m.work.State != snapshot.Reached || m.work.Graph == "" {
 		return false
 	}
 	return m.finished > 0 || slices.ContainsFunc(m.inside, func(s *seat) bool { return s.node.hasOpenWait() })

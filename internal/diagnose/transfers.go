@@ -115,7 +115,7 @@ func (s *seat) transfersOf(work *snapshot.Work) []snapshot.Op {
 
 // transferStanding says how far s has come with its half of from's transfer.
 func (s *seat) transferStanding(from *seat, op snapshot.Op) standing {
-	index, kind := s.indexTransfers(), opposite(op.Kind)
+	index, kind := s.indexTransfers(), op.Kind.Opposite()
 	if h, ok := index.pending(kind, from.Rank, op.Seq); ok {
 		return s.trusted(s.standingOf(h.work))
 	}
@@ -143,11 +143,4 @@ func (s *seat) isMet(op snapshot.Op) (met, done bool) {
 	}
 	st := peer.transferStanding(s, op)
 	return (st == finished || st == running && op.Seq != 0) && s.findTransferMismatch(peer, op) == nil, st == finished
-}
-
-func opposite(kind snapshot.OpKind) snapshot.OpKind {
-	if kind == snapshot.Send {
-		return snapshot.Recv
-	}
-	return snapshot.Send
 }

@@ -163,7 +163,7 @@ func describeFully(op snapshot.Op) string {
 func (m *meeting) operationFor(s *seat) string {
 	op := m.op
 	if op.Kind.IsTransfer() && s != m.seat {
-		op.Kind, op.Peer = opposite(op.Kind), m.seat.Rank
+		op.Kind, op.Peer = op.Kind.Opposite(), m.seat.Rank
 	}
 	return s.describe(op)
 }

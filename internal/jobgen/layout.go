@@ -39,6 +39,9 @@ func (l Layout) Size() int { return l.Tensor * l.Data * l.Pipeline }
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
+// RandomLayout is that of Random(seed).
+func RandomLayout(seed uint64) Layout { return randomLayout(rand.New(rand.NewPCG(seed, 0))) }
+
 func randomLayout(random *rand.Rand) Layout {
 	l := Layout{
 		Tensor: pick(random, 1, 2, 4), Data: pick(random, 1, 2, 3, 4), Pipeline: pick(random, 1, 2, 4), Expert: 1,

@@ -130,6 +130,14 @@ const (
 // IsTransfer reports whether the operation involves one peer instead of the whole group.
 func (k OpKind) IsTransfer() bool { return k == Send || k == Recv }
 
+// Opposite is the kind of a transfer's other half.
+func (k OpKind) Opposite() OpKind {
+	if k == Send {
+		return Recv
+	}
+	return Send
+}
+
 // Receives reports whether the operation only takes data from its peer or root.
 func (k OpKind) Receives() bool { return k == Recv || k == Broadcast || k == Scatter }
 

@@ -53,6 +53,10 @@ type Snapshot struct {
 	IssueOrder bool `json:"issue_order,omitempty"`
 }
 
+// Mute is for a reader that knows why the process cannot report. What the snapshot says may be
+// long out of date, and the silence is no sign of failure.
+func (s *Snapshot) Mute(reason string) { s.State, s.OffReason, s.Stall = Off, reason, nil }
+
 // Process identifies the writer of a snapshot.
 type Process struct {
 	// ID is random, and new with each initialisation.

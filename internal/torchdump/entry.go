@@ -1,17 +1,55 @@
 package torchdump
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
+// The states of an entry. With timing off, running work is still Scheduled.
+const (
+	Scheduled = "scheduled"
+	Started   = "started"
+	Completed = "completed"
+)
+
+// Entry is one call, or the close of a coalesced batch.
+type Entry struct {
+	RecordID Number `json:"record_id"`
+	// LocalID counts the groups of this process only, so it differs between ranks.
+	LocalID Number `json:"pg_id"`
+	// Group is the name and the description.
+	Group         [2]Name `json:"process_group"`
+	CollectiveSeq Number  `json:"collective_seq_id"`
+	TransferSeq   Number  `json:"p2p_seq_id"`
+	// OldSeq is the one counter of PyTorch 2.3 and before.
+	OldSeq     Number  `json:"seq_id"`
+	Name       Name    `json:"profiling_name"`
+	CreatedNs  Number  `json:"time_created_ns"`
+	Inputs     Tensors `json:"input_sizes"`
+	Outputs    Tensors `json:"output_sizes"`
+	InputTypes [1]Name `json:"input_dtypes"`
+	State      Name    `json:"state"`
+	// Retired says that PyTorch has stopped following it, for whatever reason.
+	Retired   bool   `json:"retired"`
+	TimeoutMs Number `json:"timeout_ms"`
+}
+
+// Tensors sums up a list of shapes.
+type Tensors struct {
+	// Single says that there is exactly one tensor, and Elements is then its size.
+	Single   bool
+	Elements uint64
+}
+
 var collectiveKinds = map[string]snapshot.OpKind{
 	"all_reduce":             snapshot.AllReduce,
 	"all_gather":             snapshot.AllGather,
 	"_all_gather_base":       snapshot.AllGather,
 	"all_gather_single":      snapshot.AllGather,
+	"all_gather_into_tensor": snapshot.AllGather,
 	"reduce_scatter":         snapshot.ReduceScatter,
 	"_reduce_scatter_base":   snapshot.ReduceScatter,
 	"reduce_scatter_single":  snapshot.ReduceScatter,
@@ -26,73 +64,51 @@ var collectiveKinds = map[string]snapshot.OpKind{
 	"scatter":                snapshot.Scatter,
 	"barrier":                snapshot.Barrier,
 	"all_reduce_barrier":     snapshot.Barrier,
-	"all_gather_into_tensor": snapshot.AllGather,
 }
 
-// torchTypes maps NCCL's names for data types to PyTorch's.
-var torchTypes = map[string]string{
-	"int8": "Char", "uint8": "Byte", "int32": "Int", "int64": "Long",
-	"float16": "Half", "float32": "Float", "float64": "Double", "bfloat16": "BFloat16",
+// Types maps PyTorch's names for data types to NCCL's.
+var Types = map[string]string{
+	"Char": "int8", "Byte": "uint8", "Int": "int32", "Long": "int64",
+	"Half": "float16", "Float": "float32", "Double": "float64", "BFloat16": "bfloat16",
 }
 
-// split divides a name such as "nccl:send 0->3".
-func (e *rawEntry) split() (backend, operation, peers string) {
-	backend, operation, found := strings.Cut(clip(e.Name), ":")
+// Call is what an entry's name and arguments say.
+type Call struct {
+	Backend string
+	// Op leaves out Seq, and what members may rightly disagree on.
+	Op snapshot.Op
+	// ClosesBatch marks the entry that stands for a whole coalesced batch.
+	ClosesBatch bool
+}
+
+// Call reads a name such as "nccl:all_reduce" or "nccl:send 0->3".
+func (e *Entry) Call() Call {
+	backend, operation, found := strings.Cut(string(e.Name), ":")
 	if !found {
 		backend, operation = "", backend
 	}
-	operation, peers, _ = strings.Cut(operation, " ")
-	return backend, operation, peers
+	operation, peers, _ := strings.Cut(operation, " ")
+	closes := operation == "coalesced" || operation == "ALLGATHER_coalesced" || operation == "REDUCE_SCATTER_coalesced"
+	return Call{backend, e.op(operation, peers), closes}
 }
 
-// closesBatch reports whether the entry is the one that stands for a whole coalesced batch.
-func (e *rawEntry) closesBatch() bool {
-	_, operation, _ := e.split()
-	return operation == "coalesced" || operation == "ALLGATHER_coalesced" || operation == "REDUCE_SCATTER_coalesced"
-}
-
-// op leaves out what members may rightly disagree on, and Seq.
-func (e *rawEntry) op() snapshot.Op {
-	_, operation, peers := e.split()
-	op := snapshot.Op{Kind: snapshot.Custom, Peer: snapshot.Unknown}
-	if operation == "send" || operation == "recv" {
-		op.Kind = snapshot.OpKind(operation)
+func (e *Entry) op(operation, peers string) snapshot.Op {
+	op := snapshot.Op{Kind: cmp.Or(collectiveKinds[operation], snapshot.Custom), Peer: snapshot.Unknown}
+	switch {
+	case operation == "send" || operation == "recv":
+		op.Kind, op.Count = snapshot.OpKind(operation), max(e.Inputs.Elements, e.Outputs.Elements)
 		if peer, err := strconv.Atoi(peers[strings.LastIndexAny(peers, ">-")+1:]); err == nil {
 			op.Peer = peer
 		}
-		op.Count = max(elements(e.InputSizes), elements(e.OutputSizes))
-	} else if kind, known := collectiveKinds[operation]; known {
-		op.Kind = kind
-	}
-	switch op.Kind {
-	case snapshot.AllReduce, snapshot.Broadcast, snapshot.Reduce:
-		op.Count = elements(e.InputSizes)
-	case snapshot.AllGather:
-		if len(e.OutputSizes) == 1 { // a list of outputs may be uneven
-			op.Count = elements(e.InputSizes)
-		}
-	case snapshot.ReduceScatter:
-		if len(e.InputSizes) == 1 {
-			op.Count = elements(e.OutputSizes)
-		}
-	case snapshot.Gather, snapshot.Scatter, snapshot.Custom, snapshot.Barrier:
+	case op.Kind == snapshot.AllReduce || op.Kind == snapshot.Broadcast || op.Kind == snapshot.Reduce:
+		op.Count = e.Inputs.Elements
+	case op.Kind == snapshot.AllGather && e.Outputs.Single: // a list of outputs may be uneven
+		op.Count = e.Inputs.Elements
+	case op.Kind == snapshot.ReduceScatter && e.Inputs.Single:
+		op.Count = e.Outputs.Elements
+	case op.Kind == snapshot.Gather || op.Kind == snapshot.Scatter || op.Kind == snapshot.Barrier || op.Kind == snapshot.Custom:
 		return op
-	default:
 	}
-	if len(e.InputTypes) > 0 {
-		op.Type = clip(e.InputTypes[0])
-	}
+	op.Type = cmp.Or(Types[string(e.InputTypes[0])], string(e.InputTypes[0]))
 	return op
-}
-
-// elements is 0, for not stated, unless there is exactly one tensor.
-func elements(shapes [][]number) uint64 {
-	if len(shapes) != 1 {
-		return 0
-	}
-	product := uint64(1)
-	for _, dimension := range shapes[0] {
-		product *= uint64(max(dimension, 0))
-	}
-	return product
 }

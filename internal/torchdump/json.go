@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"strconv"
+
+	"github.com/collwatch/collwatch/internal/pickle"
 )
 
-// number is an integer, which PyTorch writes bare in some places and quoted in others.
-type number int64
+// Number is an integer, which PyTorch writes bare in some places and quoted in others.
+type Number int64
 
-func (n *number) UnmarshalJSON(data []byte) error {
+func (n *Number) UnmarshalJSON(data []byte) error {
 	text := string(bytes.Trim(data, `"`))
 	if text == "null" {
 		return nil
@@ -24,35 +26,55 @@ func (n *number) UnmarshalJSON(data []byte) error {
 		}
 		value = int64(float)
 	}
-	*n = number(value)
+	*n = Number(value)
 	return nil
 }
 
-// rankText is a list such as "[0, 1, 2]", quoted or not.
-type rankText string
+// RankText is a list such as "[0, 1, 2]", quoted or not.
+type RankText string
 
-func (r *rankText) UnmarshalJSON(data []byte) error {
+func (r *RankText) UnmarshalJSON(data []byte) error {
 	if bytes.HasPrefix(data, []byte(`"`)) {
 		return json.Unmarshal(data, (*string)(r))
 	}
 	if string(data) != "null" {
-		*r = rankText(data)
+		*r = RankText(data)
 	}
 	return nil
 }
 
-func decodeJSON(data []byte) (*rawDump, error) {
+// Name is a string that is cut short if it is very long.
+type Name string
+
+func (n *Name) UnmarshalText(text []byte) error {
+	*n = Name(clip(text))
+	return nil
+}
+
+func (t *Tensors) UnmarshalJSON(data []byte) error {
+	var shapes [][]Number
+	err := json.Unmarshal(data, &shapes)
+	if len(shapes) == 1 {
+		*t = Tensors{Single: true, Elements: 1}
+		for _, dimension := range shapes[0] {
+			t.Elements *= uint64(max(dimension, 0))
+		}
+	}
+	return err
+}
+
+func decodeJSON(data []byte) (*Dump, error) {
 	if err := checkJSON(data); err != nil {
 		return nil, err
 	}
-	raw := &rawDump{}
-	if err := json.Unmarshal(data, raw); err != nil {
+	dump := &Dump{}
+	if err := json.Unmarshal(data, dump); err != nil {
 		if !bytes.Contains(data, []byte(`"pg_config"`)) && !bytes.Contains(data, []byte(`"profiling_name"`)) {
 			return nil, ErrNotADump
 		}
 		return nil, fmt.Errorf("damaged JSON: %w", err)
 	}
-	return raw, nil
+	return dump, nil
 }
 
 // checkJSON applies the limits before anything is allocated.
@@ -66,8 +88,8 @@ func checkJSON(data []byte) error {
 			inString = !inString
 		case inString:
 		case c == '{' || c == '[':
-			if depth++; depth > MaxDepth {
-				return errTooDeep
+			if depth++; depth > pickle.MaxDepth {
+				return pickle.ErrTooDeep
 			}
 		case c == '}' || c == ']':
 			depth--
@@ -79,13 +101,13 @@ func checkJSON(data []byte) error {
 			if objects > 2*MaxEntries {
 				return errTooManyEntries
 			}
-			if values > maxValues {
-				return errTooMany
+			if values > pickle.MaxValues {
+				return pickle.ErrTooMany
 			}
 		}
 	}
 	if depth > 0 {
-		return errCutOff
+		return pickle.ErrCutOff
 	}
 	return nil
 }

@@ -1,13 +1,10 @@
 package torchdump
 
 import (
-	"bytes"
-	"fmt"
 	"strconv"
-	"strings"
+	"sync"
 
-	"github.com/nlpodyssey/gopickle/pickle"
-	"github.com/nlpodyssey/gopickle/types"
+	"github.com/collwatch/collwatch/internal/pickle"
 )
 
 // A pickle can repeat one large value a million times in a few bytes, so only this much of
@@ -17,189 +14,185 @@ const (
 	maxDimensions = 16
 )
 
-func decodePickle(data []byte) (*rawDump, error) {
-	data, omitted, err := sift(data)
+var readers = sync.Pool{New: func() any { return new(pickle.Reader) }}
+
+// names lets a dump's entries share the few strings that they repeat.
+type names map[string]Name
+
+func decodePickle(data []byte) (*Dump, error) {
+	reader := readers.Get().(*pickle.Reader)
+	defer readers.Put(reader)
+	top, err := reader.Load(data)
 	if err != nil {
 		return nil, err
 	}
-	unpickler := pickle.NewUnpickler(bytes.NewReader(data))
-	top, err := unpickler.Load()
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errDamagedPickle, err)
-	}
-	raw := &rawDump{omitted: omitted}
-	for _, field := range fields(top) {
-		switch field.Key {
+	dump, known := &Dump{}, names{}
+	for key, value := range fields(top) {
+		switch string(key) {
 		case "pg_config":
-			if raw.Config, err = pickledConfig(field.Value); err != nil {
-				return nil, err
-			}
+			dump.Config, err = known.config(value)
 		case "pg_status":
-			raw.Status = pickledStatus(field.Value)
+			dump.Status = known.status(value)
 		case "entries":
-			entries := items(field.Value)
-			if len(entries)+omitted > MaxEntries {
-				return nil, errTooManyEntries
-			}
-			raw.Entries = make([]rawEntry, len(entries))
-			for i, entry := range entries {
-				raw.Entries[i] = pickledEntry(entry)
-			}
+			dump.Entries, err = known.entries(value)
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
-	return raw, nil
+	return dump, nil
 }
 
-func pickledConfig(value any) (map[string]rawConfig, error) {
-	configs, size := map[string]rawConfig{}, 0
-	for _, group := range pairs(value) {
-		var config rawConfig
-		for _, field := range fields(group.Value) {
-			switch field.Key {
+func (known names) config(groups pickle.Value) (map[string]Config, error) {
+	configs, size := map[string]Config{}, 0
+	for name, group := range groups.Pairs {
+		var config Config
+		for key, value := range fields(group) {
+			switch string(key) {
 			case "desc":
-				config.Desc = text(field.Value)
+				config.Desc = known.of(value)
 			case "ranks":
-				config.Ranks = pickledRanks(field.Value)
+				config.Ranks = rankText(value)
 				if size += len(config.Ranks); size > maxRankText {
 					return nil, errRankText
 				}
 			}
 		}
-		configs[text(group.Key)] = config
+		configs[string(known.of(name))] = config
 	}
 	return configs, nil
 }
 
-func pickledRanks(value any) rankText {
-	if list, ok := value.(string); ok {
-		return rankText(list)
+func rankText(ranks pickle.Value) RankText {
+	var listed []byte
+	for _, rank := range ranks.Items {
+		listed = append(strconv.AppendInt(listed, int64(number(rank)), 10), ' ')
 	}
-	var ranks []string
-	for _, rank := range items(value) {
-		ranks = append(ranks, strconv.FormatInt(int64(integer(rank)), 10))
-	}
-	return rankText("[" + strings.Join(ranks, ", ") + "]")
+	return RankText(ranks.Bytes()) + RankText(listed)
 }
 
-func pickledStatus(value any) map[string]rawStatus {
-	statuses := map[string]rawStatus{}
-	for _, group := range pairs(value) {
-		var status rawStatus
-		for _, field := range fields(group.Value) {
-			switch field.Key {
+func (known names) status(groups pickle.Value) map[string]Status {
+	statuses := map[string]Status{}
+	for id, group := range groups.Pairs {
+		var status Status
+		for key, value := range fields(group) {
+			switch string(key) {
 			case "last_enqueued_collective":
-				status.Enqueued = integer(field.Value)
+				status.Enqueued = number(value)
 			case "last_completed_collective":
-				status.Completed = integer(field.Value)
+				status.Completed = number(value)
 			}
 		}
-		statuses[text(group.Key)] = status
+		statuses[string(known.of(id))] = status
 	}
 	return statuses
 }
 
-func pickledEntry(value any) rawEntry {
-	var e rawEntry
-	for _, field := range fields(value) {
-		key, _ := field.Key.(string)
-		switch key {
-		case "record_id":
-			e.RecordID = integer(field.Value)
-		case "pg_id":
-			e.LocalID = integer(field.Value)
-		case "process_group":
-			e.Group = texts(field.Value, 2)
-		case "collective_seq_id":
-			e.CollectiveSeq = integer(field.Value)
-		case "p2p_seq_id":
-			e.TransferSeq = integer(field.Value)
-		case "seq_id":
-			e.OldSeq = integer(field.Value)
-		case "profiling_name":
-			e.Name = text(field.Value)
-		case "time_created_ns":
-			e.CreatedNs = integer(field.Value)
-		case "input_sizes":
-			e.InputSizes = firstShapes(field.Value)
-		case "output_sizes":
-			e.OutputSizes = firstShapes(field.Value)
-		case "input_dtypes":
-			e.InputTypes = texts(field.Value, 1)
-		case "state":
-			e.State = text(field.Value)
-		case "retired":
-			e.Retired = field.Value == true
-		case "timeout_ms":
-			e.TimeoutMs = integer(field.Value)
+func (known names) entries(list pickle.Value) ([]Entry, error) {
+	count := 0
+	for range list.Items {
+		count++
+	}
+	if count > MaxEntries {
+		return nil, errTooManyEntries
+	}
+	entries := make([]Entry, count)
+	for i, entry := range list.Items {
+		for key, value := range fields(entry) {
+			known.fill(&entries[i], key, value)
 		}
 	}
-	return e
+	return entries, nil
 }
 
-// firstShapes keeps two shapes: enough to tell one tensor from a list.
-func firstShapes(value any) [][]number {
-	tensors := items(value)
-	shapes := make([][]number, min(len(tensors), 2))
-	for i := range shapes {
-		dimensions := items(tensors[i])
-		shapes[i] = make([]number, min(len(dimensions), maxDimensions))
-		for d := range shapes[i] {
-			shapes[i][d] = integer(dimensions[d])
+func (known names) fill(e *Entry, key []byte, value pickle.Value) {
+	switch string(key) {
+	case "record_id":
+		e.RecordID = number(value)
+	case "pg_id":
+		e.LocalID = number(value)
+	case "process_group":
+		known.fillList(e.Group[:], value)
+	case "collective_seq_id":
+		e.CollectiveSeq = number(value)
+	case "p2p_seq_id":
+		e.TransferSeq = number(value)
+	case "seq_id":
+		e.OldSeq = number(value)
+	case "profiling_name":
+		e.Name = known.of(value)
+	case "time_created_ns":
+		e.CreatedNs = number(value)
+	case "input_sizes":
+		e.Inputs = tensors(value)
+	case "output_sizes":
+		e.Outputs = tensors(value)
+	case "input_dtypes":
+		known.fillList(e.InputTypes[:], value)
+	case "state":
+		e.State = known.of(value)
+	case "retired":
+		e.Retired = number(value) != 0
+	case "timeout_ms":
+		e.TimeoutMs = number(value)
+	}
+}
+
+func (known names) fillList(out []Name, list pickle.Value) {
+	for i, value := range list.Items {
+		if i == len(out) {
+			break
+		}
+		out[i] = known.of(value)
+	}
+}
+
+func (known names) of(value pickle.Value) Name {
+	if integer, ok := value.Int(); ok {
+		return Name(strconv.FormatInt(integer, 10))
+	}
+	text := clip(value.Bytes())
+	name, found := known[string(text)]
+	if !found {
+		name = Name(text)
+		known[string(name)] = name
+	}
+	return name
+}
+
+func tensors(shapes pickle.Value) (t Tensors) {
+	for i, shape := range shapes.Items {
+		if i > 0 {
+			return Tensors{}
+		}
+		t = Tensors{Single: true, Elements: 1}
+		for d, dimension := range shape.Items {
+			if d == maxDimensions {
+				break
+			}
+			t.Elements *= uint64(max(number(dimension), 0))
 		}
 	}
-	return shapes
+	return t
 }
 
-func pairs(value any) types.Dict {
-	if dict, ok := value.(*types.Dict); ok {
-		return *dict
+func fields(dict pickle.Value) func(func([]byte, pickle.Value) bool) {
+	return func(yield func([]byte, pickle.Value) bool) {
+		count := 0
+		for key, value := range dict.Pairs {
+			if count++; count > maxFields || !yield(key.Bytes(), value) {
+				return
+			}
+		}
 	}
-	return nil
 }
 
-func fields(value any) types.Dict {
-	dict := pairs(value)
-	return dict[:min(len(dict), maxFields)]
-}
-
-func items(value any) []any {
-	switch sequence := value.(type) {
-	case *types.List:
-		return *sequence
-	case *types.Tuple:
-		return *sequence
+func number(value pickle.Value) Number {
+	integer, ok := value.Int()
+	if !ok {
+		integer, _ = strconv.ParseInt(string(clip(value.Bytes())), 10, 64)
 	}
-	return nil
+	return Number(integer)
 }
 
-func texts(value any, most int) []string {
-	list := items(value)
-	out := make([]string, min(len(list), most))
-	for i := range out {
-		out[i] = text(list[i])
-	}
-	return out
-}
-
-func text(value any) string {
-	switch v := value.(type) {
-	case string:
-		return clip(v)
-	case int:
-		return strconv.Itoa(v)
-	}
-	return ""
-}
-
-func clip(name string) string { return name[:min(len(name), maxName)] }
-
-func integer(value any) number {
-	switch v := value.(type) {
-	case int:
-		return number(v)
-	case string:
-		parsed, _ := strconv.ParseInt(clip(v), 10, 64)
-		return number(parsed)
-	}
-	return 0
-}
+func clip(text []byte) []byte { return text[:min(len(text), maxName)] }

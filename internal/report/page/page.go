@@ -16,6 +16,9 @@ import (
 // cellsLabelled is the most ranks whose cells are large enough for their numbers.
 const cellsLabelled = 256
 
+// Doctype begins every page.
+const Doctype = "<!doctype html>"
+
 //go:embed page.html
 var source string
 

@@ -1,4 +1,4 @@
-package torchdump
+package infer
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 
 	"github.com/collwatch/collwatch/internal/diagnose"
 	"github.com/collwatch/collwatch/internal/snapshot"
+	"github.com/collwatch/collwatch/internal/torchdump"
 )
 
 // outline is what the members with entries say about a group's collectives.
@@ -22,24 +23,24 @@ type outline struct {
 
 func (g *group) outline() outline {
 	var o outline
-	for _, u := range g.uses {
-		if !u.listed {
+	for _, m := range g.members {
+		if !m.listed {
 			continue
 		}
-		o.highest, o.localID = max(o.highest, u.issued), u.localID
-		o.hasTransfers = o.hasTransfers || u.issuedTransfers > 0
-		if status, known := u.dump.statuses[u.localID]; known && u.issuedTransfers == 0 && uint64(status.Enqueued+1) == u.issued {
+		o.highest, o.localID = max(o.highest, m.issued), m.localID
+		o.hasTransfers = o.hasTransfers || m.issuedTransfers > 0
+		if status, known := m.dump.statuses[m.localID]; known && m.issuedTransfers == 0 && uint64(status.Enqueued+1) == m.issued {
 			o.statusLag = 1
 		}
-		if l := u.firstUnfinishedCollective(); l != nil && (o.awaited == 0 || l.seq < o.awaited) {
+		if l := m.firstUnfinishedCollective(); l != nil && (o.awaited == 0 || l.seq < o.awaited) {
 			o.awaited = l.seq
 		}
 	}
 	return o
 }
 
-func (u *use) firstUnfinishedCollective() *launch {
-	for _, l := range u.unfinished {
+func (m *member) firstUnfinishedCollective() *launch {
+	for _, l := range m.unfinished {
 		if !l.isTransfer() {
 			return l
 		}
@@ -51,37 +52,38 @@ func (u *use) firstUnfinishedCollective() *launch {
 // nothing says, they are taken to stand just before what the others wait in.
 func (g *group) placeUnlisted() {
 	o := g.outline()
-	for _, u := range g.uses {
-		if u.listed {
+	for _, m := range g.members {
+		if m.listed {
 			continue
 		}
-		u.issued = o.highest
+		m.issued = o.highest
 		if o.awaited > 0 {
-			u.issued = o.awaited - 1
+			m.issued = o.awaited - 1
 		}
-		if u.dump.whole {
-			u.issued = 0
-		} else if enqueued, known := u.enqueued(o); known && (!o.hasTransfers || enqueued <= o.highest && enqueued >= o.awaited && o.awaited > 0) {
+		if m.dump.whole {
+			m.issued = 0
+		} else if enqueued, known := m.enqueued(o); known && (!o.hasTransfers || enqueued <= o.highest && enqueued >= o.awaited && o.awaited > 0) {
 			// The counter holds the number of the last work, which may be a transfer's.
-			u.issued, u.counted = enqueued, true
+			_, m.counted = m.dump.localIDs()[m.name]
+			m.issued = enqueued
 		}
 	}
 }
 
 // enqueued finds the group's counter in pg_status, which is not keyed by name.
-func (u *use) enqueued(o outline) (uint64, bool) {
-	d := u.dump
-	value := func(id int64) uint64 { return uint64(max(d.statuses[id].Enqueued+number(o.statusLag), 0)) }
-	if id, known := d.localIDs()[u.name]; known {
+func (m *member) enqueued(o outline) (uint64, bool) {
+	d := m.dump
+	value := func(id int64) uint64 { return uint64(max(d.statuses[id].Enqueued+torchdump.Number(o.statusLag), 0)) }
+	if id, known := d.localIDs()[m.name]; known {
 		return value(id), true
 	}
-	if _, configured := d.configs[u.name]; !configured || o.awaited == 0 {
+	if _, configured := d.configs[m.name]; !configured || o.awaited == 0 {
 		return 0, false
 	}
 	// Failing that, it is an unclaimed counter that fits what the peers have issued: the one
 	// under a peer's key if possible, and otherwise the one that blames this rank least.
 	claimed := map[int64]bool{}
-	for _, other := range d.uses {
+	for _, other := range d.members {
 		claimed[other.localID] = claimed[other.localID] || other.listed
 	}
 	fits := func(id int64) bool {
@@ -100,57 +102,51 @@ func (u *use) enqueued(o outline) (uint64, bool) {
 	return best, found
 }
 
-// reviveFailed handles backends that retire a collective when it times out: a rank's last
-// launch cannot have succeeded if a member never issued it.
+// reviveFailed takes back what was presumed of a rank's last launch: it cannot have succeeded
+// if a member never issued it.
 func (g *group) reviveFailed() {
 	lowest := uint64(math.MaxUint64)
-	for _, u := range g.uses {
-		lowest = min(lowest, u.issued)
+	for _, m := range g.members {
+		lowest = min(lowest, m.issued)
 	}
-	for _, u := range g.uses {
-		d := u.dump
-		if l := d.last; l != nil && l.use == u && l.finished && !l.isTransfer() && l.seq == lowest+1 && (d.retiresBlindly || u.backend == "gloo") {
-			l.finished, u.finished = false, u.finished[:len(u.finished)-1]
-			d.unfinished, u.unfinished = append(d.unfinished, l), append(u.unfinished, l)
+	for _, m := range g.members {
+		d := m.dump
+		if l := d.last; l != nil && l.member == m && l.finished && l.presumed && !l.isTransfer() && l.seq == lowest+1 {
+			l.finished, m.finished = false, m.finished[:len(m.finished)-1]
+			d.unfinished, m.unfinished = append(d.unfinished, l), append(m.unfinished, l)
 		}
 	}
 }
 
 // done is the number of collectives that the member has finished.
-func (u *use) done() uint64 {
-	if l := u.firstUnfinishedCollective(); l != nil {
+func (m *member) done() uint64 {
+	if l := m.firstUnfinishedCollective(); l != nil {
 		return max(l.seq, 1) - 1
 	}
-	return u.issued
+	return m.issued
 }
 
-// compareProgress finds the dumps that their peers' contradict. A frozen dump has issued what
-// the peers have finished, and not seen it finish. An outdated one has not even issued it.
-func (g *group) compareProgress(outdated map[*Dump]*Dump) {
+// compareProgress finds the dumps that their peers' contradict. A stale launch has
+// finished on the peers only. An outdated dump has not even issued what they have finished.
+func (g *group) compareProgress(outdated map[*Digest]*Digest) {
 	p := g.progress()
-	for _, u := range g.uses {
-		stale := 0
-		for _, l := range u.unfinished {
+	for _, m := range g.members {
+		for _, l := range m.unfinished {
 			if l.isTransfer() {
 				continue
 			}
 			l.lacks = p.lacking(l.seq)
-			finishers := p.finishers(l.seq)
 			version, known := p.versions[l.seq]
 			differs := known && version != l.ops[0]
 			// A root can finish while this rank is rightly held by earlier work, or by a third.
-			excused := !diagnose.NeedsEveryone(l.ops[0].Kind) && (l != u.dump.unfinished[0] || len(l.lacks) > 0)
-			if finishers == 0 || differs || excused {
-				continue
-			}
-			// One operation that only a few have finished may be stuck in the network.
-			if stale++; stale > 1 || finishers >= p.holders[l.seq] {
-				u.dump.frozen = true
+			excused := !diagnose.NeedsEveryone(l.ops[0].Kind) && (l != m.dump.unfinished[0] || len(l.lacks) > 0)
+			if p.finishers(l.seq) > 0 && !differs && !excused {
+				l.markStale()
 			}
 		}
-		next := u.issued + 1
-		if (u.listed || u.counted || u.dump.whole) && p.finishers(next) > p.holders[next] && p.bindsEveryoneAfter(u.issued) {
-			outdated[u.dump] = p.furthest.dump
+		next := m.issued + 1
+		if (m.listed || m.counted || m.dump.whole) && p.finishers(next) > p.holders[next] && p.bindsEveryoneAfter(m.issued) {
+			outdated[m.dump] = p.furthest.dump
 		}
 	}
 }
@@ -158,8 +154,8 @@ func (g *group) compareProgress(outdated map[*Dump]*Dump) {
 // progress indexes a group's positions, so that each question costs a search and not a pass.
 type progress struct {
 	done     []uint64
-	byIssued []*use
-	furthest *use
+	byIssued []*member
+	furthest *member
 	holders  map[uint64]int
 	// versions are the finished collectives that some dump lists.
 	versions map[uint64]snapshot.Op
@@ -168,20 +164,20 @@ type progress struct {
 }
 
 func (g *group) progress() *progress {
-	p := &progress{byIssued: slices.Clone(g.uses), holders: map[uint64]int{}, versions: map[uint64]snapshot.Op{}}
-	for _, u := range g.uses {
-		if u.listed || u.counted {
-			p.done = append(p.done, u.done())
-			if p.furthest == nil || u.done() > p.furthest.done() {
-				p.furthest = u
+	p := &progress{byIssued: slices.Clone(g.members), holders: map[uint64]int{}, versions: map[uint64]snapshot.Op{}}
+	for _, m := range g.members {
+		if m.listed || m.counted {
+			p.done = append(p.done, m.done())
+			if p.furthest == nil || m.done() > p.furthest.done() {
+				p.furthest = m
 			}
 		}
-		for _, l := range u.unfinished {
+		for _, l := range m.unfinished {
 			if !l.isTransfer() {
 				p.holders[l.seq]++
 			}
 		}
-		for _, l := range u.finished {
+		for _, l := range m.finished {
 			if !l.isTransfer() {
 				p.versions[l.seq] = l.ops[0]
 			}
@@ -191,7 +187,7 @@ func (g *group) progress() *progress {
 		}
 	}
 	slices.Sort(p.done)
-	slices.SortStableFunc(p.byIssued, func(a, b *use) int { return cmp.Compare(a.issued, b.issued) })
+	slices.SortStableFunc(p.byIssued, func(a, b *member) int { return cmp.Compare(a.issued, b.issued) })
 	return p
 }
 
@@ -201,8 +197,8 @@ func (p *progress) finishers(seq uint64) int {
 }
 
 // lacking returns the members that have not issued a collective, the furthest behind first.
-func (p *progress) lacking(seq uint64) []*use {
-	behind, _ := slices.BinarySearchFunc(p.byIssued, seq, func(u *use, seq uint64) int { return cmp.Compare(u.issued, seq) })
+func (p *progress) lacking(seq uint64) []*member {
+	behind, _ := slices.BinarySearchFunc(p.byIssued, seq, func(m *member, seq uint64) int { return cmp.Compare(m.issued, seq) })
 	return p.byIssued[:behind]
 }
 

@@ -1,4 +1,5 @@
-package torchdump
+// Package export writes collwatch's snapshots as Flight Recorder dumps, for PyTorch's torchfrtrace.
+package export
 
 import (
 	"bufio"
@@ -15,10 +16,11 @@ import (
 	ogorek "github.com/kisielk/og-rek"
 
 	"github.com/collwatch/collwatch/internal/snapshot"
+	"github.com/collwatch/collwatch/internal/torchdump"
 )
 
-// exportPrefix is followed by the global rank in the name of each exported file.
-const exportPrefix = "collwatch_rank_"
+// filePrefix is followed by the global rank in the name of each exported file.
+const filePrefix = "collwatch_rank_"
 
 type dict = map[string]any
 
@@ -37,9 +39,9 @@ type exportedGroup struct {
 	from uint64
 }
 
-// Export writes one pickle for each rank into dir, as torchfrtrace reads them, and returns
+// Write puts one pickle for each rank into dir, as torchfrtrace reads them, and returns
 // how many. It does not replace files.
-func Export(dir string, views []*snapshot.Snapshot) (int, error) {
+func Write(dir string, views []*snapshot.Snapshot) (int, error) {
 	ranks, err := ranksToExport(views)
 	if err != nil {
 		return 0, err
@@ -49,7 +51,7 @@ func Export(dir string, views []*snapshot.Snapshot) (int, error) {
 		return 0, err
 	}
 	for rank, r := range ranks {
-		if err := writePickle(filepath.Join(dir, exportPrefix+strconv.Itoa(rank)), r.dump(groups)); err != nil {
+		if err := writePickle(filepath.Join(dir, filePrefix+strconv.Itoa(rank)), r.dump(groups)); err != nil {
 			return 0, err
 		}
 	}
@@ -74,7 +76,7 @@ func ranksToExport(views []*snapshot.Snapshot) (map[int]*exportedRank, error) {
 			if ranks[rank].view != view {
 				return nil, fmt.Errorf("two processes claim rank %d", rank)
 			}
-			if g.Rank >= 0 && g.Rank < g.Size && g.Size <= MaxRanks {
+			if g.Rank >= 0 && g.Rank < g.Size && g.Size <= torchdump.MaxRanks {
 				ranks[rank].groups = append(ranks[rank].groups, g)
 			}
 		}
@@ -193,7 +195,7 @@ func exportEntry(g *snapshot.Group, e *exportedGroup, op snapshot.Op, state stri
 		in *= int64(g.Size)
 	default:
 	}
-	types := []any{cmp.Or(torchTypes[op.Type], op.Type, "Byte")}
+	types := []any{torchType(op.Type)}
 	return dict{
 		"process_group": ogorek.Tuple{g.ID, g.Name}, "profiling_name": "nccl:" + name,
 		"collective_seq_id": int64(seq), "p2p_seq_id": 0, "op_id": int64(op.Seq), "is_p2p": op.Kind.IsTransfer(),
@@ -201,6 +203,15 @@ func exportEntry(g *snapshot.Group, e *exportedGroup, op snapshot.Op, state stri
 		"state": state, "retired": state == "completed", "timeout_ms": g.TimeoutMs, "frames": []any{},
 		"time_discovered_started_ns": ogorek.None{}, "time_discovered_completed_ns": ogorek.None{},
 	}
+}
+
+func torchType(name string) string {
+	for torch, nccl := range torchdump.Types {
+		if nccl == name {
+			return torch
+		}
+	}
+	return cmp.Or(name, "Byte")
 }
 
 func writePickle(path string, dump dict) error {

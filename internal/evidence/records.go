@@ -1,16 +1,18 @@
-package main
+package evidence
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/collwatch/collwatch/internal/diagnose"
 	"github.com/collwatch/collwatch/internal/flightrecorder"
 	"github.com/collwatch/collwatch/internal/snapshot"
+	"github.com/collwatch/collwatch/internal/store/folder"
 )
 
 // runsListed bounds the runs that the message about mixed runs lists.
@@ -22,8 +24,41 @@ type recordedRun struct {
 	byRank  map[int]*snapshot.Snapshot
 }
 
+func (e *Evidence) takeRecords(files []*file, nth int) error {
+	records, folders := make([]*snapshot.Snapshot, len(files)), map[*snapshot.Snapshot]string{}
+	for i, f := range files {
+		records[i], folders[f.record] = f.record, filepath.Dir(f.path)
+	}
+	records, err := chooseRun(records, nth)
+	full := map[string]error{}
+	for _, record := range records {
+		liveness, stale := recordLiveness(record)
+		if dir := folders[record]; stale && record.State == snapshot.Running {
+			if _, asked := full[dir]; !asked {
+				full[dir] = folder.Full(dir)
+			}
+			if full[dir] != nil {
+				record.Mute("the disk is full: " + full[dir].Error())
+			} else if liveness == diagnose.Alive {
+				record.Mute("the process runs, and its record is no longer written")
+			}
+		}
+		e.Inputs = append(e.Inputs, diagnose.Input{Snapshot: record, Liveness: liveness})
+	}
+	return err
+}
+
+// explainAbsenceByFullDisk makes a verdict possible where there are no records, and the reason is plain.
+func (e *Evidence) explainAbsenceByFullDisk(paths []string) {
+	for _, path := range paths {
+		if err := folder.Full(path); err != nil {
+			e.Source, e.notes = Records, append(e.notes, "the disk is full: "+err.Error())
+		}
+	}
+}
+
 // chooseRun returns the only run, or the nth newest.
-func chooseRun(records []*snapshot.Snapshot, nth int) ([]diagnose.Input, error) {
+func chooseRun(records []*snapshot.Snapshot, nth int) ([]*snapshot.Snapshot, error) {
 	runs := splitRuns(newestOfEach(records))
 	if nth == 0 && len(runs) > 1 {
 		message := fmt.Sprintf("the records of %d runs are mixed; choose one with --run N:", len(runs))
@@ -37,11 +72,7 @@ func chooseRun(records []*snapshot.Snapshot, nth int) ([]diagnose.Input, error) 
 	if nth < 0 || nth > len(runs) {
 		return nil, fmt.Errorf("--run %d: the runs in these records are numbered 1 to %d", nth, len(runs))
 	}
-	var inputs []diagnose.Input
-	for _, record := range runs[max(nth, 1)-1].records {
-		inputs = append(inputs, diagnose.Input{Snapshot: record, Liveness: recordLiveness(record)})
-	}
-	return inputs, nil
+	return runs[max(nth, 1)-1].records, nil
 }
 
 // newestOfEach keeps one snapshot of a process that is both in its own record and in a store.
@@ -89,19 +120,16 @@ func restarts(old, next *snapshot.Snapshot) bool {
 
 // recordLiveness asks the kernel about a process on this host, and otherwise goes by whether
 // its record is still being written.
-func recordLiveness(r *snapshot.Snapshot) diagnose.Liveness {
+func recordLiveness(r *snapshot.Snapshot) (liveness diagnose.Liveness, stale bool) {
 	const missedIntervals, clockSlackMs = 3, 5000
-	switch flightrecorder.Probe(r.Process) {
-	case flightrecorder.Alive:
-		return diagnose.Alive
-	case flightrecorder.Stopped:
-		return diagnose.Stopped
-	case flightrecorder.Gone:
-		return diagnose.Dead
-	default:
-		if time.Now().UnixMilli()-r.TakenAt < missedIntervals*r.IntervalMs+clockSlackMs {
-			return diagnose.Alive
-		}
-		return diagnose.Silent
+	stale = time.Now().UnixMilli()-r.TakenAt >= missedIntervals*r.IntervalMs+clockSlackMs
+	switch presence := flightrecorder.Probe(r.Process); {
+	case presence == flightrecorder.Stopped:
+		return diagnose.Stopped, false
+	case presence == flightrecorder.Gone:
+		return diagnose.Dead, stale
+	case presence == flightrecorder.Alive || !stale:
+		return diagnose.Alive, stale
 	}
+	return diagnose.Silent, true
 }

@@ -1,4 +1,4 @@
-package torchdump
+package infer
 
 import (
 	"fmt"
@@ -13,22 +13,22 @@ import (
 	"github.com/collwatch/collwatch/internal/diagnose"
 )
 
-const realDumps = "../../../shared/flight-recorder"
+const realDumps = "../../../../shared/flight-recorder"
 
 var realJobs = map[string]diagnose.Kind{"gpu_error_2nd": diagnose.DeviceStall, "lock_gil_1st": diagnose.Absent}
 
-func readReal(t *testing.T, job string, keep func(rank int) bool) []*Dump {
+func readReal(t *testing.T, job string, keep func(rank int) bool) []*Digest {
 	t.Helper()
 	if _, err := os.Stat(realDumps); err != nil {
 		t.Skip("the real Flight Recorder dumps are not in ../shared/flight-recorder")
 	}
-	var dumps []*Dump
+	var dumps []*Digest
 	for rank := range 16 {
 		if keep(rank) {
 			path := filepath.Join(realDumps, job, fmt.Sprint("_dump_", rank))
 			data, err := os.ReadFile(path)
 			require.NoError(t, err)
-			dump, err := Parse(path, data)
+			dump, err := parse(path, data)
 			require.NoError(t, err)
 			dumps = append(dumps, dump)
 		}
@@ -65,6 +65,8 @@ func TestRealJobsWithAnyTwoDumpsMissing(t *testing.T) {
 		v := judgeReal(t, job, 9, 14)
 		assert.Equal(t, diagnose.Unknown, v.Kind)
 		assert.Equal(t, "9,14", v.Unseen.Ranks)
+		assert.Equal(t, []int{9, 14}, ranksOf(v.Suspects))
+		assert.Contains(t, judgeReal(t, job, 9).Summary, "nothing is known of rank 9")
 	}
 }
 
@@ -77,28 +79,5 @@ func TestRealJobsMixed(t *testing.T) {
 		dumps := append(readReal(t, "gpu_error_2nd", split), readReal(t, "lock_gil_1st", func(rank int) bool { return !split(rank) })...)
 		_, err := Assemble(dumps)
 		assert.ErrorContains(t, err, "two runs are mixed", name)
-	}
-}
-
-func annotated(t *testing.T, dumps []*Dump) diagnose.Verdict {
-	t.Helper()
-	assembled, err := Assemble(dumps)
-	require.NoError(t, err)
-	v := diagnose.Diagnose(assembled.Inputs)
-	assembled.Annotate(&v)
-	return v
-}
-
-func TestRealJobsWhoseCulpritsLeftNoDump(t *testing.T) {
-	for job := range realJobs {
-		without := func(missing ...int) diagnose.Verdict {
-			return annotated(t, readReal(t, job, func(rank int) bool { return !slices.Contains(missing, rank) }))
-		}
-		v := without(9, 14)
-		assert.Equal(t, diagnose.SilentRank, v.Kind)
-		assert.Equal(t, []int{9, 14}, named(v))
-		assert.Contains(t, without(9).Summary, "nothing is known of rank 9")
-		assert.Empty(t, named(without(9, 10, 14)))
-		assert.Empty(t, named(without(8, 9, 10, 11, 12, 13, 14, 15)))
 	}
 }

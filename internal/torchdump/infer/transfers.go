@@ -1,4 +1,4 @@
-package torchdump
+package infer
 
 import "github.com/collwatch/collwatch/internal/snapshot"
 
@@ -16,16 +16,16 @@ type pipe struct{ sends, recvs []half }
 // not pair them. Transfers finish in order, though, so the unfinished ones pair off in order.
 func (g *group) matchTransfers() {
 	pipes := map[[2]int]*pipe{}
-	for _, u := range g.uses {
-		for _, l := range u.unfinished {
+	for _, m := range g.members {
+		for _, l := range m.unfinished {
 			for i := range l.ops {
 				op := &l.ops[i]
 				if !op.Kind.IsTransfer() || op.Peer < 0 {
 					continue
 				}
-				ends := [2]int{u.rank, op.Peer}
+				ends := [2]int{m.rank, op.Peer}
 				if op.Kind == snapshot.Recv {
-					ends = [2]int{op.Peer, u.rank}
+					ends = [2]int{op.Peer, m.rank}
 				}
 				if pipes[ends] == nil {
 					pipes[ends] = &pipe{}
@@ -44,37 +44,38 @@ func (g *group) matchTransfers() {
 }
 
 // number takes nil for an end that left no dump.
-func (p *pipe) number(sender, receiver *use, ends [2]int) {
+func (p *pipe) number(sender, receiver *member, ends [2]int) {
 	sent, received, exact := p.finishedCounts(sender, receiver)
-	assign := func(u, peer *use, halves []half, d direction, done, peerIssued uint64) {
-		if u == nil {
+	assign := func(m, peer *member, halves []half, d direction, done, peerIssued uint64) {
+		if m == nil {
 			return
 		}
-		u.setLink(d, done, done+uint64(len(halves)))
+		m.setLink(d, done, done+uint64(len(halves)))
 		for i, h := range halves {
 			h.op.Seq = done + uint64(i) + 1
 			if !exact {
 				h.op.Count, h.op.Type = 0, ""
+				h.launch.unpaired = h.launch.unpaired || len(h.launch.ops) > 1 // one part can hold up a whole batch
 			}
 			if peer != nil && h.op.Seq > peerIssued {
 				h.launch.lacks = append(h.launch.lacks, peer)
-				h.launch.unpaired = !peer.dump.fromStart && !peer.countsTransfersOfPair()
+				h.launch.unpaired = h.launch.unpaired || !peer.dump.fromStart && !peer.countsTransfersOfPair()
 			}
 		}
 	}
 	assign(sender, receiver, p.sends, direction{snapshot.Send, ends[1]}, sent, received+uint64(len(p.recvs)))
 	assign(receiver, sender, p.recvs, direction{snapshot.Recv, ends[0]}, received, sent+uint64(len(p.sends)))
 	if sender != nil && len(p.sends) > 0 && received > sent {
-		sender.dump.frozen = true // its data has arrived
+		p.sends[0].launch.markStale() // its data has arrived
 	}
 	// A send can finish early, but then nothing holds up a receive that is first in line.
 	if len(p.recvs) > 0 && sent > received && p.recvs[0].launch == receiver.dump.unfinished[0] && len(p.recvs[0].launch.ops) == 1 {
-		receiver.dump.frozen = true
+		p.recvs[0].launch.markStale()
 	}
 }
 
 // finishedCounts says how many transfers each end has finished, from some common start.
-func (p *pipe) finishedCounts(sender, receiver *use) (sent, received uint64, exact bool) {
+func (p *pipe) finishedCounts(sender, receiver *member) (sent, received uint64, exact bool) {
 	both := sender != nil && receiver != nil
 	if both && sender.dump.fromStart && receiver.dump.fromStart {
 		return sender.transfersDone[direction{snapshot.Send, receiver.rank}], receiver.transfersDone[direction{snapshot.Recv, sender.rank}], true
@@ -84,7 +85,7 @@ func (p *pipe) finishedCounts(sender, receiver *use) (sent, received uint64, exa
 		first = p.sends
 	}
 	start := max(first[0].launch.seq, 1) - 1
-	if !both || len(sender.group.roster.ranks) != 2 || first[0].launch.seq == 0 || sender.listed && receiver.listed && sender.batches != receiver.batches {
+	if !both || !sender.group.isPair() || first[0].launch.seq == 0 || sender.listed && receiver.listed && sender.batches != receiver.batches {
 		return start, start, false
 	}
 	// In a pair of ranks that batch alike, a transfer has the same number on both.
@@ -93,18 +94,18 @@ func (p *pipe) finishedCounts(sender, receiver *use) (sent, received uint64, exa
 
 // countsTransfersOfPair reports whether the dump says how far the member has come with the
 // transfers of a group of two.
-func (u *use) countsTransfersOfPair() bool {
-	_, counted := u.dump.localIDs()[u.name]
-	return len(u.group.roster.ranks) == 2 && (u.listed || counted && u.issued == 0)
+func (m *member) countsTransfersOfPair() bool {
+	_, counted := m.dump.localIDs()[m.name]
+	return m.group.isPair() && (m.listed || counted && m.issued == 0)
 }
 
-// finishedBy counts the leading halves whose partner u has finished.
-func finishedBy(u *use, halves []half) (count uint64) {
-	issued := u.issuedTransfers
-	if id, known := u.dump.localIDs()[u.name]; known && u.issued == 0 {
-		issued = max(issued, uint64(max(u.dump.statuses[id].Enqueued, 0)))
+// finishedBy counts the leading halves whose partner m has finished.
+func finishedBy(m *member, halves []half) (count uint64) {
+	issued := m.issuedTransfers
+	if id, known := m.dump.localIDs()[m.name]; known && m.issued == 0 {
+		issued = max(issued, uint64(max(m.dump.statuses[id].Enqueued, 0)))
 	}
-	for _, l := range u.unfinished {
+	for _, l := range m.unfinished {
 		if l.isTransfer() {
 			issued = max(l.seq, 1) - 1
 			break
@@ -116,16 +117,16 @@ func finishedBy(u *use, halves []half) (count uint64) {
 	return count
 }
 
-func (u *use) setLink(d direction, done, issued uint64) {
-	if u.links == nil {
-		u.links = map[int]snapshot.Link{}
+func (m *member) setLink(d direction, done, issued uint64) {
+	if m.links == nil {
+		m.links = map[int]snapshot.Link{}
 	}
-	link := u.links[d.peer]
+	link := m.links[d.peer]
 	link.Peer = d.peer
 	if d.kind == snapshot.Send {
 		link.SendsFinished, link.SendsIssued = done, issued
 	} else {
 		link.RecvsFinished, link.RecvsIssued = done, issued
 	}
-	u.links[d.peer] = link
+	m.links[d.peer] = link
 }

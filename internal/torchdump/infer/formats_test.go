@@ -1,9 +1,12 @@
-package torchdump
+package infer
 
 import (
 	"bytes"
+	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -13,7 +16,9 @@ import (
 
 	"github.com/collwatch/collwatch/internal/diagnose"
 	"github.com/collwatch/collwatch/internal/jobgen"
+	"github.com/collwatch/collwatch/internal/pickle"
 	"github.com/collwatch/collwatch/internal/snapshot"
+	"github.com/collwatch/collwatch/internal/torchdump/export"
 )
 
 // exported returns the files of a small stalled job, by path.
@@ -24,10 +29,10 @@ func exported(t testing.TB, size int) map[string][]byte {
 		views = append(views, input.Snapshot)
 	}
 	dir := t.TempDir()
-	count, err := Export(dir, views)
+	count, err := export.Write(dir, views)
 	require.NoError(t, err)
 	require.Equal(t, size, count)
-	_, err = Export(dir, views)
+	_, err = export.Write(dir, views)
 	require.ErrorIs(t, err, os.ErrExist)
 
 	paths, err := filepath.Glob(filepath.Join(dir, "*"))
@@ -41,9 +46,9 @@ func exported(t testing.TB, size int) map[string][]byte {
 }
 
 func TestExportedRecordsGiveTheSameCulprit(t *testing.T) {
-	var dumps []*Dump
+	var dumps []*Digest
 	for path, data := range exported(t, 32) {
-		dump, err := Parse(path, data)
+		dump, err := parse(path, data)
 		require.NoError(t, err)
 		dumps = append(dumps, dump)
 	}
@@ -59,31 +64,46 @@ func TestEveryCutIsAnError(t *testing.T) {
 	files["json"] = text
 	for _, data := range files {
 		for length := 1; length < len(data); length++ {
-			_, err := Parse("trace_0", data[:length])
-			require.ErrorIs(t, err, errCutOff, "cut at %d", length)
+			_, err := parse("trace_0", data[:length])
+			require.ErrorIs(t, err, pickle.ErrCutOff, "cut at %d", length)
 		}
 	}
 }
 
-func TestRefusals(t *testing.T) {
-	for name, c := range map[string]struct{ data, want string }{
-		"a pickle that names code": {"\x80\x02cbuiltins\nlen\n)R.", "more than plain data"},
-		"a length past the end":    {"\x80\x02X\xff\xff\xff\xffabc.", "cut off"},
-		"a key without a value":    {"\x80\x02}(Nu.", "damaged pickle"},
-		"deep marks":               {"\x80\x02" + strings.Repeat("](", 100) + ".", "nested deeper than 32"},
-		"deep appends":             {"\x80\x02" + strings.Repeat("]", 100) + strings.Repeat("a", 99) + ".", "nested deeper than 32"},
-		"deep tuples":              {"\x80\x02N" + strings.Repeat("\x85", 100) + ".", "nested deeper than 32"},
-		"deep JSON":                {`{"entries":` + strings.Repeat("[", 100), "nested deeper than 32"},
-		"too many entries":         {`{"entries":[` + strings.Repeat("0,", 3*MaxEntries) + "0]}", "more than 1048576 entries"},
-		"another pickle":           {"\x80\x02]K\x01a.", "not a Flight Recorder dump"},
-		"other JSON":               {`{"entries": "a log"}`, "not a Flight Recorder dump"},
-		"a log":                    {"step 1 loss 2.3\n", "not a Flight Recorder dump"},
-		"an entry without a group": {`{"pg_config": {}, "entries": [{"profiling_name": "nccl:all_reduce"}]}`, "entry 0 lacks"},
-		"a word for a number":      {`{"pg_config": {}, "entries": [{"record_id": "seven"}]}`, "is not a number"},
-	} {
-		_, err := Parse("trace_0", []byte(c.data))
-		assert.ErrorContains(t, err, c.want, name)
+// repickle shares equal strings, as PyTorch's pickler does, and adds what JSON dumps lack.
+const repickle = `
+import json, pickle, sys
+frames = [{"name": "forward", "state": "completed", "line": -1, "time": 0.5}]
+def share(pairs):
+    return {sys.intern(k): sys.intern(v) if isinstance(v, str) else v for k, v in pairs}
+for i, line in enumerate(sys.stdin):
+    dump = json.loads(line, object_pairs_hook=share)
+    dump["entries"] = [{"frames": frames, **e, "process_group": tuple(e["process_group"])} for e in dump["entries"]]
+    print(pickle.dumps(dump, protocol=2 + i % 4).hex())
+`
+
+func TestPicklesAndJSONDecodeAlike(t *testing.T) {
+	python, err := exec.LookPath("python3")
+	if err != nil {
+		t.Skip("python3 writes the pickles, and is not on PATH")
 	}
+	layout := jobgen.Layout{Tensor: 2, Data: 2, Pipeline: 3, Expert: 1, Iterations: 20, Microbatches: 3, Layers: 2}
+	files := jobgen.New(layout, 0, jobgen.Fault{Kind: jobgen.HostHang, Rank: 3, At: 0.9}).Run().Dumps(jobgen.Recorder{Batched: true, History: 2000})
+	var lines bytes.Buffer
+	for rank := range layout.Size() {
+		fmt.Fprintf(&lines, "%s\n", files[rank])
+	}
+	command := exec.Command(python, "-c", repickle)
+	command.Stdin = &lines
+	output, err := command.Output()
+	require.NoError(t, err)
+
+	pickles := map[int][]byte{}
+	for rank, field := range strings.Fields(string(output)) {
+		pickles[rank], err = hex.DecodeString(field)
+		require.NoError(t, err)
+	}
+	assert.Equal(t, decodeAll(t, files), decodeAll(t, pickles))
 }
 
 // FuzzParse takes two ranks' files all the way to a verdict.
@@ -93,11 +113,11 @@ func FuzzParse(f *testing.F) {
 	}
 	a, _ := json.Marshal(script(2, "0 all_reduce 6 completed", "0 send~0->1 4 scheduled", "0 coalesced 4 scheduled"))
 	b, _ := json.Marshal(with(script(2, "0 recv~1<-0 4 started", "1 gloo:barrier 7 scheduled+retired"), "pg_status", status("0", 4)))
-	f.Add(a, append(bytes.Clone(byteOrderMark), b...))
+	f.Add(a, b)
 	f.Fuzz(func(t *testing.T, first, second []byte) {
-		var dumps []*Dump
+		var dumps []*Digest
 		for name, data := range map[string][]byte{"trace_0": first, "trace_1": second} {
-			if dump, err := Parse(name, data); err == nil {
+			if dump, err := parse(name, data); err == nil {
 				dumps = append(dumps, dump)
 			}
 		}

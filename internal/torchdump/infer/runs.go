@@ -1,4 +1,4 @@
-package torchdump
+package infer
 
 import (
 	"cmp"
@@ -21,8 +21,8 @@ func (e *MixedRunsError) Error() string {
 
 // onePerRank keeps each rank's newest dump. PyTorch has a recorder for each backend, so the
 // dumps of other backends are returned apart.
-func (j *Job) onePerRank(dumps []*Dump) (kept, otherBackends []*Dump, err error) {
-	byRank := map[int]*Dump{}
+func (j *Job) onePerRank(dumps []*Digest) (kept, otherBackends []*Digest, err error) {
+	byRank := map[int]*Digest{}
 	for _, d := range dumps {
 		rival := byRank[d.rank]
 		switch {
@@ -43,28 +43,31 @@ func (j *Job) onePerRank(dumps []*Dump) (kept, otherBackends []*Dump, err error)
 			j.skip(d, "the same rank as "+rival.path+", and no newer")
 		}
 	}
-	kept = slices.SortedFunc(maps.Values(byRank), func(a, b *Dump) int { return cmp.Compare(a.rank, b.rank) })
+	kept = slices.SortedFunc(maps.Values(byRank), func(a, b *Digest) int { return cmp.Compare(a.rank, b.rank) })
 	return kept, otherBackends, nil
 }
 
-func (d *Dump) backend() string {
+func (d *Digest) backend() string {
 	if d.last == nil {
 		return ""
 	}
-	return d.last.use.backend
+	return d.last.member.backend
 }
 
-func (d *Dump) sameRunAs(other *Dump) bool {
+func (d *Digest) sameRunAs(other *Digest) bool {
 	if d.last == nil || other.last == nil {
 		return maps.Equal(d.statuses, other.statuses)
 	}
 	// Overlapping spans of time cannot come from two runs of one rank. A little slack allows
 	// for a copy whose times were rounded.
 	const slack = int64(time.Microsecond)
+	if a, b := d.last, other.last; a.lastRecord == b.lastRecord {
+		return max(a.createdNs-b.createdNs, b.createdNs-a.createdNs) <= slack
+	}
 	return d.firstNs <= other.lastNs+slack && other.firstNs <= d.lastNs+slack
 }
 
-func (d *Dump) newerThan(other *Dump) bool {
+func (d *Digest) newerThan(other *Digest) bool {
 	if d.last == nil || other.last == nil {
 		return false
 	}
@@ -72,12 +75,12 @@ func (d *Dump) newerThan(other *Dump) bool {
 }
 
 // checkGroups finds ranks that disagree about a group which both belong to.
-func (j *Job) checkGroups(dumps []*Dump, byRank map[int]*Dump) error {
+func (j *Job) checkGroups(dumps []*Digest, byRank map[int]*Digest) error {
 	checked := map[groupKey]bool{}
 	for _, d := range dumps {
 		for name, c := range d.configs {
-			r := j.rosters.of(c.ranks)
-			key := groupKey{useKey{name: name}, r}
+			r := j.rankLists.of(c.ranks)
+			key := groupKey{groupName{name: name}, r}
 			if checked[key] {
 				continue
 			}
@@ -88,7 +91,7 @@ func (j *Job) checkGroups(dumps []*Dump, byRank map[int]*Dump) error {
 					continue
 				}
 				theirs, known := other.configs[name]
-				if known && theirs.ranks != c.ranks && len(j.rosters.of(theirs.ranks).ranks) > 0 && !slices.Equal(r.ranks, j.rosters.of(theirs.ranks).ranks) {
+				if known && theirs.ranks != c.ranks && len(j.rankLists.of(theirs.ranks).ranks) > 0 && !slices.Equal(r.ranks, j.rankLists.of(theirs.ranks).ranks) {
 					return &MixedRunsError{d.path, other.path, fmt.Sprintf("disagree on the members of group %q", name)}
 				}
 			}
@@ -98,20 +101,20 @@ func (j *Job) checkGroups(dumps []*Dump, byRank map[int]*Dump) error {
 }
 
 // checkTimes finds ranks that were at work long after others must have timed out.
-func checkTimes(dumps []*Dump, outdated map[*Dump]*Dump) error {
+func checkTimes(dumps []*Digest, outdated map[*Digest]*Digest) error {
 	const leastGap = 5 * time.Minute
-	dated := slices.DeleteFunc(slices.Clone(dumps), func(d *Dump) bool { return d.lastNs <= 0 })
-	slices.SortStableFunc(dated, func(a, b *Dump) int { return cmp.Compare(a.lastNs, b.lastNs) })
-	mixed := func(earlier, later *Dump) error {
+	dated := slices.DeleteFunc(slices.Clone(dumps), func(d *Digest) bool { return d.lastNs <= 0 })
+	slices.SortStableFunc(dated, func(a, b *Digest) int { return cmp.Compare(a.lastNs, b.lastNs) })
+	mixed := func(earlier, later *Digest) error {
 		gap := time.Duration(later.lastNs - earlier.lastNs).Round(time.Second)
 		return &MixedRunsError{earlier.path, later.path, fmt.Sprintf("end %s apart", gap)}
 	}
-	var over *Dump // the latest so far that would not have lasted
+	var over *Digest // the latest so far that would not have lasted
 	for i, d := range dated {
 		if over != nil && d.lastNs-dated[i-1].lastNs > int64(max(3*time.Duration(over.timeout())*time.Millisecond, leastGap)) {
 			return mixed(over, d)
 		}
-		if len(d.unfinished) > 0 && !d.frozen || outdated[d] != nil {
+		if len(d.unfinished) > 0 && !d.frozen() || outdated[d] != nil {
 			over = d
 		}
 		// A rank cannot have finished, earlier, what this one had not issued later.
@@ -122,7 +125,7 @@ func checkTimes(dumps []*Dump, outdated map[*Dump]*Dump) error {
 	return nil
 }
 
-func (d *Dump) timeout() int64 {
+func (d *Digest) timeout() int64 {
 	const torchDefaultMs = 600_000
 	return min(cmp.Or(d.timeoutMs, torchDefaultMs), (365 * 24 * time.Hour).Milliseconds())
 }

@@ -1,0 +1,54 @@
+package evidence
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// MaxFiles bounds the files in all folders together, and those in one archive.
+const MaxFiles = 200_000
+
+// listFiles walks the folders. It follows links, entering each folder once.
+func listFiles(paths []string) ([]*file, error) {
+	for _, path := range paths {
+		if _, err := os.Stat(path); err != nil {
+			return nil, err
+		}
+	}
+	var files []*file
+	entered := map[string]bool{}
+	for queue := slices.Clone(paths); len(queue) > 0; queue = queue[1:] {
+		path := queue[0]
+		info, err := os.Stat(path)
+		switch {
+		case err == nil && info.IsDir():
+			var inside []string
+			if inside, err = enter(path, entered); err == nil {
+				if queue = append(queue, inside...); len(queue)+len(files) > MaxFiles {
+					return nil, fmt.Errorf("more than %d files; name a smaller folder", MaxFiles)
+				}
+				continue
+			}
+		case err == nil && !info.Mode().IsRegular():
+			err = errUnrelated // such as the pipe through which PyTorch is asked for a dump
+		}
+		files = append(files, &file{path: path, err: err})
+	}
+	return files, nil
+}
+
+func enter(dir string, entered map[string]bool) ([]string, error) {
+	target, err := filepath.EvalSymlinks(dir)
+	if err != nil || entered[target] {
+		return nil, err
+	}
+	entered[target] = true
+	entries, err := os.ReadDir(dir)
+	paths := make([]string, len(entries))
+	for i, entry := range entries {
+		paths[i] = filepath.Join(dir, entry.Name())
+	}
+	return paths, err
+}
