@@ -143,3 +143,15 @@ func TestEndlessReplaysDoNotHideQueuedWork(t *testing.T) {
 	r.Observe(track, MostReplaysAhead+3, MostReplaysAhead+2)
 	assert.Equal(t, []FindingKind{Warning}, r.pass(warnAfter-1))
 }
+
+func TestV9AnUntimedReplayHidesOnlyItsOwnStream(t *testing.T) {
+	for stream, want := range map[uintptr][]FindingKind{7: nil, 8: {Warning}} {
+		r := newRig()
+		graph, track := r.recordLaunches(r.group("requests", Off), 1, false)
+		graph.CapturedOn(7)
+		r.Observe(track, 1, 0)
+		r.submit(r.group("tp", Inherit), stream, allReduce)
+		r.pass(0)
+		assert.Equal(t, want, r.pass(warnAfter))
+	}
+}

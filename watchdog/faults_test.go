@@ -97,12 +97,16 @@ func TestADestroyedContextTakesItsWorkWithIt(t *testing.T) {
 	})
 }
 
-func TestAnUnknownDriverErrorLeavesWorkUnderItsDeadline(t *testing.T) {
+func TestV11AnUnknownDriverErrorIsSaidOnceAndEndsNothing(t *testing.T) {
 	watch(t, core.Exit, func(t *testing.T, r *rig) {
-		r.submit(r.group("tp"))
+		group := r.group("tp")
+		r.submit(group)
 		r.gpu.Refuse("Passed", fakegpu.ErrInvalidValue)
-		assertStatus(t, core.OutOfTime, r.drain(0))
-		r.assertExitsIn(timeoutAfter + core.SilentDriverGrace)
+		require.NoError(t, r.drain(noLimit))
+		r.submit(group)
+		r.assertLivesOn()
+		r.assertSaidOnce("its groups are no longer watched")
+		assert.Contains(t, local{e: r.Engine}.Snapshot().Groups[0].Unwatched, "cannot be polled")
 	})
 }
 

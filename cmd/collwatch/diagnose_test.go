@@ -13,13 +13,17 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/collwatch/collwatch/internal/diagnose"
+	"github.com/collwatch/collwatch/internal/evidence"
 	"github.com/collwatch/collwatch/internal/flightrecorder"
 	"github.com/collwatch/collwatch/internal/jobgen"
 	"github.com/collwatch/collwatch/internal/snapshot"
 	"github.com/collwatch/collwatch/internal/torchdump"
 )
 
-const recordedRanks = 8
+const (
+	recordedRanks = 8
+	unrelated     = "not a record, a dump, or a log with a timeout"
+)
 
 func putEvidence(t *testing.T, path string, data []byte) {
 	t.Helper()
@@ -71,7 +75,7 @@ func TestDiagnoseTakesEachProcessNewestRecord(t *testing.T) {
 	putRecords(t, filepath.Join(dir, "store"), func(s *snapshot.Snapshot) { s.Groups, s.Stall = nil, nil })
 	result := requireCulprit(t, dir)
 	assert.Equal(t, recordedRanks, result.RanksRead)
-	assert.Equal(t, "collwatch", result.Source)
+	assert.Equal(t, evidence.Records, result.Source)
 	assert.Equal(t, 1005, result.Culprits[0].PID)
 }
 
@@ -91,7 +95,7 @@ func TestDiagnoseAsksWhichRun(t *testing.T) {
 		requireCulprit(t, dir, "--run", "2")
 		out, err := runDiagnose(dir, "--run", "1")
 		require.NoError(t, err)
-		assert.Contains(t, out, "healthy: ")
+		assert.Contains(t, out, "no stall is seen")
 		_, err = runDiagnose(dir, "--run", "3")
 		require.ErrorContains(t, err, "numbered 1 to 2")
 	}
@@ -114,7 +118,7 @@ func TestDiagnoseDumpsAsPeopleCollectThem(t *testing.T) {
 	putEvidence(t, filepath.Join(dir, "metrics_3.jsonl"), []byte("{\"loss\": 1}\n{\"loss\": 2}\n"))
 
 	result := requireCulprit(t, dir)
-	assert.Equal(t, "pytorch", result.Source)
+	assert.Equal(t, evidence.Dumps, result.Source)
 	assert.Equal(t, 4, result.RanksRead)
 	reasons := map[string]string{}
 	for _, skipped := range result.Skipped {
@@ -122,7 +126,7 @@ func TestDiagnoseDumpsAsPeopleCollectThem(t *testing.T) {
 	}
 	assert.Equal(t, map[string]string{
 		"collwatch_rank_1": "the file is empty", "collwatch_rank_2": "the file is cut off", "collwatch_rank_3": "larger than 256 MiB",
-		"trigger_0.pipe": errUnrelated.Error(), "slurm-17.out": errUnrelated.Error(), "metrics_3.jsonl": errUnrelated.Error(),
+		"trigger_0.pipe": unrelated, "slurm-17.out": unrelated, "metrics_3.jsonl": unrelated,
 	}, reasons)
 }
 
@@ -154,4 +158,19 @@ func TestDiagnoseKeepsNamesAsText(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, string(page), "&lt;script&gt;alert(1)")
 	assert.NotRegexp(t, `<script|src=|href=|https?:`, string(page))
+}
+
+func TestDiagnoseOverwritesOnlyAPage(t *testing.T) {
+	records, dir := t.TempDir(), t.TempDir()
+	putRecords(t, records, asRecorded)
+	requireCulprit(t, records, "--export-torch", dir)
+	dumps, err := filepath.Glob(filepath.Join(dir, "*"))
+	require.NoError(t, err)
+	_, err = runDiagnose(append([]string{"--html"}, dumps...)...)
+	require.ErrorContains(t, err, "--html would overwrite")
+	assert.Equal(t, recordedRanks, requireCulprit(t, dir).RanksRead)
+
+	page := filepath.Join(t.TempDir(), "page")
+	requireCulprit(t, dir, "--html", page)
+	requireCulprit(t, dir, "--html", page)
 }

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -175,9 +176,9 @@ func TestExtendHoldsEveryRankAndSparesThemTheProbe(t *testing.T) {
 
 func TestServeGivesMetricsOnLoopbackAndOutlivesItsStore(t *testing.T) {
 	useEmptyHost(t)
-	redis := storetest.StartRedis(t)
-	t.Setenv("COLLWATCH_STORE", redis.URL())
-	ranks := startLiveJob(t, `a "job"`)
+	server := storetest.StartRedis(t)
+	t.Setenv("COLLWATCH_STORE", server.URL())
+	ranks := startLiveJob(t, "a \"job\"\a")
 	ranks[0].Stall(snapshot.AllReduce)
 	awaitOutput(t, "1 stalled", "status")
 
@@ -201,10 +202,10 @@ func TestServeGivesMetricsOnLoopbackAndOutlivesItsStore(t *testing.T) {
 	}
 
 	metrics := scrape()
-	assert.Contains(t, metrics, `collwatch_processes{attempt="",job_name="a \"job\"",state="stalled"} 1`)
+	assert.Contains(t, metrics, `collwatch_processes{attempt="",job_name="a \"job\"\\a",state="stalled"} 1`)
 	assert.Regexp(t, `collwatch_culprit\{.*kind="absent".*rank="1"\} 1`, metrics)
 	assert.Regexp(t, `collwatch_collectives_total\{.*rank="0"\} 3`, metrics)
-	redis.Stop()
+	server.Stop()
 	assert.Contains(t, scrape(), "collwatch_store_up 0")
 	stop()
 	require.NoError(t, <-served)
@@ -212,4 +213,27 @@ func TestServeGivesMetricsOnLoopbackAndOutlivesItsStore(t *testing.T) {
 	code, refusal := operate(t, "serve", "--listen", "")
 	assert.Equal(t, exitFailure, code)
 	assert.Contains(t, refusal, "--listen")
+}
+
+func TestV8AFullStoreGivesUnknownAndItsCause(t *testing.T) {
+	useEmptyHost(t)
+	server := storetest.StartRedis(t)
+	t.Setenv("COLLWATCH_STORE", server.URL())
+	startLiveJob(t, "train")
+	client := redis.NewClient(&redis.Options{Addr: server.Address})
+	defer client.Close()
+	require.NoError(t, client.ConfigSet(t.Context(), "maxmemory", "1").Err())
+
+	for _, job := range []string{"train", "never-heard-of"} {
+		code, out := operate(t, "status", "--job", job)
+		assert.Zero(t, code)
+		assert.Regexp(t, "unknown: .*the store is full.*OOM", out)
+	}
+}
+
+func TestVersionIsACommandToo(t *testing.T) {
+	_, flag := operate(t, "--version")
+	code, command := operate(t, "version")
+	assert.Zero(t, code)
+	assert.Equal(t, flag, command)
 }

@@ -154,7 +154,7 @@ func judgeIdle(n *node) *finding {
 	return f
 }
 
-const mayWaitUnseen = "may be waiting in work whose end is not recorded"
+const mayWaitUnseen = "may be waiting in work that its files do not show"
 
 // doubt returns a finding where the rank's view is too poor to blame it on.
 func (n *node) doubt() *finding {
@@ -303,14 +303,13 @@ func vagueFinding(m *meeting) *finding {
 
 // fullMeetingFinding is for an operation that lacks nobody and yet does not finish.
 func fullMeetingFinding(m *meeting) *finding {
-	if m.vague {
-		return vagueFinding(m)
-	}
 	f := &finding{kind: Transport, meeting: m}
 	switch {
 	case m.seat.node.process.partial:
 		f.kind, f.advice = Unknown, advicePartial
 		f.summary = fmt.Sprintf("%s reached %s, and whether any other rank is missing from it is not known", nameAll(m.waiters()), m.place())
+	case m.vague:
+		return vagueFinding(m)
 	case slices.ContainsFunc(m.inside, func(s *seat) bool { return !s.node.hasSettledWaitIn(s) }):
 		f.kind = Unknown
 		f.summary = "every rank has now reached " + m.place() + ", some only just"

@@ -3,6 +3,7 @@ package diagnose_test
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -150,6 +151,12 @@ var (
 
 func TestScenarios(t *testing.T) {
 	exchange := []snapshot.Op{send(0), recv(0), send(1), recv(1), send(2), recv(2)}
+	uneven := slices.Clone(exchange)
+	uneven[3].Count = 32
+	odd := op(snapshot.AllReduce, 7, "float32", -1)
+	tearingDown := view(func(s *snapshot.Snapshot) {
+		s.HostCalls, s.Stall = []snapshot.HostCall{{Name: "ncclCommDestroy", AgeMs: stallMs, Graphs: []string{"decode"}}}, &snapshot.Stall{AgeMs: stallMs}
+	})
 	for name, c := range map[string]struct {
 		job      []diagnose.Input
 		kind     diagnose.Kind
@@ -230,7 +237,25 @@ func TestScenarios(t *testing.T) {
 		"R1 last work was replayed": {job: job(rank{inB}, rank{finished("a", sum), inGroup("a", func(g *snapshot.Group) { g.Finished, g.Issued = 9, 9 })}),
 			kind: diagnose.Absent, culprits: []int{1}, says: `last seen: finished collective #9 in group "a"`},
 		"R4 eager against a replay": {job: job(rank{replaying}, rank{finished("a", sum), inA}), kind: diagnose.Unknown},
-		"R9 default marks":          {job: job(rank{replaying}, rank{replaying}), kind: diagnose.Unknown, says: "COLLWATCH_EXACT"},
+		"V1 an extra call, some calls ago": {job: job(
+			rank{finished("a", sum), finished("a", sum)}, rank{finished("a", odd), finished("a", sum), inA}, rank{finished("a", sum), finished("a", sum)}),
+			kind: diagnose.Mismatch, culprits: []int{1}, says: "collective #5"},
+		"V1 equal bytes are no mismatch": {job: job(rank{running(op(snapshot.AllGather, 8, "float32", -1))}, rank{running(op(snapshot.AllGather, 32, "uint8", -1))}),
+			kind: diagnose.Transport},
+		"V3 splits differ": {job: job(rank{running(exchange...)}, rank{running(exchange...)}, rank{running(uneven...)}),
+			kind: diagnose.Mismatch, culprits: []int{1, 2}, says: "rank 1 sends 8 x float32, and rank 2 expects 32 x float32"},
+		"V4 the launcher ended its peers": {job: job(rank{inA, aged(100), liveness(diagnose.Dead, 400)}, rank{exited(1)}, rank{inA, aged(100), liveness(diagnose.Dead, 400)}),
+			kind: diagnose.ExitedRank, culprits: []int{1}, proven: true},
+		"V4 a crash that nobody waited for": {job: job(rank{dead}, rank{exited(1)}), kind: diagnose.Unknown, says: "suspect:  rank 1"},
+		"V5 a graph holds the communicator": {job: job(rank{tearingDown}, rank{tearingDown}), kind: diagnose.Unknown,
+			says: `although every rank has called it: the live graph "decode" holds a communicator`},
+		"V8 every rank is silent": {job: job(rank{liveness(diagnose.Silent, 90_000)}, rank{liveness(diagnose.Silent, 90_000)}), kind: diagnose.Unknown},
+		"V8 a rank is missing":    {job: job(rank{}, rank{unseen}), kind: diagnose.Unknown, says: "nothing is known of rank 1"},
+		"V10 one of two finished first": {job: job(rank{inA}, rank{exited(0)}), kind: diagnose.Unknown, proven: true,
+			says: "either rank 0 made a call too many, or rank 1 one too few"},
+		"V11 a group is unwatched": {job: job(rank{}, rank{inGroup("b", func(g *snapshot.Group) { g.Unwatched = "GPU 1 cannot be polled" })}),
+			kind: diagnose.Unknown, says: "cannot be polled"},
+		"R9 default marks": {job: job(rank{replaying}, rank{replaying}), kind: diagnose.Unknown, says: "COLLWATCH_EXACT"},
 		"R9 exact marks": {job: job(rank{finished("a", sum), pending("a", snapshot.Reached, sum)}, rank{pending("a", snapshot.Reached, sum), queuedA}),
 			kind: diagnose.DeviceStall, culprits: []int{1}},
 	} {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/collwatch/collwatch/internal/flightrecorder"
+	"github.com/collwatch/collwatch/internal/pickle"
 	"github.com/collwatch/collwatch/internal/snapshot"
 	"github.com/collwatch/collwatch/internal/torchdump"
 	"github.com/collwatch/collwatch/internal/torchdump/infer"
@@ -143,7 +144,8 @@ func (f *file) readDump(in *bufio.Reader, size int64) error {
 		}
 	}
 	dump, err := torchdump.Decode(data)
-	if errors.Is(err, torchdump.ErrNotADump) {
+	mayBeCutShort := torchdump.IsPickle(data) && errors.Is(err, pickle.ErrCutOff)
+	if errors.Is(err, torchdump.ErrNotADump) || err != nil && !mayBeCutShort && !torchdump.Sniff(data) {
 		return errUnrelated
 	} else if err == nil {
 		f.source, f.dump = Dumps, infer.NewDigest(f.path, dump)

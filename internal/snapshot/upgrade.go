@@ -12,7 +12,6 @@ func (s *Snapshot) Upgrade() {
 	if s.IssueOrder {
 		return
 	}
-	s.IssueOrder = true
 	type sequence struct {
 		group string
 		kind  OpKind

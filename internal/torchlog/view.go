@@ -33,16 +33,19 @@ func Assemble(lines []Line) (inputs []diagnose.Input, notes []string) {
 	for _, p := range all {
 		groups[p.group], worldSize = append(groups[p.group], p), max(worldSize, p.rank+1)
 	}
-	views := map[int]*snapshot.Snapshot{}
+	byRank := map[int]*diagnose.Input{}
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
 		g := newGroup(name, groups[name], worldSize)
 		for _, p := range groups[name] {
-			if views[p.rank] == nil {
-				views[p.rank] = &snapshot.Snapshot{Version: snapshot.Version, State: snapshot.Running, Process: snapshot.Process{Rank: p.rank, WorldSize: worldSize}}
-				inputs = append(inputs, diagnose.Input{Snapshot: views[p.rank], Partial: true})
+			if byRank[p.rank] == nil {
+				view := &snapshot.Snapshot{Version: snapshot.Version, State: snapshot.Running, Process: snapshot.Process{Rank: p.rank, WorldSize: worldSize}}
+				byRank[p.rank] = &diagnose.Input{Snapshot: view, Partial: true}
 			}
-			g.addTo(views[p.rank], p)
+			g.addTo(byRank[p.rank], p)
 		}
+	}
+	for _, input := range byRank {
+		inputs = append(inputs, *input)
 	}
 	if notes = listTimeouts(all); dropped {
 		notes = append(notes, "the log also holds earlier timeouts, which are left out")
@@ -89,8 +92,8 @@ func newGroup(name string, members []*position, worldSize int) *group {
 	return g
 }
 
-func (g *group) addTo(view *snapshot.Snapshot, p *position) {
-	member := g.Group
+func (g *group) addTo(input *diagnose.Input, p *position) {
+	member, view := g.Group, input.Snapshot
 	member.Rank, member.GlobalRank = p.groupRank, p.rank
 	if g.byGlobalRank {
 		member.Rank = p.rank
@@ -110,8 +113,8 @@ func (g *group) addTo(view *snapshot.Snapshot, p *position) {
 	}
 	if awaited != nil && member.Issued >= awaited.Seq {
 		member.Pending = []snapshot.Work{{State: snapshot.Started, Ops: []snapshot.Op{*awaited}}}
-	} else if member.Issued > member.Finished && member.Unwatched == "" {
-		member.Unwatched = "the log does not say what its unfinished work is"
+	} else if member.Issued > member.Finished {
+		input.HiddenWaits = true
 	}
 	view.Groups = append(view.Groups, member)
 }

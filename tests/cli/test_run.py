@@ -104,7 +104,18 @@ def test_flags_become_settings(env_under, tmp_path):
     assert {name: env[f"COLLWATCH_{name}"] for name in expected} == expected
 
 
-@pytest.mark.parametrize("store", ["off", "redis://127.0.0.1:1/2"])
+@pytest.mark.parametrize("value", ["true", "0"])
+def test_a_switch_takes_a_value_after_a_space(env_under, value):
+    assert env_under("--exact", value, "--timeout", "00:10:00")["COLLWATCH_EXACT"] == value
+
+
+def test_a_servers_address_is_no_folder(run, tmp_path):
+    process = run("--store", "node1:6379", "--", "true")
+    assert (process.code, "redis://HOST:PORT" in process.stderr) == (2, True)
+    assert not (tmp_path / "node1:6379").exists()
+
+
+@pytest.mark.parametrize("store", ["off", "none", "redis://127.0.0.1:1/2"])
 def test_store_that_is_no_folder_stays_as_typed(env_under, store):
     assert env_under("--store", store)["COLLWATCH_STORE"] == store
 

@@ -20,12 +20,27 @@ pytestmark = pytest.mark.simulator_only
         "release_hooks_run_together",
         "notices_tell_a_stall",
         "phase_puts_off_the_timeout",
+        "phase_needs_nothing",
+        "adapter_is_an_attribute",
     ],
 )
 def test_api(launch, python, scenario):
     process = launch.run(python("api", scenario))
     assert process.code == 0
     assert "Traceback" not in process.stderr
+
+
+def test_k4_a_later_init_adds_its_timeout_and_notes_the_rest(launch, python):
+    process = launch.run(python("api", "late_init"))
+    assert process.code == 75
+    assert "come too late: action, job" in process.lines("note")[0]
+
+
+def test_a_misspelt_variable_is_noted_once(launch, python, build):
+    for wrapper in [], [build.command, "run", "--"]:
+        process = launch.run([*wrapper, *python("api", "init_is_counted")], {"COLLWATCH_TIMOUT": 5})
+        [note] = [line for line in process.lines("note") if "COLLWATCH_TIMOUT" in line]
+        assert "COLLWATCH_TIMEOUT" in note
 
 
 @pytest.mark.parametrize(

@@ -90,10 +90,10 @@ def test_h3_forked_ranks_are_watched(launch, program, watched):
     assert (process.code, process.value("watching")) == (0, "True")
 
 
-def test_the_timeout_follows_pytorchs_upwards(launch, program, watched):
+def test_k2_the_timeout_follows_pytorchs_upwards(launch, program, watched):
     process = launch.run(watched(program("gloo", "timeouts_asked_for")))
-    # gloo's 30 minutes hold during its own call; those of an NCCL group hold for good.
-    assert json.loads(process.value("asked")) == [1800, 540, 3600, 7200]
+    # gloo's 30 minutes hold during its own call; those of an NCCL group hold for good, a barrier's until it returns.
+    assert [seconds / 60 for seconds in json.loads(process.value("asked"))] == [30, 9, 60, 120, 180, 120, 240, 300, 360]
 
 
 def test_a_timeout_given_to_collwatch_holds(launch, program, installed):

@@ -1,4 +1,4 @@
-"""The faults that data-parallel training meets most, again and again: the order of finishing differs from run to run."""
+"""The commonest faults of data-parallel training, many times over: work finishes in another order in each run."""
 
 import json
 
@@ -13,7 +13,11 @@ CULPRIT = 1
 @pytest.mark.parametrize("wrapper", ["ddp", "fsdp"])
 @pytest.mark.parametrize(
     ("fault", "right"),
-    [("dead_link", ("transport", [])), ("extra_call", ("mismatch", [CULPRIT])), ("short_shard", ("mismatch", [CULPRIT]))],
+    [
+        ("dead_link", ("transport", [])),
+        ("extra_call", ("mismatch", [CULPRIT])),
+        ("short_shard", ("mismatch", [CULPRIT])),
+    ],
     ids=["dead_link", "extra_call", "short_shard"],
 )
 @pytest.mark.parametrize("run", range(10), ids="run{}".format)

@@ -27,8 +27,9 @@ def test_h1_a_connection_blocked_in_a_capture_times_out(scenario, way):
     assert_timed_out(scenario("blocked_connection capturing", ranks=2, way=way)[0], "capturing a launch", "world")
 
 
-def test_h1_blocked_destruction_times_out(scenario):
-    assert_timed_out(scenario("blocked_destruction")[0], "ncclCommDestroy")
+def test_h1_v5_blocked_destruction_times_out_and_names_the_graph(scenario):
+    assert_timed_out(scenario("blocked_destruction")[0], "ncclCommDestroy", 'the live graph "holder"')
+    assert scenario.diagnose()["graph"] == "holder"
 
 
 @simulated

@@ -239,3 +239,35 @@ def test_extend_keeps_a_stalled_job_alive(start, scenario):
     job.post("go")
     job.post("leave")
     assert_clean(job, tolerating=("warning", "verdict"))
+
+
+@setups()
+@pytest.mark.parametrize(
+    ("fault", "kind", "culprits"), [("dead_link", "transport", []), ("extra_call", "mismatch", [2])]
+)
+def test_v1_several_streams_on_one_communicator(start, assert_verdict, fault, kind, culprits):
+    job = start(f"several_streams {fault}")
+    assert_ended(job)
+    assert "#22" in assert_verdict(job, kind, culprits)["operation"]
+
+
+@setups()
+def test_v3_all_to_all_splits_disagree(start, assert_verdict):
+    job = start("uneven_splits", ranks=3)
+    assert_ended(job)
+    assert_verdict(job, "mismatch", [1, CULPRIT], "rank 1 sends 256 x float32, and rank 2 expects 1024")
+
+
+@setups()
+def test_v4_a_launcher_ends_the_peers_of_a_rank_that_raised(start, scenario):
+    job = start("raising_rank", timeout=600)
+    for process in without_culprit(job):
+        process.wait_for("stuck_at=")
+    # Time for their wait to reach their records.
+    time.sleep(TIMEOUT)
+    job.post("go")
+    job[CULPRIT].wait()
+    job.signal(signal.SIGTERM)
+    job.wait()
+    verdict = scenario.diagnose()
+    assert (verdict["kind"], [culprit["rank"] for culprit in verdict["culprits"]]) == ("exited", [CULPRIT])

@@ -26,9 +26,8 @@ type Digest struct {
 	// last is the newest launch, finished or not.
 	last *launch
 
-	// fromStart says that the entries run from the first without a gap; whole, also that
-	// none is left out at the end.
-	fromStart, whole bool
+	// fromStart says that the entries run from the first without a gap.
+	fromStart bool
 	// listsFinished is false for a dump of active work only.
 	listsFinished bool
 	// timed says that some entry shows as started; with timing off, none ever does.
@@ -101,7 +100,7 @@ type launch struct {
 	presumed bool
 	// unfollowed is for transfers whose end PyTorch does not record.
 	unfollowed bool
-	// overtaken says that later work has finished, so this does not hold up the stream.
+	// overtaken says that later work has finished, so the rank is not held by this.
 	overtaken bool
 	// lacks are the members that have not issued their part.
 	lacks   []*member

@@ -68,9 +68,11 @@ func TestGeneratedJobsAsDumps(t *testing.T) {
 		if job.Hangs() && !jobgen.RandomRecorder(seed).NewBackend {
 			assert.NotEqual(t, diagnose.Healthy, v.Kind, describe(seed, job, v))
 		}
-		if fault := job.Faults[0]; len(job.Faults) == 1 && slices.Contains(job.Truth().Culprits, fault.Rank) {
-			planted[fault.Kind]++
-			found[fault.Kind] += point(slices.Contains(named(v), fault.Rank))
+		for _, fault := range job.Faults {
+			if slices.Contains(job.Truth().Culprits, fault.Rank) {
+				planted[fault.Kind]++
+				found[fault.Kind] += point(slices.Contains(named(v), fault.Rank))
+			}
 		}
 	}
 	for _, kind := range slices.Sorted(maps.Keys(planted)) {

@@ -20,8 +20,6 @@ type group struct {
 	// members are those that left a dump, by rank in the group.
 	members []*member
 	byRank  map[int]*member
-	// hasFrozen says that a member's dump is frozen.
-	hasFrozen bool
 }
 
 func (g *group) isPair() bool { return len(g.list.ranks) == 2 }

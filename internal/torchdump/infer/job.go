@@ -57,9 +57,8 @@ func (j *Job) skip(d *Digest, reason string) { j.Skipped = append(j.Skipped, Ski
 
 func (j *Job) convert(dumps []*Digest) ([]diagnose.Input, error) {
 	byRank := make(map[int]*Digest, len(dumps))
-	listFinished := slices.ContainsFunc(dumps, func(d *Digest) bool { return d.listsFinished })
 	for _, d := range dumps {
-		byRank[d.rank], d.whole = d, d.fromStart && listFinished
+		byRank[d.rank] = d
 	}
 	if err := j.checkGroups(dumps, byRank); err != nil {
 		return nil, err
@@ -107,9 +106,6 @@ func locate(dumps []*Digest, groups []*group) (outdated map[*Digest]*Digest) {
 	for _, g := range groups {
 		g.compareProgress(outdated)
 		g.matchTransfers()
-	}
-	for _, g := range groups {
-		g.hasFrozen = slices.ContainsFunc(g.members, func(m *member) bool { return m.dump.frozen() && outdated[m.dump] == nil })
 	}
 	return outdated
 }

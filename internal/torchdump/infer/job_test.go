@@ -135,6 +135,11 @@ func TestSituations(t *testing.T) {
 			script(3, "0 nccl2:all_reduce 7 scheduled"), script(3, "0 nccl2:all_reduce 6 completed", "0 nccl2:send~1->2 9 scheduled+retired"),
 			script(3, "0 nccl2:all_reduce 6 completed", "0 nccl2:recv~2<-1 9 scheduled+retired"),
 		}, diagnose.Unknown, []int{}},
+		"a root has run ahead of a rank that waits elsewhere": {[]dict{
+			script(3, "0 broadcast 5 completed", "0 broadcast 6 completed", "0 all_reduce 7 scheduled"),
+			script(3, "1 recv~1<-2 3 scheduled", "0 broadcast 5 scheduled", "0 broadcast 6 scheduled", "0 all_reduce 7 scheduled"),
+			script(3, "1 send~2->1 2 completed", "0 broadcast 6 completed"),
+		}, diagnose.Absent, []int{2}},
 		"one operation finished on the peers only": {[]dict{
 			waiter, script(3, "0 all_reduce 7 completed", "0 all_reduce 8 scheduled"), script(3, "0 all_reduce 7 completed", "0 all_reduce 8 scheduled"),
 		}, diagnose.Transport, []int{}},

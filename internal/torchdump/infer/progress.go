@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/collwatch/collwatch/internal/diagnose"
-	"github.com/collwatch/collwatch/internal/snapshot"
 	"github.com/collwatch/collwatch/internal/torchdump"
 )
 
@@ -60,9 +59,7 @@ func (g *group) placeUnlisted() {
 		if o.awaited > 0 {
 			m.issued = o.awaited - 1
 		}
-		if m.dump.whole {
-			m.issued = 0
-		} else if enqueued, known := m.enqueued(o); known && (!o.hasTransfers || enqueued <= o.highest && enqueued >= o.awaited && o.awaited > 0) {
+		if enqueued, known := m.enqueued(o); known && (!o.hasTransfers || enqueued <= o.highest && enqueued >= o.awaited && o.awaited > 0) {
 			// The counter holds the number of the last work, which may be a transfer's.
 			_, m.counted = m.dump.localIDs()[m.name]
 			m.issued = enqueued
@@ -77,29 +74,14 @@ func (m *member) enqueued(o outline) (uint64, bool) {
 	if id, known := d.localIDs()[m.name]; known {
 		return value(id), true
 	}
-	if _, configured := d.configs[m.name]; !configured || o.awaited == 0 {
-		return 0, false
-	}
-	// Failing that, it is an unclaimed counter that fits what the peers have issued: the one
-	// under a peer's key if possible, and otherwise the one that blames this rank least.
-	claimed := map[int64]bool{}
+	// Failing that, it is the counter under a peer's key, if that fits what the peers have issued.
+	_, configured := d.configs[m.name]
+	_, present := d.statuses[o.localID]
 	for _, other := range d.members {
-		claimed[other.localID] = claimed[other.localID] || other.listed
+		present = present && (!other.listed || other.localID != o.localID)
 	}
-	fits := func(id int64) bool {
-		_, present := d.statuses[id]
-		return present && !claimed[id] && value(id)+1 >= o.awaited && value(id) <= o.highest
-	}
-	if fits(o.localID) {
-		return value(o.localID), true
-	}
-	best, found := uint64(0), false
-	for id := range d.statuses {
-		if fits(id) && o.awaited > 1 {
-			best, found = max(best, value(id)), true
-		}
-	}
-	return best, found
+	guess := value(o.localID)
+	return guess, configured && present && o.awaited > 0 && guess+1 >= o.awaited && guess <= o.highest
 }
 
 // reviveFailed takes back what was presumed of a rank's last launch: it cannot have succeeded
@@ -136,16 +118,14 @@ func (g *group) compareProgress(outdated map[*Digest]*Digest) {
 				continue
 			}
 			l.lacks = p.lacking(l.seq)
-			version, known := p.versions[l.seq]
-			differs := known && version != l.ops[0]
 			// A root can finish while this rank is rightly held by earlier work, or by a third.
 			excused := !diagnose.NeedsEveryone(l.ops[0].Kind) && (l != m.dump.unfinished[0] || len(l.lacks) > 0)
-			if p.finishers(l.seq) > 0 && !differs && !excused {
+			if p.finishers(l.seq) > 0 && !excused {
 				l.markStale()
 			}
 		}
 		next := m.issued + 1
-		if (m.listed || m.counted || m.dump.whole) && p.finishers(next) > p.holders[next] && p.bindsEveryoneAfter(m.issued) {
+		if (m.listed || m.counted) && p.finishers(next) > p.holders[next] && p.bindsEveryoneAfter(m.issued) {
 			outdated[m.dump] = p.furthest.dump
 		}
 	}
@@ -157,14 +137,14 @@ type progress struct {
 	byIssued []*member
 	furthest *member
 	holders  map[uint64]int
-	// versions are the finished collectives that some dump lists.
-	versions map[uint64]snapshot.Op
-	// lastBinding is the last of those that needed every member.
+	// recalled says that some dump lists a finished collective, and lastBinding is the last
+	// of those that needed every member.
+	recalled    bool
 	lastBinding uint64
 }
 
 func (g *group) progress() *progress {
-	p := &progress{byIssued: slices.Clone(g.members), holders: map[uint64]int{}, versions: map[uint64]snapshot.Op{}}
+	p := &progress{byIssued: slices.Clone(g.members), holders: map[uint64]int{}}
 	for _, m := range g.members {
 		if m.listed || m.counted {
 			p.done = append(p.done, m.done())
@@ -178,9 +158,7 @@ func (g *group) progress() *progress {
 			}
 		}
 		for _, l := range m.finished {
-			if !l.isTransfer() {
-				p.versions[l.seq] = l.ops[0]
-			}
+			p.recalled = p.recalled || !l.isTransfer()
 			if diagnose.NeedsEveryone(l.ops[0].Kind) {
 				p.lastBinding = max(p.lastBinding, l.seq)
 			}
@@ -205,5 +183,5 @@ func (p *progress) lacking(seq uint64) []*member {
 // bindsEveryoneAfter reports whether a member has finished, after seq, a collective that
 // needed all. A root can run a few broadcasts ahead of the rest, but not many.
 func (p *progress) bindsEveryoneAfter(seq uint64) bool {
-	return p.lastBinding > seq || p.furthest.done() > seq+finishedKept && len(p.versions) == 0
+	return p.lastBinding > seq || p.furthest.done() > seq+finishedKept && !p.recalled
 }

@@ -59,7 +59,7 @@ func (p *pipe) number(sender, receiver *member, ends [2]int) {
 			}
 			if peer != nil && h.op.Seq > peerIssued {
 				h.launch.lacks = append(h.launch.lacks, peer)
-				h.launch.unpaired = h.launch.unpaired || !peer.dump.fromStart && !peer.countsTransfersOfPair()
+				h.launch.unpaired = h.launch.unpaired || !peer.dump.fromStart
 			}
 		}
 	}
@@ -90,13 +90,6 @@ func (p *pipe) finishedCounts(sender, receiver *member) (sent, received uint64, 
 	}
 	// In a pair of ranks that batch alike, a transfer has the same number on both.
 	return start + finishedBy(sender, p.recvs), start + finishedBy(receiver, p.sends), false
-}
-
-// countsTransfersOfPair reports whether the dump says how far the member has come with the
-// transfers of a group of two.
-func (m *member) countsTransfersOfPair() bool {
-	_, counted := m.dump.localIDs()[m.name]
-	return m.group.isPair() && (m.listed || counted && m.issued == 0)
 }
 
 // finishedBy counts the leading halves whose partner m has finished.

@@ -16,39 +16,19 @@ const (
 	idleSought = 64
 )
 
-// lane is work that runs in order: a group's own stream, or that of a pair of its members.
-type lane struct {
-	member *member
-	peer   int
-}
-
-func (l *launch) lane() lane {
-	if l.isTransfer() && !l.batch {
-		return lane{l.member, l.ops[0].Peer}
-	}
-	return lane{l.member, snapshot.Unknown}
-}
-
 // markRunning decides which launches the GPU has reached. With timing off all say "scheduled",
-// and each launch is taken to hold up the later ones unless one of those has finished.
+// and the first is taken to hold up the rest.
 func (d *Digest) markRunning(timed bool) {
-	if d.frozen() {
-		return
-	}
-	busy := map[lane]bool{}
-	held := false
-	for _, l := range d.unfinished {
-		if timed && l.member.backend != "gloo" {
+	// Reached or not, a launch cannot finish without a rank that will do nothing more.
+	isIdle := func(m *member) bool { return m.dump.frozen() || len(m.dump.unfinished) == 0 }
+	for i, l := range d.unfinished {
+		switch {
+		case d.frozen():
+		case timed && l.member.backend != "gloo":
 			l.running = l.started
-			continue
+		default:
+			l.running = i == 0 || l.stale || slices.ContainsFunc(l.lacks[:min(len(l.lacks), idleSought)], isIdle)
 		}
-		// Reached or not, a launch cannot finish without a rank that will do nothing more.
-		lacksIdle := l.member.group.hasFrozen && !l.isTransfer() && !busy[l.lane()] || slices.ContainsFunc(l.lacks[:min(len(l.lacks), idleSought)], func(m *member) bool {
-			return m.dump.frozen() || len(m.dump.unfinished) == 0
-		})
-		l.running = !busy[l.lane()] && !held || lacksIdle || l.stale
-		busy[l.lane()] = true
-		held = held || !l.overtaken
 	}
 }
 

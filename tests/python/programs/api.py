@@ -155,6 +155,29 @@ def phase_puts_off_the_timeout():
     assert collwatch.stats().failures == 0
 
 
+def phase_needs_nothing():
+    with collwatch.Phase("compiling"):
+        assert collwatch.stats().watching
+        with collwatch.init(timeout=0.3), collwatch.host_call("load"):
+            time.sleep(1)
+    for name, value in [("COLLWATCH_WARN", "soon"), ("COLLWATCH_DISABLE", "1")]:
+        os.environ[name] = value
+        with collwatch.Phase("unwatched", math.inf):
+            pass
+
+
+def late_init():
+    collwatch.init()
+    collwatch.init(timeout=0.3, action="report", job="late")
+    with collwatch.host_call("connect"):
+        time.sleep(3600)
+
+
+def adapter_is_an_attribute():
+    assert callable(collwatch.pytorch.enable)
+    assert "torch" not in sys.modules
+
+
 def _mapped():
     with open("/proc/self/maps") as maps:
         return maps.read()

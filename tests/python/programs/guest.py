@@ -143,6 +143,30 @@ def tight_address_space():
     assert caught(collwatch.init).status == collwatch.Status.UNAVAILABLE
 
 
+def at_the_limit(of, spare, when):
+    """Whether or not there is room for a watchdog, the program runs to its end."""
+    collwatch.wait_for_all_pending_works()
+    if when == "after":
+        collwatch.init(warn=0.1, action="report")
+    if of == "files":
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        held = []
+        while not caught(lambda: held.append(os.open("/", os.O_RDONLY))):
+            pass
+        for descriptor in held[: int(spare)]:
+            os.close(descriptor)
+    else:
+        if os.getuid() == 0:
+            os.setuid(40_000 + os.getpid() % 20_000)  # root has no limit
+        resource.setrlimit(resource.RLIMIT_NPROC, (len(os.listdir("/proc/self/task")) + int(spare),) * 2)
+    if error := caught(collwatch.init, warn=0.1, action="report"):
+        assert error.status == collwatch.Status.UNAVAILABLE, error
+        return
+    for _ in range(3):
+        with collwatch.Group("tp", 0, 1) as group, group.host_call("connect"):
+            time.sleep(0.3)
+
+
 def hundred_rounds():
     def run_rounds(count):
         for _ in range(count):

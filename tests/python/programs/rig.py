@@ -45,7 +45,7 @@ class Gpu:
         # A lazy load would wait for a kernel that is left spinning.
         for kernel in self._kernels.values():
             check(cuda.cuFuncLoad(kernel))
-        self.stream = create(cuda.cuStreamCreate, 1)
+        self.use_new_stream()
         self.buffer = create(cuda.cuMemAlloc_v2, c_size_t(4 * COUNT))
         self._gate = c_uint32.from_address(create(cuda.cuMemHostAlloc, c_size_t(4), 3).value)
         self.fill()
@@ -53,6 +53,9 @@ class Gpu:
 
     def make_current(self):
         check(cuda.cuCtxSetCurrent(self.context))
+
+    def use_new_stream(self):
+        self.stream = create(cuda.cuStreamCreate, 1)
 
     def fill(self):
         (one,) = struct.unpack("I", struct.pack("f", 1))
@@ -117,6 +120,10 @@ class Communicator:
     def all_reduce(self):
         gpu = self._gpu
         check(nccl.ncclAllReduce(gpu.buffer, gpu.buffer, c_size_t(COUNT), FLOAT32, 0, self.handle, gpu.stream))
+
+    def broadcast(self):
+        gpu = self._gpu
+        check(nccl.ncclBroadcast(gpu.buffer, gpu.buffer, c_size_t(COUNT), FLOAT32, 0, self.handle, gpu.stream))
 
     def abort(self):
         self._gpu.make_current()

@@ -101,16 +101,22 @@ def fork_workers():
 
 
 def timeouts_asked_for():
-    from collwatch.pytorch import _process_groups, _timeouts
+    from collwatch.pytorch import _backends, _process_groups, _timeouts
 
     asked, suggest = [], _timeouts.suggest_timeout
     _timeouts.suggest_timeout = lambda timeout: (asked.append(timeout.total_seconds()), suggest(timeout))
     alone()
     dist.new_group(timeout=timedelta(seconds=10))
-    _process_groups.uses_nccl = lambda _: True
+    _process_groups.uses_nccl = _backends.uses_nccl = lambda _: True
     dist.new_group(timeout=timedelta(hours=1))
     dist.new_group(timeout=timedelta(minutes=20))
     dist.distributed_c10d._set_pg_timeout(timedelta(hours=2))
+    dist.barrier(timeout=timedelta(hours=3))
+    dist.group.WORLD.set_timeout(timedelta(hours=4))
+    dist.distributed_c10d._new_process_group_helper(
+        1, 0, [0], "gloo", dist.HashStore(), "own", timeout=timedelta(hours=5)
+    )
+    dist.distributed_c10d._add_ephemeral_timeout_for_all_pgs(timedelta(hours=1))
     show(asked=asked)
 
 

@@ -73,6 +73,45 @@ SCENARIO(mismatch) {
   hangInOps(me, me.world, {me.id == culprit ? oddOnes.at(argument()) : operation(collwatchOpBroadcast, 0)});
 }
 
+// As in DDP, buckets of several sizes go out on several streams, and all finish between two polls.
+SCENARIO(several_streams) {
+  const Rank me;
+  const Stream others[2];
+  startHealthy(me);
+  const auto step = [&](bool extraCall) {
+    if (extraCall) me.world.issue(me.stream, {operation(collwatchOpAllReduce, 0, 7)});
+    for (size_t bucket = 0; bucket < 6; ++bucket)
+      me.world.issue(others[(bucket + me.id) % 2], {operation(collwatchOpAllReduce, 0, smallCount + bucket)});
+  };
+  for (int healthy = 0; healthy < 3; ++healthy) step(false);
+  for (const auto& stream : others) check(cuStreamSynchronize(stream));
+  hostBarrier("healthy");
+  if (argument() == "dead_link") SIMULATOR(simNcclStallTransport)(me.world.comm, 1);
+  step(argument() == "extra_call" && me.id == culprit);
+  idleForEver();
+}
+
+SCENARIO(uneven_splits) {
+  const Rank me;
+  startHealthy(me);
+  Ops splits;
+  for (int peer = 0; peer < me.world.size; ++peer) {
+    splits.push_back(operation(collwatchOpSend, peer));
+    splits.push_back(operation(collwatchOpRecv, peer, me.id == culprit && peer == 1 ? 4 * smallCount : smallCount));
+  }
+  me.world.issue(me.stream, splits);
+  me.hangIn(me.world);
+}
+
+// The test ends the others, as a launcher would.
+SCENARIO(raising_rank) {
+  const Rank me;
+  startHealthy(me);
+  if (me.id != culprit) me.hangIn(me.world);
+  await("go");
+  std::exit(1);
+}
+
 SCENARIO(both_send_first) {
   // Too large for NCCL's buffers, so that neither send can finish alone.
   TeamOptions options;
