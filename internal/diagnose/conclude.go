@@ -42,13 +42,17 @@ func (j *job) settleUnsure() {
 	if len(j.findings) == 1 && j.everyoneElseWaits() {
 		return
 	}
+	alike, first := map[string][]*node{}, map[string]*finding{}
 	for _, f := range j.findings {
 		if f.unsure {
 			b := f.blamed[0]
 			b.node.stalled = true
 			f.kind, f.suspects, f.blamed = Unknown, f.blamed, nil
-			f.summary = b.node.name() + " " + b.why + ", where it may be waiting for others"
+			alike[b.why], first[b.why] = append(alike[b.why], b.node), cmp.Or(first[b.why], f)
 		}
+	}
+	for why, f := range first {
+		f.summary = nameAll(alike[why]) + " " + why + ", and may be waiting for others"
 	}
 }
 

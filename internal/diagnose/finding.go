@@ -249,10 +249,12 @@ func ncclErrorFinding(n *node, fault *snapshot.Fault) *finding {
 }
 
 func unseenFinding(m *meeting) *finding {
-	f := &finding{kind: Unknown, meeting: m, unseen: true, advice: adviceUnseen}
+	f, g := &finding{kind: Unknown, meeting: m, unseen: true, advice: adviceUnseen}, m.seat.group
 	if m.op.Kind.IsTransfer() && m.op.Peer < 0 {
 		f.unseen, f.advice = false, ""
 		f.summary = fmt.Sprintf("%s waits in %s, whose peer is not known", m.seat.node.name(), m.place())
+	} else if at := slices.IndexFunc(g.seats, func(s *seat) bool { return s.Unwatched != "" }); at >= 0 && g.unseen == 0 {
+		f.summary = fmt.Sprintf("whether %s reached %s is not known: %s", nameRanks(m.unseenRanks, m.unseen), m.place(), g.seats[at].Unwatched)
 	} else {
 		f.summary = fmt.Sprintf("nothing is known of %s, needed for %s", nameRanks(m.unseenRanks, m.unseen), m.place())
 	}

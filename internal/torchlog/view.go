@@ -11,8 +11,8 @@ import (
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
-// timeoutsNoted bounds the distinct timeouts that the notes list.
-const timeoutsNoted = 6
+// positionsNoted bounds the distinct positions that the notes list.
+const positionsNoted = 6
 
 var kinds = map[string]snapshot.OpKind{
 	"ALLREDUCE": snapshot.AllReduce, "BROADCAST": snapshot.Broadcast, "REDUCE": snapshot.Reduce, "BARRIER": snapshot.Barrier,
@@ -47,7 +47,7 @@ func Assemble(lines []Line) (inputs []diagnose.Input, notes []string) {
 	for _, input := range byRank {
 		inputs = append(inputs, *input)
 	}
-	if notes = listTimeouts(all); dropped {
+	if notes = listPositions(all); dropped {
 		notes = append(notes, "the log also holds earlier timeouts, which are left out")
 	}
 	return inputs, notes
@@ -74,7 +74,7 @@ func newGroup(name string, members []*position, worldSize int) *group {
 		}
 		op := p.timeout.op()
 		if op.Kind == snapshot.Custom || op.Kind.IsTransfer() || p.timeout.seq == 0 || p.repeated {
-			g.Unwatched = "the log's numbers for it cannot be compared"
+			g.Unwatched = "the log's numbers cannot be compared, as when transfers share the counters"
 		}
 		if known, seen := g.agreed[op.Seq]; !seen {
 			g.agreed[op.Seq] = &op
@@ -130,24 +130,31 @@ func (t *timeout) op() snapshot.Op {
 	return op
 }
 
-// listTimeouts sums up the log's own words, for the reader to judge what they do not prove.
-func listTimeouts(all []*position) (notes []string) {
+// listPositions sums up the log's own words, for the reader to judge what they do not prove.
+func listPositions(all []*position) (notes []string) {
 	ranks := map[string][]int{}
 	for _, p := range all {
-		if t := p.timeout; t != nil {
-			work := strings.TrimSuffix(fmt.Sprintf("%s #%d", t.operation, t.seq), " #0")
-			if count := t.op().Count; count != 0 {
-				work += fmt.Sprintf(" of %d elements", count)
-			}
-			if p.group != "" {
-				work += fmt.Sprintf(" in group %q", p.group)
-			}
-			ranks[work] = append(ranks[work], p.rank)
-		}
+		place := p.describe()
+		ranks[place] = append(ranks[place], p.rank)
 	}
-	works := slices.SortedFunc(maps.Keys(ranks), func(a, b string) int { return cmp.Or(len(ranks[a])-len(ranks[b]), cmp.Compare(a, b)) })
-	for _, work := range works[:min(len(works), timeoutsNoted)] {
-		notes = append(notes, fmt.Sprintf("%s timed out in %s", diagnose.NewRankSet(ranks[work]), work))
+	places := slices.SortedFunc(maps.Keys(ranks), func(a, b string) int { return cmp.Or(len(ranks[a])-len(ranks[b]), cmp.Compare(a, b)) })
+	for _, place := range places[:min(len(places), positionsNoted)] {
+		notes = append(notes, diagnose.NewRankSet(ranks[place]).String()+" "+place)
 	}
 	return notes
+}
+
+func (p *position) describe() (place string) {
+	if t := p.timeout; t == nil {
+		place = fmt.Sprintf("had enqueued work #%d and completed #%d", p.status.enqueued, p.status.completed)
+	} else {
+		place = strings.TrimSuffix(fmt.Sprintf("timed out in %s #%d", t.operation, t.seq), " #0")
+		if count := t.op().Count; count != 0 {
+			place += fmt.Sprintf(" of %d elements", count)
+		}
+	}
+	if p.group != "" {
+		place += fmt.Sprintf(" in group %q", p.group)
+	}
+	return place
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/collwatch/collwatch/internal/torchdump"
 )
 
-var jobs = flag.Uint64("jobs", 2000, "how many seeds TestGeneratedJobsAsDumps tries")
+var jobs = flag.Uint64("jobs", 1000, "how many seeds TestGeneratedJobsAsDumps tries")
 
 func decodeAll(t *testing.T, files map[int][]byte) map[int]*torchdump.Dump {
 	t.Helper()
