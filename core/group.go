@@ -23,7 +23,8 @@ type GroupSpec struct {
 // Group is one member's state in a process group.
 type Group struct {
 	GroupSpec
-	ID GroupID
+	ID     GroupID
+	joined Time
 
 	// issued and finished count closed eager brackets, and the replays of dead graphs.
 	issued, finished tally

@@ -42,6 +42,8 @@ type notice struct {
 	group   *Group
 	message string
 	since   Time
+	// restarted says that the next Judge will find it over.
+	restarted bool
 }
 
 // Judge brings every age up to date and returns what has changed, with one finding at most
@@ -80,9 +82,9 @@ func (r *Registry) remember(worst stall) {
 	last := r.worst
 	r.worst = notice{}
 	if worst.wait != nil {
-		r.worst = notice{worst.level, worst.group, r.describeStall(worst), worst.since}
+		r.worst = notice{level: worst.level, group: worst.group, message: r.describeStall(worst), since: worst.since}
 	}
-	if r.worst.level != last.level {
+	if r.worst.level != last.level || last.restarted {
 		r.revision++
 	}
 }

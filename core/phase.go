@@ -55,6 +55,8 @@ func (r *Registry) Held() bool {
 // Restart gives all unfinished work a fresh age.
 func (r *Registry) Restart() {
 	r.eachWait(func(s stall) { s.restart(r.now) })
+	r.worst.restarted = true
+	r.revision++
 }
 
 // lastPhase returns the open phase whose budget ends last, or nil.

@@ -97,7 +97,7 @@ func (r *Registry) takeTicket() Ticket {
 
 // Register adds a group.
 func (r *Registry) Register(id GroupID, spec GroupSpec) *Group {
-	group := &Group{GroupSpec: spec, ID: id}
+	group := &Group{GroupSpec: spec, ID: id, joined: r.now}
 	r.groups[id] = group
 	r.departed = slices.DeleteFunc(r.departed, func(old *Group) bool {
 		return old.Key == spec.Key && old.Rank == spec.Rank

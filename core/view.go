@@ -18,7 +18,7 @@ func (r *Registry) Snapshot(wall time.Time) *snapshot.Snapshot {
 		Recent:       r.history.view(wall.Add(-r.now)),
 		IssueOrder:   true,
 	}
-	if worst := r.worst; worst.level != Healthy {
+	if worst := r.worst; worst.level != Healthy && !worst.restarted {
 		view.Stall = &snapshot.Stall{
 			Group: keyOf(worst.group), Message: worst.message,
 			AgeMs: (r.now - worst.since).Milliseconds(), TimedOut: worst.level == TimedOut,
@@ -39,7 +39,9 @@ func (r *Registry) Snapshot(wall time.Time) *snapshot.Snapshot {
 	slices.SortFunc(view.Replays, func(a, b snapshot.Replay) int { return cmp.Compare(b.AgeMs, a.AgeMs) })
 	view.Groups = make([]snapshot.Group, 0, len(r.groups)+len(r.departed))
 	for _, group := range append(r.Groups(), r.departed...) {
-		view.Groups = append(view.Groups, r.groupView(group))
+		shown := r.groupView(group)
+		shown.JoinedAt = wall.Add(group.joined - r.now).UnixMilli()
+		view.Groups = append(view.Groups, shown)
 	}
 	return view
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/collwatch/collwatch/internal/cluster"
 	"github.com/collwatch/collwatch/internal/driver"
 	"github.com/collwatch/collwatch/internal/settings"
 	"github.com/collwatch/collwatch/watchdog"
@@ -19,7 +18,6 @@ var started struct {
 	inForce settings.Settings
 	// timeoutChosen says that some collwatchConfig has given a timeout.
 	timeoutChosen bool
-	note          func(message string)
 }
 
 var straysNoted sync.Once
@@ -33,19 +31,14 @@ func start(config *C.collwatchConfig) error {
 	if err != nil {
 		return err
 	}
-	e, err := watchdog.Start(watchdog.Parts{
-		Settings: loaded, Host: &host, Driver: driver.CUDA{}, OnWork: plantedPanic("goroutine"),
-		Join: func(local cluster.Local) (watchdog.Peers, error) {
-			started.inForce, started.timeoutChosen, started.note = loaded, given.Timeout != 0, local.Note
-			return cluster.Join(cluster.Config{Store: loaded.Store, Job: loaded.Job, FaultTolerant: loaded.FaultTolerant, Getenv: host.Getenv}, local)
-		},
-	})
+	started.inForce, started.timeoutChosen = loaded, given.Timeout != 0
+	e, err := watchdog.Start(watchdog.Parts{Settings: loaded, Host: &host, Driver: driver.CUDA{}, OnWork: plantedPanic("goroutine")})
 	if engine.Store(e); err != nil {
 		return err
 	}
 	straysNoted.Do(func() {
 		for _, name := range settings.Strays(host.environ()) {
-			started.note(settings.DescribeStray(name))
+			e.Note(settings.DescribeStray(name))
 		}
 	})
 	return nil
@@ -59,7 +52,7 @@ func collwatchGoStartAgain(config *C.collwatchConfig) C.int {
 	return call(func(e *watchdog.Engine) error {
 		given, err := readConfig(config)
 		if err != nil {
-			started.note(fmt.Sprintf("a later collwatchInit's settings are ignored: %v", err))
+			e.Note(fmt.Sprintf("a later collwatchInit's settings are ignored: %v", err))
 			return nil
 		}
 		if given.Timeout != 0 && !started.timeoutChosen {
@@ -67,7 +60,7 @@ func collwatchGoStartAgain(config *C.collwatchConfig) C.int {
 			err = e.SetTimeout(0, given.Timeout)
 		}
 		if names := settings.TooLate(given, started.inForce, host.Getenv); len(names) > 0 {
-			started.note(fmt.Sprintf("watching has already begun, so these settings come too late: %s; "+
+			e.Note(fmt.Sprintf("watching has already begun, so these settings come too late: %s; "+
 				"give them to the first init, or as COLLWATCH_ variables", strings.Join(names, ", ")))
 		}
 		return err

@@ -9,10 +9,17 @@ declare -A system_packages=(
   [aarch64-linux-gnu-g++]=g++-aarch64-linux-gnu
   [chromium]=chromium
   [cmake]=cmake
-  [mpirun]=openmpi-bin
+  [ip]=iproute2
+  [mpiexec.hydra]=mpich
+  [ompi_info]=openmpi-bin
+  [munged]=munge
+  [pgrep]=procps
   [pkg-config]=pkg-config
   [qemu-aarch64]=qemu-user
   [redis-server]=redis-server
+  [slurmctld]=slurmctld
+  [slurmd]=slurmd
+  [srun]=slurm-client
 )
 
 use_system_packages() {

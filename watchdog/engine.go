@@ -44,7 +44,8 @@ type Parts struct {
 	Settings settings.Settings
 	Host     Host
 	Driver   capture.Driver
-	Join     func(cluster.Local) (Peers, error)
+	// Join defaults to joining the job that Settings and the launcher name.
+	Join func(cluster.Local) (Peers, error)
 	// OnWork, if set, runs on the keeper whenever it finds work.
 	OnWork func()
 }
@@ -86,7 +87,7 @@ type Engine struct {
 	asker chan struct{}
 }
 
-// Start runs a new watchdog.
+// Start runs a new watchdog from its parts. New is for callers outside this module.
 func Start(parts Parts) (*Engine, error) {
 	e := &Engine{
 		settings: parts.Settings, host: parts.Host, driver: parts.Driver,
@@ -98,6 +99,9 @@ func Start(parts Parts) (*Engine, error) {
 		e.registry.Serve(above)
 	}
 	e.graphs = capture.NewGraphs(e, parts.Settings.Exact)
+	if parts.Join == nil {
+		parts.Join = parts.join
+	}
 	joined := make(chan struct{})
 	defer close(joined)
 	peers, err := parts.Join(local{e, joined})

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/collwatch/collwatch/core"
+	"github.com/collwatch/collwatch/internal/protocol"
 )
 
 func TestAStallWarnsOnceAndThenClears(t *testing.T) {
@@ -77,13 +78,18 @@ func TestWorkThatFinishesWhileThePeersAreAskedIsSpared(t *testing.T) {
 func TestADeadlineCanBePutOff(t *testing.T) {
 	const extra = 30 * time.Second
 	for name, putOff := range map[string]func(*rig, core.GroupID){
-		"a hold":      func(r *rig, _ core.GroupID) { r.local.Hold("operator", timeoutAfter+extra) },
-		"a phase":     func(r *rig, _ core.GroupID) { r.BeginPhase(1, "compiling", timeoutAfter+extra) },
-		"a restart":   func(r *rig, _ core.GroupID) { r.local.Hold("rank 1", extra); time.AfterFunc(extra, r.local.Restart) },
+		"a hold": func(r *rig, _ core.GroupID) {
+			r.local.Apply(protocol.Hold{Source: "operator", For: timeoutAfter + extra})
+		},
+		"a phase": func(r *rig, _ core.GroupID) { r.BeginPhase(1, "compiling", timeoutAfter+extra) },
+		"a restart": func(r *rig, _ core.GroupID) {
+			r.local.Apply(protocol.Hold{Source: "rank 1", For: extra})
+			time.AfterFunc(extra, func() { r.local.Apply(protocol.Restart{}) })
+		},
 		"the process": func(r *rig, _ core.GroupID) { assert.NoError(r.t, r.SetTimeout(0, timeoutAfter+extra)) },
 		"the group":   func(r *rig, id core.GroupID) { assert.NoError(r.t, r.SetTimeout(id, timeoutAfter+extra)) },
 		"a hold learnt at the last moment": func(r *rig, _ core.GroupID) {
-			r.job.onConsult.set(func() { r.local.Hold("rank 1", extra); r.job.onConsult.Store(nil) })
+			r.job.onConsult.set(func() { r.local.Apply(protocol.Hold{Source: "rank 1", For: extra}); r.job.onConsult.Store(nil) })
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -119,9 +125,9 @@ func TestStoppedTimeDoesNotCount(t *testing.T) {
 
 func TestAPeersFailureTakesTheActionAtOnce(t *testing.T) {
 	watch(t, core.Exit, func(t *testing.T, r *rig) {
-		r.local.Fail("rank 1 has died")
+		r.local.Apply(protocol.Fail{Reason: "rank 1 has died"})
 		pass(0)
-		r.local.Fail("rank 1 has died")
+		r.local.Apply(protocol.Fail{Reason: "rank 1 has died"})
 		pass(time.Second)
 		assert.Equal(t, []string{"peers.End", "host.Exit"}, r.log.with("peers.", "host."))
 		r.assertSaidOnce("rank 1 has died")

@@ -41,7 +41,7 @@ func TestBlockedOutputOrNCCLDoesNotHoldUpTheExit(t *testing.T) {
 		comm.onQuestion.set(r.block)
 		r.front.onPrint.set(r.block)
 		for range 2 * linesBuffered {
-			r.local.Note("the store is unreachable")
+			r.Note("the store is unreachable")
 		}
 		r.submit(r.register("tp", GroupConfig{Comm: comm}))
 		r.assertExitsIn(timeoutAfter)

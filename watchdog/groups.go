@@ -53,6 +53,9 @@ func (e *Engine) endUse(m *member, call *use) {
 
 // Register adds a group.
 func (e *Engine) Register(id core.GroupID, config GroupConfig) {
+	if _, plain := e.host.(goProcess); plain {
+		config.Context = NoContext
+	}
 	if gpu := e.gpuAt(config.Context); gpu != nil {
 		config.Device = gpu.Device
 		_ = gpu.Prepare() // only graphs need it, and the first of them reports what went wrong

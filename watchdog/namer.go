@@ -56,10 +56,8 @@ func (n *Namer) numbered(key string, rank int) string {
 		n.seen = map[uint64]int{}
 	}
 	id := hashOf(key, rank)
-	if n.seen[id]++; n.seen[id] > 1 {
-		return fmt.Sprintf("%s#%d", key, n.seen[id])
-	}
-	return key
+	n.seen[id]++
+	return snapshot.GroupID(key, n.seen[id])
 }
 
 func hashOf(parts ...any) uint64 {

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/collwatch/collwatch/core"
+	"github.com/collwatch/collwatch/internal/protocol"
 )
 
 func TestEveryWaiterGetsANoticeAndIsToldOfTheEnd(t *testing.T) {
@@ -26,7 +27,7 @@ func TestEveryWaiterGetsANoticeAndIsToldOfTheEnd(t *testing.T) {
 		assertStatus(t, core.OutOfTime, err)
 		assert.Equal(t, time.Second, time.Since(began))
 
-		r.local.Announce("rank 1 never came\n")
+		r.local.Apply(protocol.Announce{Verdict: "rank 1 never came\n"})
 		pass(time.Second)
 		r.Stop(nil)
 		assertStatus(t, core.NotInitialized, <-first)
@@ -37,7 +38,7 @@ func TestEveryWaiterGetsANoticeAndIsToldOfTheEnd(t *testing.T) {
 func TestOnlyTheLatestNoticesAreKept(t *testing.T) {
 	watch(t, core.Exit, func(t *testing.T, r *rig) {
 		for i := range noticesKept + 10 {
-			r.local.Announce(fmt.Sprint(i))
+			r.local.Apply(protocol.Announce{Verdict: fmt.Sprint(i)})
 		}
 		oldest, err := r.WaitForNotice(0, 0)
 		require.NoError(t, err)
@@ -51,7 +52,7 @@ func TestNoRequestToReleaseIsDropped(t *testing.T) {
 		for i := range groups {
 			r.register(fmt.Sprint(i), GroupConfig{ReleaseOnNotice: true})
 		}
-		r.local.Fail("rank 1 has died")
+		r.local.Apply(protocol.Fail{Reason: "rank 1 has died"})
 		pass(time.Second)
 		assert.Len(t, r.noticeKinds(), 1+groups)
 	})

@@ -85,3 +85,6 @@ func (e *Engine) announce(kind NoticeKind, group *core.Group, label, message str
 	}
 	e.notices.post(kind, id, message, 0)
 }
+
+// Note prints a line that is no finding.
+func (e *Engine) Note(message string) { e.say(nil, "note", message) }

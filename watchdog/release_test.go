@@ -11,6 +11,7 @@ import (
 	"go.uber.org/atomic"
 
 	"github.com/collwatch/collwatch/core"
+	"github.com/collwatch/collwatch/internal/protocol"
 )
 
 func TestAbortFailsEveryGroupBeforeItRunsAHook(t *testing.T) {
@@ -167,7 +168,7 @@ func TestAPeersFailureAbortsEachGroupOnce(t *testing.T) {
 			group := r.register(name, GroupConfig{Release: func() { r.log.add("released " + name) }})
 			require.NoError(t, r.Check(group))
 			for range 2 {
-				r.local.Fail("rank 1 has died")
+				r.local.Apply(protocol.Fail{Reason: "rank 1 has died"})
 				pass(time.Second)
 			}
 			assertStatus(t, core.GroupFailed, r.Check(group), "rank 1 has died")
@@ -184,7 +185,7 @@ func TestACommunicatorIsNotGivenUpInMidQuestionNorAskedAfterwards(t *testing.T) 
 			assertStatus(r.t, core.Success, r.Unregister(group))
 			r.log.add("unregistered")
 		},
-		"by abort": func(r *rig, _ core.GroupID) { r.local.Fail("rank 1 has died") },
+		"by abort": func(r *rig, _ core.GroupID) { r.local.Apply(protocol.Fail{Reason: "rank 1 has died"}) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			watch(t, core.Abort, func(t *testing.T, r *rig) {

@@ -50,9 +50,9 @@ func extendJob(cmd *cobra.Command, job *cluster.Status, d time.Duration) error {
 		what = "extension ended"
 	}
 	out := cmd.OutOrStdout()
-	fmt.Fprintf(out, "%s: %s; confirmed by %d of %d processes\n", jobTitle(job), what, asked-len(unconfirmed), asked+job.Unreported())
-	if job.Unreported() > 0 {
-		fmt.Fprintf(out, "  not yet: %d that the store has not heard from; each follows as soon as it reports\n", job.Unreported())
+	fmt.Fprintf(out, "%s: %s; confirmed by %d of %d processes\n", jobTitle(job), what, asked-len(unconfirmed), asked+job.Unreported)
+	if job.Unreported > 0 {
+		fmt.Fprintf(out, "  not yet: %d that the store has not heard from; each follows as soon as it reports\n", job.Unreported)
 		err = exitError{code: exitUnconfirmed}
 	}
 	for i, p := range unconfirmed {

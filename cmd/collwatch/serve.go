@@ -35,16 +35,19 @@ func newServeCommand() *cobra.Command {
 		Short: "Serve Prometheus metrics for the running jobs",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			s, err := choice.open()
+			all, err := choice.open()
 			if err != nil {
 				return err
 			}
-			defer s.Close()
+			defer all.close()
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
 			return serveMetrics(ctx, cmd, listen, &jobCollector{
 				errors: cmd.ErrOrStderr(),
-				read:   func(ctx context.Context) ([]*cluster.Status, error) { return choice.running(ctx, s) },
+				read: func(ctx context.Context) ([]*cluster.Status, error) {
+					jobs, _, err := choice.find(ctx, all)
+					return jobs, err
+				},
 			})
 		},
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/collwatch/collwatch/internal/cluster"
 	"github.com/collwatch/collwatch/internal/cluster/clustertest"
+	"github.com/collwatch/collwatch/internal/protocol"
 	"github.com/collwatch/collwatch/internal/snapshot"
 	"github.com/collwatch/collwatch/internal/store/storetest"
 )
@@ -166,7 +167,7 @@ func TestExtendHoldsEveryRankAndSparesThemTheProbe(t *testing.T) {
 	awaitOutput(t, "unhealthy", "health")
 	awaitOutput(t, "deadlines put off for 30m0s; confirmed by 2 of 2", "extend", "30 min")
 	for _, r := range ranks {
-		assert.Equal(t, []clustertest.Hold{{Source: "operator", For: 30 * time.Minute}}, r.Heard().Holds)
+		assert.Equal(t, []protocol.Hold{{Source: "operator", For: 30 * time.Minute}}, r.Heard().Holds)
 	}
 	awaitOutput(t, "1 held", "status")
 	awaitOutput(t, "healthy: watched processes: 2", "health")

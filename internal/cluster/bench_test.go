@@ -2,21 +2,23 @@ package cluster
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"regexp"
 	"runtime"
 	"runtime/debug"
 	"strconv"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 
 	"github.com/collwatch/collwatch/internal/cluster/clustertest"
 	"github.com/collwatch/collwatch/internal/flightrecorder"
 	"github.com/collwatch/collwatch/internal/jobgen"
+	"github.com/collwatch/collwatch/internal/protocol"
 	"github.com/collwatch/collwatch/internal/snapshot"
 	"github.com/collwatch/collwatch/internal/store"
 	"github.com/collwatch/collwatch/internal/store/folder"
@@ -26,47 +28,87 @@ import (
 // libraryThreads is the GOMAXPROCS of the library.
 const libraryThreads = 2
 
-// BenchmarkVerdictFromRedis times the rank that diagnoses, from every rank's answer lying in
-// the server to its result being there. Memory is the whole process's peak resident size.
+// BenchmarkVerdictFromRedis times a leader, from every rank's answer lying in the server to its
+// result being there. Memory is the whole process's peak resident size. The bytes are those in
+// and out of the server for each rank in a round: its answer, the leader's share, and its reading.
 func BenchmarkVerdictFromRedis(b *testing.B) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(libraryThreads))
-	for _, size := range []int{1638, 16384} {
+	for _, size := range []int{1024, 16384, 131072} {
 		b.Run(fmt.Sprintf("ranks=%d", size), func(b *testing.B) {
-			open, err := store.Parse(storetest.StartRedis(b).URL(), storetest.Env())
+			server := storetest.StartRedis(b)
+			open, err := store.Parse(server.URL(), storetest.Env())
 			require.NoError(b, err)
-			job := Job{open(), folder.JobKey("job", "")}
+			job := Job{open(), "job"}
 			defer job.Store.Close()
-			own := storeStalledJob(b, job, size)
+			before := traffic(b, server)
+			own, ids := storeStalledJob(b, job, size)
+			answers := traffic(b, server) - before
 			resetPeakMemory(b)
 
+			before = traffic(b, server)
 			for b.Loop() {
-				q := &inquiry{job: job, records: flightrecorder.New(folder.Root{}, job.Key, snapshot.Process{}),
-					own: own, number: 1, pace: pace(time.Minute), entries: map[string]*Entry{}}
-				concluded, err := q.advance(b.Context(), false)
-				require.NoError(b, err)
-				require.True(b, concluded)
-
-				r, err := readNotice[result](b.Context(), job, noticeName(resultNotice, 1))
-				require.NoError(b, err)
-				require.Len(b, r.Findings, 1)
-				require.True(b, strings.HasPrefix(r.Findings[0].Text, fmt.Sprintf("absent: rank %d ", jobgen.StalledCulprit(size))), r.Findings[0].Text)
-				require.NoError(b, job.empty(b.Context(), store.Notices))
-				require.NoError(b, job.empty(b.Context(), store.Lists))
+				require.NoError(b, job.removeIf(b.Context(), store.Messages, func(string) bool { return true }))
+				lead(b, job, own)
 			}
+			leading := (traffic(b, server) - before) / b.N
 			b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*size), "µs/rank")
 			b.ReportMetric(peakMemory(b), "peak-MiB")
+
+			before = traffic(b, server)
+			for _, id := range ids {
+				inbox, err := client{Job: job, self: snapshot.Process{ID: id}}.poll(b.Context(), protocol.Poll{})
+				require.NoError(b, err)
+				require.Contains(b, inbox.Result.Roles, id)
+				require.Regexp(b, fmt.Sprintf("^absent: rank %d ", jobgen.StalledCulprit(size)), inbox.Result.Findings[0].Text[:40])
+			}
+			b.ReportMetric(float64(answers+leading+traffic(b, server)-before)/float64(size), "bytes/rank")
 		})
 	}
 }
 
-func storeStalledJob(b *testing.B, job Job, size int) (lastID string) {
-	for _, input := range jobgen.Stalled(size) {
-		e := &Entry{Snapshot: *input.Snapshot, Answered: 1}
-		e.Process.ID = digest(e.Process.ID)
-		require.NoError(b, job.putEntry(b.Context(), e))
-		lastID = e.Process.ID
+// lead runs a node through one round, whose token the stored entries already have.
+func lead(b *testing.B, job Job, own *snapshot.Snapshot) {
+	node := protocol.NewNode(protocol.Config{Stores: []protocol.Store{{}}})
+	c := client{job, own.Process, host{func() *snapshot.Snapshot { return own }, flightrecorder.Probe, flightrecorder.New(folder.Root{}, "", own.Process)}}
+	for events := []protocol.Event{protocol.Observed{Snapshot: own, Patience: time.Minute}}; len(events) > 0; events = events[1:] {
+		for _, action := range node.Step(0, events[0]) {
+			if call, isCall := action.(protocol.Call); isCall {
+				reply := c.call(b.Context(), call)
+				require.NoError(b, reply.Err)
+				if _, concluded := call.Request.(protocol.Conclude); concluded {
+					return
+				}
+				events = append(events, reply)
+			}
+		}
 	}
-	return lastID
+	b.Fatal("the round was not concluded")
+}
+
+func storeStalledJob(b *testing.B, job Job, size int) (leader *snapshot.Snapshot, ids []string) {
+	inputs := jobgen.Stalled(size)
+	for _, input := range inputs {
+		input.Snapshot.Process.ID = fmt.Sprintf("%016x", rand.Uint64())
+		ids = append(ids, input.Snapshot.Process.ID)
+	}
+	leader = new(*inputs[1].Snapshot)
+	for _, input := range inputs {
+		require.NoError(b, job.putEntry(b.Context(), storedEntry{Snapshot: *input.Snapshot, Header: protocol.Header{Token: leader.Process.ID + ".1"}}))
+	}
+	return leader, ids
+}
+
+func traffic(b *testing.B, server *storetest.Redis) (bytes int) {
+	c := redis.NewClient(&redis.Options{Addr: server.Address})
+	defer c.Close()
+	stats, err := c.InfoMap(b.Context(), "stats").Result()
+	require.NoError(b, err)
+	for _, name := range []string{"total_net_input_bytes", "total_net_output_bytes"} {
+		n, err := strconv.Atoi(stats["Stats"][name])
+		require.NoError(b, err)
+		bytes += n
+	}
+	return bytes
 }
 
 func resetPeakMemory(b *testing.B) {

@@ -7,9 +7,10 @@ import (
 	"time"
 
 	"github.com/collwatch/collwatch/internal/flightrecorder"
+	"github.com/collwatch/collwatch/internal/membership"
+	"github.com/collwatch/collwatch/internal/protocol"
 	"github.com/collwatch/collwatch/internal/snapshot"
 	"github.com/collwatch/collwatch/internal/store"
-	"github.com/collwatch/collwatch/internal/store/folder"
 )
 
 const (
@@ -18,120 +19,50 @@ const (
 	maxStragglers = 64
 	// latecomers is how long after its start a job may still be missing ranks.
 	latecomers = time.Minute
-	maxOrders  = 16
-	maxItems   = 1024
 )
 
-// cleanIfLast removes the entries of clean exits once nobody can want them. A process that
+// unregister removes the entries of clean exits once nobody can want them. A process that
 // fails stays marked as present, which keeps its whole run as evidence.
-func (j Job) cleanIfLast(ctx context.Context, own *snapshot.Snapshot) error {
-	if many, err := j.Store.Exceeds(ctx, j.shelf(store.Present), maxStragglers); many || err != nil {
-		return err
+func (c client) unregister(ctx context.Context, withdraw bool) (err error) {
+	if withdraw {
+		err = c.Store.Delete(ctx, c.table(store.Ranks), c.self.ID+flightrecorder.Extension)
+	}
+	err = errors.Join(err, c.Store.Delete(ctx, c.table(store.Present), c.self.ID))
+	if many, countErr := c.Store.Exceeds(ctx, c.table(store.Present), maxStragglers); many || err != nil || countErr != nil {
+		return errors.Join(err, countErr)
 	}
 	// A process marks itself before it writes its entry, so the listings must come in this order.
-	names, err := j.names(ctx, store.Ranks)
-	if err != nil {
+	ids, idsErr := c.processes(ctx)
+	stayed, err := c.Store.Names(ctx, c.table(store.Present))
+	if err = errors.Join(err, idsErr); err != nil || len(stayed) > 0 && !c.areOfEarlierRuns(ctx, stayed) {
 		return err
 	}
-	stayed, err := j.names(ctx, store.Present)
-	if err != nil {
-		return err
+	leaving := map[string]bool{}
+	for _, id := range slices.DeleteFunc(ids, func(id string) bool { return slices.Contains(stayed, id) }) {
+		leaving[id+flightrecorder.Extension] = true
 	}
-	for i, id := range stayed {
-		stayed[i] = entryName(id)
-	}
-	if earlier, err := j.areOfEarlierRuns(ctx, stayed, own); !earlier {
-		return err
-	}
-	names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(stayed, name) })
-	if len(names) < expectedProcesses(own) && millis(own.TakenAt-own.Process.StartedAt) < latecomers {
+	if own := c.take(); len(leaving) > 0 && len(leaving) < membership.ExpectedProcesses(own) && millis(own.TakenAt-own.Process.StartedAt) < latecomers {
 		return nil
 	}
-	if err := j.remove(ctx, store.Ranks, names); err != nil || len(stayed) > 0 {
-		return err
+	err = c.removeIf(ctx, store.Ranks, func(name string) bool { return leaving[name] })
+	for _, kind := range []store.Kind{store.Messages, store.Shards, store.Hosts} {
+		if err == nil && len(stayed) == 0 {
+			err = c.removeIf(ctx, kind, func(string) bool { return true })
+		}
 	}
-	return errors.Join(j.empty(ctx, store.Notices), j.empty(ctx, store.Lists))
+	return err
 }
 
-func (j Job) areOfEarlierRuns(ctx context.Context, names []string, own *snapshot.Snapshot) (bool, error) {
-	if len(names) == 0 {
-		return true, nil
-	}
-	entries, err := j.entriesNamed(ctx, append([]string{entryName(own.Process.ID)}, names...))
-	if err != nil || len(entries) <= len(names) {
-		return false, err
-	}
-	self := entries[0]
-	return !slices.ContainsFunc(entries[1:], func(e *Entry) bool {
-		mayRun := e.State == snapshot.Running && e.presence() != flightrecorder.Gone &&
-			(e.presence() != flightrecorder.Elsewhere || self.written.Sub(e.written) < overdue(&e.Snapshot))
-		return mayRun || !e.written.Before(self.born)
-	}), nil
-}
-
-// expectedProcesses supposes that the others hold as many ranks of each group as this one.
-func expectedProcesses(snap *snapshot.Snapshot) int {
-	held := map[string]int{}
-	for i := range snap.Groups {
-		held[snap.Groups[i].ID]++
-	}
-	expected := 0
-	for i := range snap.Groups {
-		expected = max(expected, snap.Groups[i].Size/held[snap.Groups[i].ID])
-	}
-	return expected
-}
-
-func (j Job) empty(ctx context.Context, kind store.Kind) error {
-	names, err := j.names(ctx, kind)
-	if err != nil {
-		return err
-	}
-	return j.remove(ctx, kind, names)
-}
-
-// isFirstRank picks the few processes that sweep for all.
-func isFirstRank(snap *snapshot.Snapshot) bool {
-	if snap.Process.Rank != snapshot.Unknown {
-		return snap.Process.Rank == 0
-	}
-	size := jobSize(snap)
-	return slices.ContainsFunc(snap.Groups, func(group snapshot.Group) bool { return group.Size == size && group.Rank == 0 })
+func (c client) areOfEarlierRuns(ctx context.Context, ids []string) bool {
+	entries, err := c.entries(ctx, c.probe, append([]string{c.self.ID}, ids...)...)
+	return err == nil && len(entries) > len(ids) && !slices.ContainsFunc(entries[1:], func(e protocol.Entry) bool {
+		own := entries[0]
+		e.Heard = membership.IsFresh(e.Snapshot, time.UnixMilli(own.TakenAt))
+		return e.State == snapshot.Running && e.IsLive() || e.TakenAt >= own.Process.StartedAt
+	})
 }
 
 // sweep removes abandoned jobs, and bounds what earlier runs have left under this one's key.
-func (j Job) sweep(ctx context.Context, size int) error {
-	b, boardErr := j.board(ctx)
-	lists, listsErr := j.names(ctx, store.Lists)
-	ranks, ranksErr := j.names(ctx, store.Ranks)
-	now, nowErr := j.Store.Now(ctx, j.Key)
-	if err := errors.Join(boardErr, listsErr, ranksErr, nowErr); err != nil {
-		return err
-	}
-	_, boardErr = j.expire(ctx, store.Notices, b.orders, maxOrders, now)
-	_, listsErr = j.expire(ctx, store.Lists, lists, maxItems, now)
-	expired, ranksErr := j.expire(ctx, store.Ranks, ranks, max(maxItems, 2*size), now)
-	for i, name := range expired {
-		expired[i] = name[:max(0, len(name)-len(flightrecorder.Extension))]
-	}
-	return errors.Join(boardErr, listsErr, ranksErr, j.remove(ctx, store.Present, expired), j.Store.Sweep(ctx))
-}
-
-// expire removes the items past folder.Retention, and those past the newest keep that
-// no running process can be using.
-func (j Job) expire(ctx context.Context, kind store.Kind, names []string, keep int, now time.Time) ([]string, error) {
-	var items []store.Item
-	if err := j.visit(ctx, kind, names, func(item store.Item) {
-		items = append(items, store.Item{Name: item.Name, Written: item.Written})
-	}); err != nil {
-		return nil, err
-	}
-	slices.SortFunc(items, func(a, b store.Item) int { return b.Written.Compare(a.Written) })
-	var expired []string
-	for i, item := range items {
-		if age := now.Sub(item.Written); age > folder.Retention || i >= keep && age > latecomers {
-			expired = append(expired, item.Name)
-		}
-	}
-	return expired, j.remove(ctx, kind, expired)
+func (c client) sweep(ctx context.Context) error {
+	return errors.Join(store.Trim(ctx, c.Store, c.Key, c.take().JobSize()), c.Store.Sweep(ctx))
 }

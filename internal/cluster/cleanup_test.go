@@ -26,7 +26,6 @@ func TestRankZeroSweepsWhatEarlierRunsLeftUnderItsKey(t *testing.T) {
 	}
 	job.launch("tp", here)
 	eventually(t, "only the new run is left", func() bool {
-		b, _ := job.stored().board(t.Context())
-		return job.count(store.Ranks) == 1 && job.count(store.Present) == 1 && len(b.orders) == 0
+		return job.count(store.Ranks) == 1 && job.count(store.Present) == 1 && len(job.listing().Orders) == 0
 	})
 }

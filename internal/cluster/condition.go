@@ -1,10 +1,14 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/collwatch/collwatch/internal/diagnose"
+	"github.com/collwatch/collwatch/internal/membership"
+	"github.com/collwatch/collwatch/internal/protocol"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
@@ -47,13 +51,14 @@ type ProcessStatus struct {
 	ExtendedMs int64 `json:"extended_ms"`
 }
 
-func processStatus(e *Entry, liveness diagnose.Liveness, heard time.Duration) ProcessStatus {
+func processStatus(e *membership.Member, header *protocol.Header, now time.Time) ProcessStatus {
+	heard := max(0, now.UnixMilli()-e.TakenAt)
 	p := ProcessStatus{
 		ID: e.Process.ID, Host: e.Process.Host, PID: e.Process.PID,
-		HeardMs: heard.Milliseconds(), ExtendedMs: max(0, e.ExtendedMs-heard.Milliseconds()),
+		HeardMs: heard, ExtendedMs: max(0, header.ExtendedMs-heard),
 	}
-	p.Condition, p.Detail = condition(&e.Snapshot, liveness)
-	if p.Condition == Stalled && (e.Held || p.ExtendedMs > 0) {
+	p.Condition, p.Detail = condition(e)
+	if p.Condition == Stalled && (header.Held || p.ExtendedMs > 0) {
 		p.Condition = Held
 	}
 	if e.Stall != nil {
@@ -74,16 +79,14 @@ func processStatus(e *Entry, liveness diagnose.Liveness, heard time.Duration) Pr
 	return p
 }
 
-func condition(snap *snapshot.Snapshot, liveness diagnose.Liveness) (Condition, string) {
-	trouble := ""
+func condition(m *membership.Member) (Condition, string) {
+	snap, liveness, trouble := m.Snapshot, m.Liveness(), ""
 	if len(snap.Faults) > 0 {
 		trouble = snap.Faults[0].Message
 	} else if snap.Stall != nil {
 		trouble = snap.Stall.Message
 	}
 	switch {
-	case snap.State == snapshot.Off && liveness == diagnose.Silent:
-		return Silent, snap.OffReason
 	case snap.State == snapshot.Off:
 		return Unwatched, "watching is off: " + snap.OffReason
 	case snap.State == snapshot.Exited && snap.ExitCode != nil:
@@ -97,26 +100,17 @@ func condition(snap *snapshot.Snapshot, liveness diagnose.Liveness) (Condition, 
 	case liveness == diagnose.Stopped:
 		return Stopped, "by a signal or a debugger"
 	case liveness == diagnose.Silent:
-		return Silent, "it no longer reports"
+		return Silent, cmp.Or(m.Excuse, "it no longer reports")
 	case snap.Stall != nil:
 		return Stalled, trouble
 	case snap.Phase != nil && snap.Phase.BudgetMs >= snapshot.NoLimitMs:
 		return InPhase, fmt.Sprintf("%q, for %s", snap.Phase.Name, millis(snap.Phase.ElapsedMs).Round(time.Second))
 	case snap.Phase != nil:
 		return InPhase, fmt.Sprintf("%q, %s of %s", snap.Phase.Name, millis(snap.Phase.ElapsedMs).Round(time.Second), millis(snap.Phase.BudgetMs))
-	case awaitedRequest(snap) != nil:
+	case snap.AwaitedRequest() != nil:
 		return Idle, "waiting for a request"
-	case hasWork(snap):
+	case len(snap.HostCalls)+len(snap.Replays) > 0, slices.ContainsFunc(snap.Groups, func(g snapshot.Group) bool { return len(g.Pending) > 0 }):
 		return Working, ""
 	}
 	return Idle, ""
-}
-
-func hasWork(snap *snapshot.Snapshot) bool {
-	for i := range snap.Groups {
-		if len(snap.Groups[i].Pending) > 0 {
-			return true
-		}
-	}
-	return len(snap.HostCalls)+len(snap.Replays) > 0
 }

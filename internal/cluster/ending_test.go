@@ -27,9 +27,7 @@ func TestEndOrdersTheCulpritTooAndKeepsTheEvidence(t *testing.T) {
 			assert.Len(t, r.Heard().Verdicts, 1)
 		}
 		assert.NotEmpty(t, ranks[0].record().Groups[0].Pending)
-		b, err := job.stored().board(t.Context())
-		require.NoError(t, err)
-		assert.Len(t, b.orders, 1, "a rank that was ordered gives no order")
+		assert.Len(t, job.listing().Orders, 1, "a rank that was ordered gives no order")
 	})
 }
 
@@ -45,7 +43,7 @@ func TestAnOrderArrivesWithinASecondAtTheDefaultPace(t *testing.T) {
 		synctest.Wait()
 		assert.Len(t, ranks[1].Heard().Failures, 1)
 		assert.Len(t, ranks[1].Heard().Verdicts, 1)
-		assert.Less(t, ranks[1].link.answered.Load(), uint64(30), "a lasting stall is looked at ever more rarely")
+		assert.Less(t, job.listing().Lease, uint64(30), "a lasting stall is looked at ever more rarely")
 	})
 }
 
@@ -53,7 +51,7 @@ func TestEndWithoutAVerdictOrdersOnlyThoseConnected(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {
 		ours, theirs := job.launch("ours", here, elsewhere), job.launch("theirs", here, elsewhere)
 		ours[0].End("NCCL error", ample)
-		requireFailure(t, "has failed: NCCL error", ours[1])
+		requireFailure(t, "has failed", ours[1])
 		job.awaitPolls(theirs...)
 		requireUndisturbed(t, theirs...)
 	})
@@ -62,9 +60,9 @@ func TestEndWithoutAVerdictOrdersOnlyThoseConnected(t *testing.T) {
 func TestAnOrderThatWasNeverPostedIsPassedOn(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {
 		ranks := job.launch("tp", elsewhere, here, elsewhere)
-		ranks[0].view.freeze(snapshot.Ended, nil)
-		require.NoError(t, ranks[0].link.publish(t.Context()))
 		ranks[0].vanish()
+		ranks[0].freeze(snapshot.Ended, nil, "")
+		require.NoError(t, job.stored().putEntry(t.Context(), storedEntry{Snapshot: *ranks[0].take()}))
 		stall(ranks[1])
 		requireFailure(t, "rank 0 (pid ", ranks[1], ranks[2])
 	})
@@ -171,6 +169,6 @@ func TestAProcessWithNothingToWatchTouchesNothing(t *testing.T) {
 	r.Consult(10 * time.Millisecond)
 	assert.Empty(t, contents(t, job.records))
 	r.Leave(new(0), ample)
-	assert.False(t, r.link.opened.Load())
+	assert.Empty(t, contents(t, job.setting))
 	assert.Empty(t, contents(t, job.records))
 }

@@ -2,85 +2,82 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 	"time"
 
-	"github.com/collwatch/collwatch/internal/snapshot"
+	"github.com/collwatch/collwatch/internal/flightrecorder"
+	"github.com/collwatch/collwatch/internal/membership"
+	"github.com/collwatch/collwatch/internal/protocol"
 	"github.com/collwatch/collwatch/internal/store"
 )
 
-// Unreported counts the job's ranks that are not in the store.
-func (s *Status) Unreported() int { return max(0, s.size-len(s.Processes)) }
+// maxListed keeps an extension, which every rank reads, small.
+const maxListed = 64
 
 // Extend puts off the job's deadlines until d from now; 0 ends an earlier extension. It waits
 // up to patience for the present processes, and returns those that have not confirmed.
 func (s *Status) Extend(ctx context.Context, d, patience time.Duration) (asked int, unconfirmed []ProcessStatus, err error) {
-	var ids []string
-	for _, p := range s.Processes {
-		if !slices.Contains([]Condition{Dead, Exited, Unwatched}, p.Condition) {
-			ids, unconfirmed = append(ids, p.ID), append(unconfirmed, p)
+	unconfirmed = slices.DeleteFunc(slices.Clone(s.Processes), func(p ProcessStatus) bool {
+		return p.Condition == Dead || p.Condition == Exited || p.Condition == Unwatched
+	})
+	asked = len(unconfirmed)
+	canAnswer := func(p ProcessStatus) bool { return p.Condition != Stopped && p.Condition != Silent }
+	e := protocol.Extension{DurationMs: d.Milliseconds()}
+	e.To.IDs = idsOf(unconfirmed[:min(asked, maxListed)])
+	if asked > 0 && (s.Unreported > 0 || asked > maxListed) {
+		e.Witness = unconfirmed[max(0, slices.IndexFunc(unconfirmed, canAnswer))].ID
+	}
+	var l protocol.Listing
+	for posted := false; !posted && err == nil; {
+		if l, err = s.source.listing(ctx); err == nil {
+			posted, err = s.source.post(ctx, store.Messages, protocol.MessageName(protocol.ExtensionKind, l.Extension+1), e)
 		}
 	}
-	e := extension{DurationMs: d.Milliseconds()}
-	if s.Unreported() > 0 && len(ids) > 0 {
-		e.Witness = ids[0]
+	if err == nil {
+		err = s.source.Store.Delete(ctx, s.source.table(store.Messages), protocol.MessageName(protocol.ExtensionKind, l.Extension))
 	}
-	number, err := s.source.postExtension(ctx, ids, e)
-	canAnswer := func(p ProcessStatus) bool { return p.Condition != Stopped && p.Condition != Silent }
 	for deadline := time.Now().Add(patience); err == nil && slices.ContainsFunc(unconfirmed, canAnswer) && time.Now().Before(deadline); {
 		time.Sleep(50 * time.Millisecond)
-		unconfirmed, err = s.source.unconfirmed(ctx, unconfirmed, number)
+		// The listing makes an NFS client notice that entries have been replaced.
+		_, _ = s.source.Store.Exceeds(ctx, s.source.table(store.Ranks), 0)
+		var entries []protocol.Entry
+		entries, err = s.source.entries(ctx, flightrecorder.Probe, idsOf(unconfirmed)...)
+		confirmed := make(map[string]bool, len(entries))
+		for _, e := range entries {
+			confirmed[e.Process.ID] = e.Header.Extension > l.Extension
+		}
+		unconfirmed = slices.DeleteFunc(unconfirmed, func(p ProcessStatus) bool { return confirmed[p.ID] })
 	}
-	return len(ids), unconfirmed, err
+	return asked, unconfirmed, err
 }
 
-func (j Job) postExtension(ctx context.Context, ids []string, e extension) (uint64, error) {
-	var err error
-	e.To, err = j.address(ctx, ids)
-	for err == nil {
-		var b board
-		var posted bool
-		if b, err = j.board(ctx); err != nil {
-			break
-		}
-		if posted, err = j.post(ctx, noticeName(extensionNotice, b.extension+1), e); posted {
-			return b.extension + 1, j.remove(ctx, store.Notices, []string{noticeName(extensionNotice, b.extension)})
-		}
+func idsOf(processes []ProcessStatus) (ids []string) {
+	for _, p := range processes {
+		ids = append(ids, p.ID)
 	}
-	return 0, err
+	return ids
 }
 
-// leftForLatecomer is what remains of an extension for a process that it does not list: nothing,
-// unless that is a rank of the same run.
-func (j Job) leftForLatecomer(ctx context.Context, number uint64, e extension, late snapshot.Process) (time.Duration, error) {
-	witnesses, err := j.entriesNamed(ctx, []string{entryName(e.Witness)})
+// readExtension returns what is left of an extension, or nil if it is not about this process:
+// it is not listed, and no rank of the witness's run.
+func (c client) readExtension(ctx context.Context, number uint64) (*time.Duration, error) {
+	var e protocol.Extension
+	items, err := c.Store.Read(ctx, c.table(store.Messages), protocol.MessageName(protocol.ExtensionKind, number))
+	switch {
+	case len(items) == 0 || json.Unmarshal(items[0].Value, &e) != nil:
+		return nil, err
+	case slices.Contains(e.To.IDs, c.self.ID):
+		return new(millis(e.DurationMs)), nil
+	}
+	witnesses, err := c.entries(ctx, c.probe, e.Witness)
 	if len(witnesses) == 0 {
-		return 0, err
+		return nil, err
 	}
-	posted, err := j.Store.Read(ctx, j.shelf(store.Notices), noticeName(extensionNotice, number))
-	if len(posted) == 0 {
-		return 0, err
+	now, err := c.Store.Now(ctx, c.Key)
+	w := witnesses[0]
+	if w.Heard = membership.IsFresh(w.Snapshot, now); err != nil || !w.IsLive() || w.Process.WorldSize != c.self.WorldSize {
+		return nil, err
 	}
-	now, err := j.Store.Now(ctx, j.Key)
-	if _, live := livenessAt(witnesses[0], now); err != nil || !live || witnesses[0].Process.WorldSize != late.WorldSize {
-		return 0, err
-	}
-	return (millis(e.DurationMs) - now.Sub(posted[0].Written)).Round(time.Second), nil
-}
-
-func (j Job) unconfirmed(ctx context.Context, processes []ProcessStatus, number uint64) ([]ProcessStatus, error) {
-	// The listing makes an NFS client notice that entries have been replaced.
-	if _, err := j.Store.Exceeds(ctx, j.shelf(store.Ranks), 0); err != nil {
-		return processes, err
-	}
-	names := make([]string, len(processes))
-	for i, p := range processes {
-		names[i] = entryName(p.ID)
-	}
-	entries, err := j.entriesNamed(ctx, names)
-	confirmed := make(map[string]bool, len(entries))
-	for _, e := range entries {
-		confirmed[e.Process.ID] = e.Extension >= number
-	}
-	return slices.DeleteFunc(processes, func(p ProcessStatus) bool { return confirmed[p.ID] }), err
+	return new(max(0, millis(e.DurationMs)-now.Sub(items[0].Written)).Round(time.Second)), nil
 }

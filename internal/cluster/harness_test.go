@@ -3,6 +3,7 @@ package cluster
 import (
 	"crypto/rand"
 	"io/fs"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
@@ -15,9 +16,10 @@ import (
 
 	"github.com/collwatch/collwatch/internal/cluster/clustertest"
 	"github.com/collwatch/collwatch/internal/flightrecorder"
+	"github.com/collwatch/collwatch/internal/launcher"
+	"github.com/collwatch/collwatch/internal/protocol"
 	"github.com/collwatch/collwatch/internal/snapshot"
 	"github.com/collwatch/collwatch/internal/store"
-	"github.com/collwatch/collwatch/internal/store/folder"
 	"github.com/collwatch/collwatch/internal/store/storetest"
 )
 
@@ -31,9 +33,11 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // testJob makes ranks that share a store and a job's name.
 type testJob struct {
-	t        *testing.T
-	setting  string
-	records  string
+	t       *testing.T
+	setting string
+	records string
+	// temp holds each host's own store.
+	temp     string
 	patience time.Duration
 	env      []string
 	// wrap, if set, stands between each new rank and the store.
@@ -41,7 +45,7 @@ type testJob struct {
 }
 
 func newJob(t *testing.T, setting string) *testJob {
-	return &testJob{t: t, setting: setting, records: t.TempDir(), patience: quick}
+	return &testJob{t: t, setting: setting, records: t.TempDir(), temp: t.TempDir(), patience: quick}
 }
 
 func onBoth(t *testing.T, test func(t *testing.T, job *testJob)) {
@@ -58,7 +62,7 @@ func (j *testJob) open() store.Store {
 func (j *testJob) stored() Job {
 	s := j.open()
 	j.t.Cleanup(func() { _ = s.Close() })
-	return Job{s, folder.JobKey("job", "")}
+	return Job{s, s.JobKey("job", "")}
 }
 
 type rank struct {
@@ -71,10 +75,10 @@ type rank struct {
 // place says where a rank runs.
 type place func(*testJob, *rank) snapshot.Process
 
-func here(*testJob, *rank) snapshot.Process { return identify() }
+func here(*testJob, *rank) snapshot.Process { return flightrecorder.Identify(os.Getpid()) }
 
 func elsewhere(*testJob, *rank) snapshot.Process {
-	p := identify()
+	p := here(nil, nil)
 	p.Host, p.PIDSpace = "far-"+rand.Text(), "far"
 	return p
 }
@@ -87,27 +91,26 @@ func withBody(j *testJob, r *rank) snapshot.Process {
 		_ = r.body.Process.Kill()
 		_ = r.body.Wait()
 	})
-	p, own := flightrecorder.Identify(r.body.Process.Pid), identify()
-	p.ID, p.StartedAt = own.ID, own.StartedAt
-	return p
+	return flightrecorder.Identify(r.body.Process.Pid)
 }
 
 // bare starts a rank that has no group.
 func (j *testJob) bare(number, size int, where place) *rank {
 	r := &rank{Local: clustertest.New(j.patience)}
+	process, wrap := where(j, r), j.wrap
 	env := append([]string{
 		"COLLWATCH_RECORD_DIR", j.records, "COLLWATCH_RANK", strconv.Itoa(number), "COLLWATCH_WORLD_SIZE", strconv.Itoa(size),
+		"TMPDIR", filepath.Join(j.temp, process.Host),
 	}, j.env...)
-	var open store.Opener
-	if wrap := j.wrap; wrap != nil {
-		open = func() store.Store { return wrap(j.open()) }
-	} else if j.setting != "off" {
-		open = j.open
+	choose := func(cfg Config, place launcher.Place) ([]candidate, error) {
+		stores, err := chooseStores(cfg, place)
+		if wrap != nil {
+			stores[0].open = func() store.Store { return wrap(j.open()) }
+		}
+		return stores, err
 	}
-	process := where(j, r)
-	process.StartedAt = time.Now().UnixMilli()
 	var err error
-	r.Member, err = join(Config{Job: "job", Getenv: storetest.Env(env...)}, r.Local, open, process)
+	r.Member, err = join(Config{Store: j.setting, Job: "job", Getenv: storetest.Env(env...)}, r.Local, process, time.Now(), choose)
 	require.NoError(j.t, err)
 	j.t.Cleanup(func() { r.Leave(nil, ample) })
 	return r
@@ -135,34 +138,38 @@ func (j *testJob) register(group string, size int, ranks ...*rank) {
 	}
 }
 
-func (j *testJob) entry(r *rank) *Entry {
+func (j *testJob) entry(r *rank) *protocol.Entry {
 	s := j.open()
 	defer s.Close()
-	entries, _ := Job{s, folder.JobKey("job", "")}.entriesNamed(j.t.Context(), []string{entryName(r.view.process.ID)})
+	entries, _ := Job{s, s.JobKey("job", "")}.entries(j.t.Context(), flightrecorder.Probe, r.process.ID)
 	if len(entries) == 0 {
 		return nil
 	}
-	return entries[0]
+	return &entries[0]
 }
 
 func (j *testJob) count(kind store.Kind) int {
-	names, err := j.stored().names(j.t.Context(), kind)
+	job := j.stored()
+	names, err := job.Store.Names(j.t.Context(), job.table(kind))
 	require.NoError(j.t, err)
 	return len(names)
 }
 
-// awaitLooks waits for n more diagnoses, after which whatever would have happened has.
-func (j *testJob) awaitLooks(n uint64) {
-	job := j.stored()
-	first, err := job.board(j.t.Context())
+func (j *testJob) listing() protocol.Listing {
+	s := j.open()
+	defer s.Close()
+	l, err := Job{s, s.JobKey("job", "")}.listing(j.t.Context())
 	require.NoError(j.t, err)
-	eventually(j.t, "more diagnoses", func() bool {
-		b, _ := job.board(j.t.Context())
-		return b.result >= first.call+n
-	})
+	return l
 }
 
-// awaitPolls waits until each rank has read the notices again.
+// awaitRounds waits for n more, after which whatever would have happened has.
+func (j *testJob) awaitRounds(n uint64) {
+	first := j.listing()
+	eventually(j.t, "more rounds", func() bool { return j.listing().Result >= first.Lease+n })
+}
+
+// awaitPolls waits until each rank has read the messages again.
 func (j *testJob) awaitPolls(ranks ...*rank) {
 	for _, r := range ranks {
 		for range 2 {
@@ -172,7 +179,7 @@ func (j *testJob) awaitPolls(ranks ...*rank) {
 	}
 }
 
-func (r *rank) record() *snapshot.Snapshot { return r.recorder.file.Sibling(r.view.process) }
+func (r *rank) record() *snapshot.Snapshot { return r.recorder.file.Sibling(r.process) }
 
 func stall(ranks ...*rank) {
 	for _, r := range ranks {
@@ -191,8 +198,6 @@ func (r *rank) vanish() {
 	r.left.Store(true)
 	r.stop()
 	r.tasks.Wait()
-	r.recorder.file.Close()
-	r.link.close()
 }
 
 func (r *rank) kill(t *testing.T) {

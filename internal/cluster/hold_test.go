@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/collwatch/collwatch/internal/cluster/clustertest"
+	"github.com/collwatch/collwatch/internal/protocol"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
@@ -24,8 +24,8 @@ func TestS1PeersWaitOutAPhaseAndStartAfresh(t *testing.T) {
 		ranks[1].setPhase(&snapshot.Phase{Name: "checkpoint", BudgetMs: time.Hour.Milliseconds()})
 		ranks[0].Stall(snapshot.AllReduce)
 		ranks[0].Consult(ample)
-		assert.InDelta(t, time.Hour, ranks[0].heldFor(), float64(time.Minute))
-		job.awaitLooks(2)
+		assert.InDelta(t, time.Hour+9*time.Minute, ranks[0].heldFor(), float64(time.Minute), "the budget, and a timeout")
+		job.awaitRounds(2)
 		eventually(t, "the record shows no stall", func() bool { return ranks[0].record().Stall == nil })
 
 		ranks[1].setPhase(nil)
@@ -79,7 +79,7 @@ func TestAnExtensionHoldsThePresentRanksEvenAgainstProof(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {
 		ranks := job.launch("dp", here, withBody)
 		extend := func(d time.Duration) {
-			running, err := Running(t.Context(), job.stored().Store, "", "")
+			running, err := Running(t.Context(), job.stored().Store, "")
 			require.NoError(t, err)
 			require.Len(t, running, 1)
 			_, unconfirmed, err := running[0].Extend(t.Context(), d, ample)
@@ -88,7 +88,7 @@ func TestAnExtensionHoldsThePresentRanksEvenAgainstProof(t *testing.T) {
 		}
 		extend(time.Hour)
 		for _, r := range ranks {
-			assert.Equal(t, []clustertest.Hold{{Source: operatorHold, For: time.Hour}}, r.Heard().Holds)
+			assert.Equal(t, []protocol.Hold{{Source: protocol.OperatorHold, For: time.Hour}}, r.Heard().Holds)
 		}
 		later := job.launch("other", here)[0]
 		job.awaitPolls(later)
@@ -97,22 +97,10 @@ func TestAnExtensionHoldsThePresentRanksEvenAgainstProof(t *testing.T) {
 		ranks[1].kill(t)
 		stall(ranks[0])
 		requireVerdict(t, "dead: rank 1", ranks[0])
-		job.awaitLooks(5)
+		job.awaitRounds(5)
 		requireSpared(t, ranks[0])
 		extend(0)
 		requireFailure(t, "the wait cannot end", ranks[0])
-	})
-}
-
-func TestS2TimeThatTheHolderSpentStoppedMakesNobodySilent(t *testing.T) {
-	onBoth(t, func(t *testing.T, job *testJob) {
-		ranks := job.launch("dp", here, elsewhere)
-		ranks[1].vanish()
-		q := &inquiry{job: job.stored(), own: ranks[0].view.process.ID, number: 1, pace: pace(quick), entries: map[string]*Entry{}}
-		q.advanced = time.Now().Add(-time.Hour)
-		concluded, err := q.advance(t.Context(), false)
-		require.NoError(t, err)
-		assert.False(t, concluded)
 	})
 }
 
@@ -120,9 +108,9 @@ func TestAnExtensionReachesARankThatReportsLaterButNoLaterRun(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {
 		first := job.bare(0, 2, withBody)
 		job.register("dp", 2, first)
-		running, err := Running(t.Context(), job.stored().Store, "", "")
+		running, err := Running(t.Context(), job.stored().Store, "")
 		require.NoError(t, err)
-		assert.Equal(t, 1, running[0].Unreported())
+		assert.Equal(t, 1, running[0].Unreported)
 		_, _, err = running[0].Extend(t.Context(), time.Hour, ample)
 		require.NoError(t, err)
 

@@ -3,90 +3,129 @@ package cluster
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
+	"strings"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/collwatch/collwatch/internal/flightrecorder"
+	"github.com/collwatch/collwatch/internal/membership"
+	"github.com/collwatch/collwatch/internal/protocol"
+	"github.com/collwatch/collwatch/internal/snapshot"
 	"github.com/collwatch/collwatch/internal/store"
 )
 
-// batch bounds the size of one request to the store.
-const batch = 256
+const (
+	// batch bounds the size of one request to the store.
+	batch = 256
+	// leastRecent is enough to name a process's last work.
+	leastRecent = 4
+	// recentInJob bounds the finished operations that one round reads from all of a job's ranks.
+	recentInJob = 1 << 17
+)
 
 // Job is one attempt of one job in a store.
 type Job struct {
 	Store store.Store
-	// Key is a folder.JobKey.
-	Key string
+	Key   string
 }
 
-func (j Job) shelf(kind store.Kind) store.Shelf { return store.Shelf{Job: j.Key, Kind: kind} }
-
-func (j Job) names(ctx context.Context, kind store.Kind) ([]string, error) {
-	return j.Store.Names(ctx, j.shelf(kind))
+// storedEntry is an item in the table of ranks: a record whose snapshot has more fields.
+type storedEntry struct {
+	snapshot.Snapshot
+	protocol.Header
+	// Gone says that a process on the same host found it dead, and stored its last record
+	// LagMs after that was written.
+	Gone  bool  `json:"gone,omitempty"`
+	LagMs int64 `json:"lag_ms,omitempty"`
 }
 
-func (j Job) visit(ctx context.Context, kind store.Kind, names []string, visit func(store.Item)) error {
-	for some := range slices.Chunk(names, batch) {
-		items, err := j.Store.Read(ctx, j.shelf(kind), some...)
-		if err != nil {
-			return err
-		}
-		for _, item := range items {
-			visit(item)
-		}
-	}
-	return nil
-}
+func (j Job) table(kind store.Kind) store.Table { return store.Table{Job: j.Key, Kind: kind} }
 
-func (j Job) remove(ctx context.Context, kind store.Kind, names []string) error {
-	for some := range slices.Chunk(names, batch) {
-		if err := j.Store.Delete(ctx, j.shelf(kind), some...); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (j Job) entriesNamed(ctx context.Context, names []string) ([]*Entry, error) {
-	entries := make([]*Entry, 0, len(names))
-	err := j.visit(ctx, store.Ranks, names, func(item store.Item) {
-		if e := decodeEntry(item); e != nil {
-			entries = append(entries, e)
-		}
-	})
-	return entries, err
-}
-
-func (j Job) entries(ctx context.Context) ([]*Entry, error) {
-	names, err := j.names(ctx, store.Ranks)
-	if err != nil {
-		return nil, err
-	}
-	return j.entriesNamed(ctx, names)
-}
-
-func (j Job) putEntry(ctx context.Context, e *Entry) error {
-	value, err := e.encode()
+func (j Job) putEntry(ctx context.Context, e storedEntry) error {
+	e.Recent = e.Recent[max(0, len(e.Recent)-max(recentInJob/max(e.JobSize(), 1), leastRecent)):]
+	payload, err := flightrecorder.Encode(&e, &e.Snapshot)
 	if err != nil {
 		return err
 	}
-	return j.Store.Put(ctx, j.shelf(store.Ranks), entryName(e.Process.ID), value)
+	return j.Store.Put(ctx, j.table(store.Ranks), e.Process.ID+flightrecorder.Extension, flightrecorder.Frame(e.Serial, payload))
 }
 
-// post adds a notice, unless there is one of that name.
-func (j Job) post(ctx context.Context, name string, notice any) (bool, error) {
-	value, err := json.Marshal(notice)
+// processes lists the IDs of those that have an entry.
+func (j Job) processes(ctx context.Context) ([]string, error) {
+	names, err := j.Store.Names(ctx, j.table(store.Ranks))
+	for i, name := range names {
+		names[i] = strings.TrimSuffix(name, flightrecorder.Extension)
+	}
+	return names, err
+}
+
+// entries passes over what this version cannot read: that process is then unseen.
+func (j Job) entries(ctx context.Context, probe func(snapshot.Process) membership.Presence, ids ...string) ([]protocol.Entry, error) {
+	entries := make([]protocol.Entry, len(ids))
+	read := func(from int) error {
+		names := slices.Clone(ids[from:min(from+batch, len(ids))])
+		for i := range names {
+			names[i] += flightrecorder.Extension
+		}
+		items, err := j.Store.Read(ctx, j.table(store.Ranks), names...)
+		for i, item := range items {
+			payload, damage := flightrecorder.Payload(item.Value)
+			e := new(storedEntry)
+			if damage != nil || json.Unmarshal(payload, e) != nil || e.Version != snapshot.Version || e.Process.ID+flightrecorder.Extension != item.Name {
+				continue
+			}
+			e.Upgrade()
+			e.MoveTo(item.Written.UnixMilli() - e.LagMs)
+			m := membership.Member{Snapshot: &e.Snapshot, Origin: e.Origin, Presence: membership.Gone}
+			if !e.Gone {
+				m.Presence = probe(e.Process)
+			}
+			entries[from+i] = protocol.Entry{Member: m, Header: &e.Header}
+		}
+		return err
+	}
+	var readers errgroup.Group
+	readers.SetLimit(3)
+	for from := batch; from < len(ids); from += batch {
+		readers.Go(func() error { return read(from) })
+	}
+	err := errors.Join(read(0), readers.Wait())
+	return slices.DeleteFunc(entries, func(e protocol.Entry) bool { return e.Snapshot == nil }), err
+}
+
+func (j Job) listing(ctx context.Context) (protocol.Listing, error) {
+	names, err := j.Store.Names(ctx, j.table(store.Messages))
+	return protocol.NewListing(names), err
+}
+
+// post adds an item, unless there is one of that name.
+func (j Job) post(ctx context.Context, kind store.Kind, name string, message any) (bool, error) {
+	value, err := json.Marshal(message)
 	if err != nil {
 		return false, err
 	}
-	return j.Store.Create(ctx, j.shelf(store.Notices), name, value)
+	return j.Store.Create(ctx, j.table(kind), name, value)
 }
 
-// readNotice gives an empty notice, which is about nobody, for one that is gone or unreadable.
-func readNotice[T any](ctx context.Context, j Job, name string) (T, error) {
-	var notice, empty T
-	items, err := j.Store.Read(ctx, j.shelf(store.Notices), name)
-	if len(items) == 0 || json.Unmarshal(items[0].Value, &notice) != nil {
-		return empty, err
+// read gives nil for an item that is gone or unreadable.
+func read[T any](ctx context.Context, j Job, kind store.Kind, name string) (*T, error) {
+	message := new(T)
+	items, err := j.Store.Read(ctx, j.table(kind), name)
+	if len(items) == 0 || json.Unmarshal(items[0].Value, message) != nil {
+		return nil, err
 	}
-	return notice, nil
+	return message, nil
+}
+
+// removeIf deletes the items of a table that unwanted picks.
+func (j Job) removeIf(ctx context.Context, kind store.Kind, unwanted func(name string) bool) error {
+	names, err := j.Store.Names(ctx, j.table(kind))
+	for some := range slices.Chunk(slices.DeleteFunc(names, func(name string) bool { return !unwanted(name) }), batch) {
+		if err == nil {
+			err = j.Store.Delete(ctx, j.table(kind), some...)
+		}
+	}
+	return err
 }

@@ -1,3 +1,6 @@
+// Package cluster is the I/O around package protocol: the loop that joins a process to its job,
+// the flight record beside it, and the readers that operators use. Snapshots go from the watchdog
+// to the loop, and directives come back; neither calls the other while it is being called.
 package cluster
 
 import (
@@ -12,39 +15,77 @@ import (
 
 	"github.com/collwatch/collwatch/internal/flightrecorder"
 	"github.com/collwatch/collwatch/internal/launcher"
+	"github.com/collwatch/collwatch/internal/protocol"
 	"github.com/collwatch/collwatch/internal/snapshot"
-	"github.com/collwatch/collwatch/internal/store"
 	"github.com/collwatch/collwatch/internal/store/folder"
 )
 
-// Member is one process's place in its job. It runs two goroutines, one for the flight
-// record and one for the store, so that neither can hold up the other or the watchdog.
-type Member struct {
-	local    Local
-	view     *view
-	recorder *recorder
-	link     *link // nil with the store off
-
-	stop context.CancelFunc
-	left atomic.Bool
-
-	mu    sync.Mutex // orders tasks.Add before tasks.Wait
-	tasks sync.WaitGroup
-	shut  bool
+// Local is the watchdog as the cluster sees it. No method blocks.
+type Local interface {
+	// Snapshot returns a fresh one for the caller to keep, with nothing about the process or the time.
+	Snapshot() *snapshot.Snapshot
+	// Revision changes whenever a Snapshot would differ in more than its ages.
+	Revision() uint64
+	// Limits are the shortest warn threshold in force, and the process's timeout.
+	Limits() (patience, timeout time.Duration)
+	Apply(protocol.Directive)
+	// Go runs task on a new goroutine, where a panic turns watching off.
+	Go(task func())
 }
+
+// Config says where the process belongs.
+type Config struct {
+	// Store is a directory, a redis:// or rediss:// URL, "off", or empty for the default.
+	Store string
+	// Job is the caller's name for the job, or empty.
+	Job string
+	// FaultTolerant leaves the ranks of a job that has lost one until their timeout to recover.
+	FaultTolerant bool
+	// Getenv reads the host's environment as it is now.
+	Getenv func(name string) string
+}
+
+const (
+	// pokeGap bounds the cost of a host that begins and ends phases without pause.
+	pokeGap = 20 * time.Millisecond
+	// backgroundLimit bounds last words that nobody waits for.
+	backgroundLimit = 30 * time.Second
+	// lookBack is how much of the time before Join may count as part of a process's run. The
+	// ranks of a launch then overlap even if one dies before the others have initialised.
+	lookBack = 5 * time.Second
+)
+
+// Member is one process's place in its job. The record and the loop each have a goroutine,
+// so that neither can hold up the other or the watchdog.
+type Member struct {
+	*source
+	recorder *recorder
+	loop     *loop
+
+	stop        context.CancelFunc
+	stopped     <-chan struct{}
+	poked, left atomic.Bool
+	tasks       sync.WaitGroup
+}
+
+var joinedBefore atomic.Bool
 
 // Join starts the flight record and the exchange with other ranks. It waits for neither,
 // and fails only on a setting that cannot be read.
 func Join(cfg Config, local Local) (*Member, error) {
-	open, err := store.Parse(cfg.Store, cfg.Getenv)
+	process, started := flightrecorder.Identify(os.Getpid()), time.Now()
+	if !joinedBefore.Swap(true) {
+		started = started.Add(-min(lookBack, flightrecorder.Age(process)))
+	}
+	return join(cfg, local, process, started, chooseStores)
+}
+
+func join(cfg Config, local Local, process snapshot.Process, started time.Time, choose func(Config, launcher.Place) ([]candidate, error)) (*Member, error) {
+	place, err := launcher.Find(cfg.Getenv, cfg.Job)
 	if err != nil {
 		return nil, err
 	}
-	return join(cfg, local, open, identify())
-}
-
-func join(cfg Config, local Local, open store.Opener, process snapshot.Process) (*Member, error) {
-	place, err := launcher.Find(cfg.Getenv, cfg.Job)
+	stores, err := choose(cfg, place)
 	if err != nil {
 		return nil, err
 	}
@@ -52,48 +93,30 @@ func join(cfg Config, local Local, open store.Opener, process snapshot.Process) 
 	if err != nil {
 		return nil, err
 	}
-	process.Rank, process.WorldSize = place.Rank, place.WorldSize
-	key := folder.JobKey(place.Job, place.Attempt)
+	var id [8]byte
+	_, _ = rand.Read(id[:])
+	process.ID, process.Rank, process.WorldSize = hex.EncodeToString(id[:]), place.Rank, place.WorldSize
 
 	ctx, stop := context.WithCancel(context.Background())
-	m := &Member{local: local, view: &view{local: local, place: place, process: process}, stop: stop}
-	m.recorder = &recorder{view: m.view, root: root, file: flightrecorder.New(root, key, process), wake: newBell()}
-	if open != nil {
-		m.link = newLink(m.view, m.recorder, key, open)
-		m.link.tolerant, m.recorder.link = cfg.FaultTolerant, m.link
-		m.spawn(func() { m.link.run(ctx) })
-	}
-	m.spawn(func() { m.recorder.run(ctx) })
+	m := &Member{source: &source{local: local, place: place, process: process, started: started}, stop: stop, stopped: ctx.Done()}
+	m.recorder = &recorder{source: m.source, file: flightrecorder.New(root, folder.UserJobKey(place.Job, place.Attempt), process), wake: make(chan struct{}, 1)}
+	m.loop = &loop{Member: m, stores: stores, tolerant: cfg.FaultTolerant, events: make(chan delivery, 8), wake: make(chan struct{}, 1)}
+	m.spawn(func() { m.loop.run(ctx) })
+	m.spawn(func() { m.recorder.run(ctx, func() { m.spawn(func() { flightrecorder.Sweep(ctx, root) }) }) })
 	return m, nil
 }
 
-// lookBack is how much of the time before Join may count as part of a process's run. The
-// ranks of a launch then overlap even if one dies before the others have initialised.
-const lookBack = 5 * time.Second
-
-var joinedBefore atomic.Bool
-
-func identify() snapshot.Process {
-	process := flightrecorder.Identify(os.Getpid())
-	var id [8]byte
-	_, _ = rand.Read(id[:])
-	process.ID = hex.EncodeToString(id[:])
-	started := time.Now()
-	if !joinedBefore.Swap(true) {
-		started = started.Add(-min(lookBack, flightrecorder.Uptime(process)))
-	}
-	process.StartedAt = started.UnixMilli()
-	return process
-}
-
 // Rank is the launcher's global rank, or snapshot.Unknown.
-func (m *Member) Rank() int { return m.view.process.Rank }
+func (m *Member) Rank() int { return m.process.Rank }
 
-// Poke says that a stall, a phase or a fault has come or gone, or that the first group is there.
+// Poke says that a stall, a phase or a fault has come or gone, or that there is a new group.
 func (m *Member) Poke() {
-	m.recorder.wake.ring()
-	if m.link != nil {
-		m.link.wake.ring()
+	if !m.poked.Swap(true) {
+		time.AfterFunc(pokeGap, func() {
+			m.poked.Store(false)
+			signal(m.recorder.wake)
+			signal(m.loop.wake)
+		})
 	}
 }
 
@@ -101,107 +124,89 @@ func (m *Member) Poke() {
 // an idle process need not wake ten times a second for its record. It takes no lock.
 func (m *Member) Tick(revision uint64) { m.recorder.tick(revision) }
 
-// Consult tries for a current verdict within limit, and acts on it through Local.
-func (m *Member) Consult(limit time.Duration) {
-	if m.link == nil || m.left.Load() || m.link.ordered.Load() {
-		return
-	}
-	request := &consultation{deadline: time.Now().Add(limit), limit: limit, done: make(chan struct{})}
-	m.link.consultations.add(request)
-	m.link.wake.ring()
-	await(limit, request.done)
-}
+// Consult tries for a current verdict within limit, and has Local act on it.
+func (m *Member) Consult(limit time.Duration) { m.tell(protocol.Consult{Limit: limit}, limit, nil) }
 
-// End saves the evidence and orders the connected ranks to end. It returns within limit.
-func (m *Member) End(reason string, limit time.Duration) { await(limit, m.fail(reason, limit)...) }
+// End saves the evidence and orders the run to end, within limit. If some ranks cannot be
+// reached, it then has the scheduler end them, which takes a few seconds.
+func (m *Member) End(reason string, limit time.Duration) {
+	m.freeze(snapshot.Ended, nil, "")
+	m.tell(protocol.End{Reason: reason}, limit, m.recorder.write)
+	if own := m.current(); m.loop.stranded.Load() && m.place.Step.IsAllOf(own.Snapshot) {
+		m.place.Step.Cancel(func(message string) { m.local.Apply(protocol.Note{Message: message}) })
+	}
+}
 
 // Failed is End for a process that lives on. It takes a Snapshot, and waits for nothing.
 // The process counts as running again once it has a new group.
-func (m *Member) Failed(reason string) { m.fail(reason, backgroundLimit) }
-
-func (m *Member) fail(reason string, limit time.Duration) []<-chan struct{} {
-	if m.left.Load() {
-		return nil
-	}
-	m.view.freeze(snapshot.Ended, nil)
-	return m.finish(limit, m.recorder.write, func(ctx context.Context) { m.link.end(ctx, reason) })
+func (m *Member) Failed(reason string) {
+	m.freeze(snapshot.Ended, nil, "")
+	m.local.Go(func() { m.tell(protocol.End{Reason: reason}, backgroundLimit, m.recorder.write) })
 }
 
 // TurnOff publishes the last snapshot as that of a process which is no longer watched.
 func (m *Member) TurnOff(reason string) {
-	m.view.turnOff(reason)
-	m.stop()
-	m.finish(backgroundLimit, m.recorder.write, func(ctx context.Context) { _ = m.link.publish(ctx) })
+	m.freeze(snapshot.Off, nil, reason)
+	m.local.Go(func() { m.leave(backgroundLimit) })
 }
 
 // Leave publishes the exit, cleans up and stops the goroutines. It returns within limit.
 // exitCode is nil for a shutdown.
 func (m *Member) Leave(exitCode *int, limit time.Duration) {
+	m.freeze(snapshot.Exited, exitCode, "")
+	m.leave(limit)
+}
+
+func (m *Member) leave(limit time.Duration) {
 	if m.left.Swap(true) {
 		return
 	}
+	deadline := time.Now().Add(limit)
+	m.tell(protocol.Leave{}, limit, m.recorder.leave)
 	m.stop()
-	m.view.freeze(snapshot.Exited, exitCode)
-	if m.view.active.Load() {
-		m.finish(limit, m.recorder.leave, func(ctx context.Context) { m.link.leave(ctx) })
-	}
-	m.mu.Lock()
-	m.shut = true
-	m.mu.Unlock()
+	m.within(time.Until(deadline), m.tasks.Wait)
+}
 
-	done := make(chan struct{})
-	m.local.Go(func() {
-		defer close(done)
-		m.tasks.Wait()
-		m.recorder.file.Close()
-		if m.link != nil {
-			m.link.close()
+// tell gives the loop an event and waits for its answer, with record running beside that.
+func (m *Member) tell(event protocol.Event, limit time.Duration, record func()) {
+	if !m.active.Load() {
+		return
+	}
+	m.within(limit, record, func() { m.loop.deliver(event) })
+}
+
+// within runs tasks side by side, and waits for them for no longer than limit.
+func (m *Member) within(limit time.Duration, tasks ...func()) {
+	done, timeout := make(chan struct{}, len(tasks)), time.After(limit)
+	for _, task := range tasks {
+		m.local.Go(func() {
+			defer func() { done <- struct{}{} }()
+			if task != nil {
+				task()
+			}
+		})
+	}
+	for range tasks {
+		select {
+		case <-done:
+		case <-timeout:
+			return
 		}
-	})
-	await(limit, done)
+	}
 }
 
-// backgroundLimit bounds last words that nobody waits for.
-const backgroundLimit = 30 * time.Second
-
-// finish runs the record's and the store's last steps side by side.
-func (m *Member) finish(limit time.Duration, record func(), tell func(context.Context)) []<-chan struct{} {
-	done := []<-chan struct{}{m.spawn(record)}
-	if m.link == nil {
-		return done
-	}
-	return append(done, m.spawn(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), limit)
-		defer cancel()
-		tell(ctx)
-	}))
-}
-
-func (m *Member) spawn(task func()) <-chan struct{} {
-	done := make(chan struct{})
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.shut {
-		close(done)
-		return done
-	}
+// spawn is for Join and for the tasks that it starts.
+func (m *Member) spawn(task func()) {
 	m.tasks.Add(1)
 	m.local.Go(func() {
-		defer close(done)
 		defer m.tasks.Done()
 		task()
 	})
-	return done
 }
 
-func await(limit time.Duration, all ...<-chan struct{}) {
-	timer := time.NewTimer(limit)
-	defer timer.Stop()
-	for _, done := range all {
-		select {
-		case <-done:
-		case <-timer.C:
-			return
-		}
+func signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
 	}
 }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/collwatch/collwatch/internal/beat"
 	"github.com/collwatch/collwatch/internal/flightrecorder"
+	"github.com/collwatch/collwatch/internal/protocol"
 	"github.com/collwatch/collwatch/internal/snapshot"
-	"github.com/collwatch/collwatch/internal/store/folder"
 )
 
 const (
@@ -21,103 +21,95 @@ const (
 	recordLag = (mostPeriods + 4) * recordEvery
 	// agesEvery keeps the ages in a waiting process's record close to the truth.
 	agesEvery = time.Second
-	// pokeGap bounds the cost of a host that begins and ends phases without pause.
-	pokeGap = 20 * time.Millisecond
 )
 
 // recorder keeps the flight record up to date.
 type recorder struct {
-	view *view
-	root folder.Root
+	*source
 	file *flightrecorder.Recorder
-	link *link // nil with the store off
-	wake bell
+	wake chan struct{}
 
 	noted atomic.Bool
 	// ticked says that the watchdog reports its revisions, so that the recorder may doze.
-	ticked, dozing atomic.Bool
-	revision       atomic.Uint64
+	ticked, dozing           atomic.Bool
+	revision                 atomic.Uint64
+	heldUntil, extendedUntil atomic.Time
 }
 
 func (r *recorder) tick(revision uint64) {
-	r.ticked.Store(true)
-	if r.dozing.Load() && revision != r.revision.Load() {
-		r.wake.ring()
+	if r.ticked.Store(true); r.dozing.Load() && revision != r.revision.Load() {
+		signal(r.wake)
 	}
 }
 
-func (r *recorder) run(ctx context.Context) {
-	timer := time.NewTimer(0)
-	defer timer.Stop()
-	if !r.view.awaitActivity(ctx, r.wake, timer) {
-		return
+func (r *recorder) excuse(hold protocol.Hold) {
+	until := &r.heldUntil
+	if hold.Source == protocol.OperatorHold {
+		until = &r.extendedUntil
 	}
-	written := r.view.take()
-	r.save(written)
-	flightrecorder.Sweep(r.root)
+	until.Store(time.Now().Add(hold.For))
+	signal(r.wake)
+}
 
-	excused, period := false, recordEvery
-	for r.wake.sleep(ctx, timer, beat.UntilNext(period)) {
-		if early := pokeGap - time.Since(written.at); early > 0 && !bell(nil).sleep(ctx, timer, early) {
+func (r *recorder) isExcused() bool {
+	return time.Now().Before(r.heldUntil.Load()) || time.Now().Before(r.extendedUntil.Load())
+}
+
+// run calls begun after the first write. A process with nothing to watch leaves no file.
+func (r *recorder) run(ctx context.Context, begun func()) {
+	defer r.file.Close()
+	var written time.Time
+	for excused, timer := false, time.NewTimer(0); ; {
+		select {
+		case <-ctx.Done():
 			return
+		case <-timer.C:
+		case <-r.wake:
 		}
-		if r.link != nil {
-			r.link.supervise(period)
+		seen, age := r.current(), time.Since(written)
+		changed := r.revision.Swap(seen.revision) != seen.revision || written.IsZero()
+		heartbeat := millis(seen.Snapshot.IntervalMs)
+		period := recordEvery * time.Duration(min(1+len(seen.Snapshot.Groups)/groupsPerPeriod, mostPeriods))
+		if r.dozing.Store(!r.active.Load() || !changed && r.ticked.Load()); r.dozing.Load() {
+			period = min(agesEvery, heartbeat)
 		}
-		seen, age := r.view.current(), time.Since(written.at)
-		changed := seen.revision != written.revision || seen.IntervalMs != written.IntervalMs
-		period = r.nextPeriod(seen, changed)
-		switch {
+		timer.Reset(beat.UntilNext(period))
+
+		switch waiting, _ := seen.Snapshot.LongestWait(); {
+		case !r.active.Load():
+			continue
 		case changed:
-		case excused != r.view.isExcused(), age >= millis(written.IntervalMs), age >= agesEvery && seen.hasWaited(0):
-			seen = r.view.take()
+			r.save(seen.Snapshot)
+		case excused != r.isExcused(), age >= heartbeat, age >= agesEvery && waiting != nil:
+			r.write()
 		default:
 			continue
 		}
-		written, excused = seen, r.view.isExcused()
-		r.save(written)
-	}
-}
-
-func (r *recorder) nextPeriod(seen sight, changed bool) time.Duration {
-	doze := !changed && r.ticked.Load()
-	r.revision.Store(seen.revision)
-	r.dozing.Store(doze)
-	if doze {
-		return max(recordEvery, min(agesEvery, millis(seen.IntervalMs)))
-	}
-	return recordEvery * time.Duration(min(1+len(seen.Groups)/groupsPerPeriod, mostPeriods))
-}
-
-// awaitActivity keeps a process that has nothing to watch away from the disk and the store.
-func (v *view) awaitActivity(ctx context.Context, wake bell, timer *time.Timer) bool {
-	for ctx.Err() == nil {
-		if v.current(); v.active.Load() {
-			return true
+		if written.IsZero() {
+			begun()
 		}
-		wake.sleep(ctx, timer, beat.UntilNext(time.Second))
+		written, excused = time.Now(), r.isExcused()
 	}
-	return false
 }
 
-func (r *recorder) write() { r.save(r.view.take()) }
+func (r *recorder) write() { r.save(r.take()) }
 
-func (r *recorder) save(seen sight) {
-	snap := *seen.Snapshot
-	if snap.State == snapshot.Running && r.view.isExcused() {
-		// Or a liveness probe would kill the job that a phase or an operator is sparing.
-		snap.Stall = nil
+func (r *recorder) save(snap *snapshot.Snapshot) {
+	if snap.State == snapshot.Running && r.isExcused() {
+		snap = new(*snap)
+		snap.Stall = nil // or a liveness probe would kill the job that a phase or an operator is sparing
 	}
-	if err := r.file.Write(&snap); err != nil && !r.noted.Swap(true) {
-		r.view.local.Note(fmt.Sprintf("cannot write the flight record: %v; watching goes on. COLLWATCH_RECORD_DIR chooses its place", err))
+	if err := r.file.Write(snap); err != nil && !r.noted.Swap(true) {
+		r.local.Apply(protocol.Note{Message: fmt.Sprintf("cannot write the flight record: %v; watching goes on. COLLWATCH_RECORD_DIR chooses its place", err)})
 	}
 }
 
 func (r *recorder) leave() {
-	last := r.view.take()
+	last := r.take()
 	r.save(last)
-	r.file.Close()
-	if flightrecorder.ExitedCleanly(last.Snapshot) {
-		r.file.Retire(last.Snapshot)
+	if r.file.Close(); last.ExitedCleanly() {
+		r.file.Retire(last)
 	}
 }
+
+func millis(ms int64) time.Duration { return time.Duration(ms) * time.Millisecond }

@@ -24,7 +24,7 @@ func TestD11ARestartObeysNothingOfTheRunBefore(t *testing.T) {
 		requireUndisturbed(t, ranks...)
 		stall(ranks[1])
 		requireVerdict(t, "absent: rank 0", ranks...)
-		job.awaitLooks(3)
+		job.awaitRounds(3)
 		requireSpared(t, ranks...)
 	})
 }
@@ -49,7 +49,7 @@ func TestD11AnEarlierRunsRankIsNeverCalledDead(t *testing.T) {
 				}
 				stall(r)
 				requireVerdict(t, "unknown: ", r)
-				job.awaitLooks(4)
+				job.awaitRounds(4)
 				assert.Len(t, r.Heard().Verdicts, 1)
 				requireSpared(t, r)
 			})
@@ -91,7 +91,7 @@ func TestD11APeerOnAnUnsharedStoreIsUnseen(t *testing.T) {
 		stall(r)
 		requireVerdict(t, "unknown: ", r)
 		assert.Contains(t, r.Heard().Verdicts[0], "unseen:")
-		job.awaitLooks(3)
+		job.awaitRounds(3)
 		requireSpared(t, r)
 	})
 }
@@ -101,8 +101,8 @@ func TestAClockThatIsHoursOutChangesNothing(t *testing.T) {
 		for _, skew := range []time.Duration{-5 * time.Hour, 5 * time.Hour} {
 			ranks := job.launch(skew.String(), here, elsewhere)
 			ranks[1].vanish()
-			e := job.entry(ranks[1])
-			e.TakenAt, e.Process.StartedAt, e.Gone = e.TakenAt+skew.Milliseconds(), e.Process.StartedAt+skew.Milliseconds(), true
+			e := storedEntry{Snapshot: *job.entry(ranks[1]).Snapshot, Gone: true}
+			e.MoveTo(e.TakenAt + skew.Milliseconds())
 			require.NoError(t, job.stored().putEntry(t.Context(), e))
 			ranks[0].Issue(snapshot.AllReduce, 0)
 			stall(ranks[0])

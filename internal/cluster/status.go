@@ -11,6 +11,8 @@ import (
 
 	"github.com/collwatch/collwatch/internal/diagnose"
 	"github.com/collwatch/collwatch/internal/flightrecorder"
+	"github.com/collwatch/collwatch/internal/membership"
+	"github.com/collwatch/collwatch/internal/protocol"
 	"github.com/collwatch/collwatch/internal/snapshot"
 	"github.com/collwatch/collwatch/internal/store"
 	"github.com/collwatch/collwatch/internal/store/folder"
@@ -23,18 +25,18 @@ type Status struct {
 	Verdict   diagnose.Verdict `json:"verdict"`
 	Processes []ProcessStatus  `json:"processes"`
 
-	source Job
-	// size is the number of processes that the job should have.
-	size int
+	// Aliases are the scheduler's names for it, and Unreported counts its processes that are not in the store.
+	Aliases    []string `json:"-"`
+	Unreported int      `json:"-"`
+	source     Job
 }
 
-// Running returns the jobs in s that have a running process. An empty job or attempt matches any.
-func Running(ctx context.Context, s store.Store, job, attempt string) ([]*Status, error) {
+// Running returns the jobs in s that have a live process. An empty job matches any.
+func Running(ctx context.Context, s store.Store, job string) (running []*Status, err error) {
 	keys, err := s.Jobs(ctx)
-	if err != nil {
+	if len(keys) == 0 {
 		return nil, err
 	}
-	var running []*Status
 	full := s.Full(ctx)
 	for _, key := range keys {
 		if job != "" && !strings.HasPrefix(key, folder.SafeName(job)+".") {
@@ -44,7 +46,7 @@ func Running(ctx context.Context, s store.Store, job, attempt string) ([]*Status
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
-		if status != nil && cmp.Or(job, status.Job) == status.Job && cmp.Or(attempt, status.Attempt) == status.Attempt {
+		if status != nil && cmp.Or(job, status.Job) == status.Job {
 			running = append(running, status)
 		}
 	}
@@ -52,62 +54,62 @@ func Running(ctx context.Context, s store.Store, job, attempt string) ([]*Status
 }
 
 // status goes by the heartbeats, and asks the ranks nothing. It is nil for a job that is over.
-// In a store that is full, silence proves nothing.
 func (j Job) status(ctx context.Context, full error) (*Status, error) {
 	// Read first, so that a long read does not make the entries look old.
 	now, err := j.Store.Now(ctx, j.Key)
-	if err != nil && full == nil {
-		return nil, err
-	} else if err != nil {
-		now = time.Now()
+	if err != nil && full != nil {
+		now, err = time.Now(), nil
 	}
-	entries, err := j.entries(ctx)
-	if err != nil {
+	ids, idsErr := j.processes(ctx)
+	entries, readErr := j.entries(ctx, flightrecorder.Probe, ids...)
+	if err := cmp.Or(err, idsErr, readErr); err != nil {
 		return nil, err
 	}
-	liveness := make(map[*Entry]diagnose.Liveness, len(entries))
-	for _, e := range entries {
-		liveness[e], e.live = livenessAt(e, now)
-		if full != nil && (liveness[e] == diagnose.Silent || liveness[e] == diagnose.Alive) && e.State == snapshot.Running {
-			e.Mute("the store is full: " + full.Error())
-			liveness[e], e.live = diagnose.Silent, true
+	members, headers := make([]*membership.Member, len(entries)), make(map[*membership.Member]*protocol.Header, len(entries))
+	for i := range entries {
+		m := &entries[i].Member
+		m.Heard, members[i], headers[m] = membership.IsFresh(m.Snapshot, now), m, entries[i].Header
+		if full != nil && m.State == snapshot.Running && (m.Presence == membership.Alive || m.Presence == membership.Elsewhere) {
+			m.Heard, m.Presence, m.Excuse, m.Stall = false, membership.Alive, "the store is full: "+full.Error(), nil
 		}
 	}
-	all := circles(entries)
-	if len(all) == 0 {
+	runs := membership.Running(members)
+	if len(runs) == 0 {
 		return nil, nil
 	}
-	first := all[0].members[0]
-	status := &Status{Job: first.Job, Attempt: first.Attempt, source: j}
-	var whole circle
-	for _, c := range all {
-		whole.members = append(whole.members, c.everyone()...)
+	var whole membership.Run
+	for _, run := range runs {
+		whole.Members = append(whole.Members, run.Members...)
 	}
-	slices.SortFunc(whole.members, byRank)
-	for _, e := range whole.members {
-		status.size = max(status.size, cmp.Or(e.Process.WorldSize, expectedProcesses(&e.Snapshot)))
-		status.Processes = append(status.Processes, processStatus(e, liveness[e], max(0, now.Sub(e.written))))
+	membership.SortByRank(whole.Members)
+	first := whole.Members[0]
+	status := &Status{Job: first.Job, Attempt: first.Attempt, Unreported: whole.Missing(), source: j}
+	for _, m := range whole.Members {
+		status.Processes = append(status.Processes, processStatus(m, headers[m], now))
+		if len(status.Aliases) == 0 {
+			status.Aliases = headers[m].Aliases
+		}
 	}
-	if i := slices.IndexFunc(all, circle.isTroubled); i >= 0 {
-		whole = all[i]
+	if i := slices.IndexFunc(runs, func(run membership.Run) bool {
+		return slices.ContainsFunc(run.Members, func(m *membership.Member) bool { return m.IsLive() && m.IsTroubled() })
+	}); i >= 0 {
+		whole = runs[i]
 	}
-	status.Verdict = whole.diagnose(liveness)
+	status.Verdict = whole.Diagnose()
 	return status, nil
 }
 
-func livenessAt(e *Entry, now time.Time) (liveness diagnose.Liveness, live bool) {
-	presence := e.presence()
-	heard := now.Sub(e.written) < overdue(&e.Snapshot)
-	exists := presence == flightrecorder.Alive || presence == flightrecorder.Stopped
-	switch {
-	case e.State != snapshot.Running:
-		return settledLiveness(e), e.State != snapshot.Exited && exists
-	case presence == flightrecorder.Gone:
-		return diagnose.Dead, false
-	case presence == flightrecorder.Stopped:
-		return diagnose.Stopped, true
-	case heard:
-		return diagnose.Alive, true
+// OnThisHost describes the watched processes that exist now, from their records alone.
+// An empty job matches any.
+func OnThisHost(root folder.Root, job string) ([]ProcessStatus, error) {
+	records, err := flightrecorder.Current(root)
+	now, processes := time.Now(), []ProcessStatus{}
+	for _, record := range records {
+		m := &membership.Member{Snapshot: record, Presence: flightrecorder.Probe(record.Process), Heard: membership.IsFresh(record, now)}
+		// A process in another container of the pod shows only by keeping its record fresh.
+		if (m.IsLive() || m.Heard && m.Presence == membership.Elsewhere) && m.State != snapshot.Exited && cmp.Or(job, m.Job) == m.Job {
+			processes = append(processes, processStatus(m, &protocol.Header{}, now))
+		}
 	}
-	return diagnose.Silent, exists
+	return processes, err
 }

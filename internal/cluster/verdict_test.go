@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/collwatch/collwatch/internal/protocol"
 	"github.com/collwatch/collwatch/internal/snapshot"
 	"github.com/collwatch/collwatch/internal/store"
 )
@@ -18,12 +19,12 @@ func TestD1EveryRankPrintsTheVerdictOnce(t *testing.T) {
 		ranks := job.launch("tp", here, elsewhere, here)
 		stall(ranks[0], ranks[1])
 		requireVerdict(t, `absent: rank 2 never issued all_reduce #4 in group "tp"`, ranks...)
-		job.awaitLooks(4)
+		job.awaitRounds(4)
 		for _, r := range ranks {
 			assert.Len(t, r.Heard().Verdicts, 1)
 		}
 		requireSpared(t, ranks...)
-		assert.LessOrEqual(t, job.count(store.Notices), 7, "old calls and results are removed")
+		assert.LessOrEqual(t, job.count(store.Messages), 7, "old leases and results are removed")
 	})
 }
 
@@ -32,11 +33,12 @@ func TestASecondStallGetsAVerdictOfItsOwn(t *testing.T) {
 		ranks := job.launch("tp", here, here)
 		stall(ranks[0])
 		requireVerdict(t, "absent: rank 1", ranks...)
+		eventually(t, "the finding is known", func() bool { return job.entry(ranks[1]).Header.Key != "" })
 		for _, r := range ranks {
 			r.Finish()
 			r.Poke()
 		}
-		eventually(t, "the finding is withdrawn", func() bool { return ranks[1].link.standing.Load() == nil })
+		eventually(t, "the finding is withdrawn", func() bool { return job.entry(ranks[1]).Header.Key == "" })
 		stall(ranks[0])
 		eventually(t, "a second verdict", func() bool { return len(ranks[1].Heard().Verdicts) == 2 })
 		assert.Contains(t, ranks[1].Heard().Verdicts[1], "all_reduce #5")
@@ -62,17 +64,20 @@ func TestD3ADeadNeighbourIsProvenBeforeWarn(t *testing.T) {
 }
 
 func TestD3AStoppedOrSilentRankIsNamedButNotProvenDead(t *testing.T) {
-	onBoth(t, func(t *testing.T, job *testJob) {
-		ranks := job.launch("tp", here, withBody, elsewhere)
-		ranks[1].vanish()
-		require.NoError(t, ranks[1].body.Process.Signal(syscall.SIGSTOP))
-		ranks[2].vanish()
-		stall(ranks[0])
-		requireVerdict(t, "silent: ", ranks[0])
-		assert.Regexp(t, `culprit: +rank 1 .*\n +culprit: +rank 2 `, ranks[0].Heard().Verdicts[0])
-		job.awaitLooks(3)
-		requireSpared(t, ranks[0])
-	})
+	for name, where := range map[string]place{"stopped": withBody, "silent": elsewhere} {
+		t.Run(name, func(t *testing.T) {
+			onBoth(t, func(t *testing.T, job *testJob) {
+				ranks := job.launch("tp", here, where)
+				if ranks[1].vanish(); name == "stopped" {
+					require.NoError(t, ranks[1].body.Process.Signal(syscall.SIGSTOP))
+				}
+				stall(ranks[0])
+				requireVerdict(t, "silent: rank 1", ranks[0])
+				job.awaitRounds(3)
+				requireSpared(t, ranks[0])
+			})
+		})
+	}
 }
 
 func TestD5AProvenCycleFailsItsRanksBeforeTheTimeout(t *testing.T) {
@@ -89,7 +94,7 @@ func TestD5AProvenCycleFailsItsRanksBeforeTheTimeout(t *testing.T) {
 			r.Poke()
 		}
 		requireFailure(t, "the wait cannot end", ranks...)
-		job.awaitLooks(2)
+		job.awaitRounds(2)
 		for _, r := range ranks {
 			heard := r.Heard()
 			assert.Contains(t, heard.Verdicts[len(heard.Verdicts)-1], "cycle: ")
@@ -116,7 +121,7 @@ func TestAPeerThatOnlyShutWatchingDownDoomsNobody(t *testing.T) {
 		ranks[1].Change(func(s *snapshot.Snapshot) { s.Groups[0].Left = true })
 		ranks[1].Leave(nil, ample)
 		ranks[0].Issue(snapshot.Barrier, 2*time.Second)
-		job.awaitLooks(3)
+		job.awaitRounds(3)
 		requireUndisturbed(t, ranks[0])
 	})
 }
@@ -126,7 +131,7 @@ func TestAPeerInItsExitHandlersDoomsNobodyUntilItIsGone(t *testing.T) {
 		ranks := job.launch("world", here, withBody)
 		ranks[1].Leave(new(0), ample)
 		ranks[0].Issue(snapshot.Barrier, 2*time.Second)
-		job.awaitLooks(3)
+		job.awaitRounds(3)
 		requireUndisturbed(t, ranks[0])
 		require.NoError(t, ranks[1].body.Process.Kill())
 		requireFailure(t, "the wait cannot end", ranks[0])
@@ -165,7 +170,7 @@ func TestAnotherRankTakesOverFromAHolderThatHasVanished(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {
 		ranks := job.launch("tp", here, elsewhere)
 		ranks[1].vanish()
-		won, err := job.stored().post(t.Context(), noticeName(callNotice, 1), call{ranks[1].view.process})
+		won, err := job.stored().post(t.Context(), store.Messages, "lease-1", protocol.Lease{Holder: ranks[1].process, Token: "lost"})
 		require.NoError(t, err)
 		require.True(t, won)
 		stall(ranks[0])
@@ -183,16 +188,16 @@ func TestAShorterPatienceSpeedsTheRanksUp(t *testing.T) {
 	})
 }
 
-func TestAJobTooLargeForInlineAudiencesEndsTogether(t *testing.T) {
+func TestAJobWhoseResultIsShardedEndsTogether(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {
 		job.patience = 20 * time.Second
-		ranks := job.launch("dp", slices.Repeat([]place{elsewhere}, maxInline+2)...)
+		ranks := job.launch("dp", slices.Repeat([]place{elsewhere}, 66)...)
 		for _, r := range ranks[1:] {
 			r.Issue(snapshot.AllReduce, job.patience)
 		}
 		stall(ranks[1])
 		requireVerdict(t, "absent: rank 0", ranks...)
-		assert.Positive(t, job.count(store.Lists))
+		assert.Positive(t, job.count(store.Shards))
 		ranks[1].End("timeout", ample)
 		requireFailure(t, "has failed", slices.Delete(slices.Clone(ranks), 1, 2)...)
 	})

@@ -23,6 +23,7 @@ func (j *job) verdict() Verdict {
 		return v
 	}
 	j.settleUnsure()
+	j.settleSilence()
 	slices.SortStableFunc(j.findings, func(a, b *finding) int {
 		return cmp.Compare(slices.Index(gravity, a.kind), slices.Index(gravity, b.kind))
 	})
@@ -178,18 +179,21 @@ func (j *job) listWaiting(v *Verdict) {
 		if all&endsInProof != 0 {
 			v.Doomed = append(v.Doomed, p.Process.ID)
 		}
-		if all == endsInPhase {
+		if all&^endsInSilence == endsInPhase {
 			v.Held = append(v.Held, p.Process.ID)
 		}
 	}
 	v.Waiting = setOf(waiting)
 	for _, f := range j.findings {
-		if f.kind == InPhase && len(v.Held) > 0 && (v.HeldMs == 0 || f.holdMs < v.HeldMs) {
-			v.HeldMs = f.holdMs
+		if f.kind == InPhase && len(v.Held) > 0 {
+			v.Budgets = append(v.Budgets, Budget{f.subject.process.Process.ID, f.holdMs})
 		}
 	}
-	if v.Kind == InPhase {
-		v.HoldMs = v.HeldMs
+	slices.SortFunc(v.Budgets, func(a, b Budget) int {
+		return cmp.Or(cmp.Compare(b.LeftMs, a.LeftMs), cmp.Compare(a.Process, b.Process))
+	})
+	if v.Budgets = slices.Compact(v.Budgets); v.Kind == InPhase && len(v.Budgets) > 0 {
+		v.HoldMs = v.Budgets[len(v.Budgets)-1].LeftMs
 	}
 }
 
@@ -210,7 +214,7 @@ func (j *job) spreadToYoungWaits() {
 }
 
 func (j *job) listUnseen(v *Verdict) {
-	var ranks []int
+	ranks := ranksOf(j.silent)
 	unnumbered := 0
 	for _, f := range j.findings {
 		if f.unseen {

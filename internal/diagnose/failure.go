@@ -10,6 +10,12 @@ import (
 // after it had been kept waiting is left to be judged by its last view.
 func (j *job) findFailures() {
 	last := j.lastWitness()
+	j.lastOnHost = map[string]int64{}
+	for _, p := range j.processes {
+		if last != nil {
+			j.lastOnHost[p.Process.Host] = max(j.lastOnHost[p.Process.Host], p.TakenAt)
+		}
+	}
 	for _, n := range j.nodes {
 		if n.deviceFault() != nil {
 			n.failure = DeviceFault
@@ -103,8 +109,12 @@ func (j *job) stoppedAsVictim(n *node, lastWitness *process) bool {
 	if !exited && p.liveness != Stopped && lastWitness != nil && !lastWitness.outlived(p) && p.TakenAt > lastWitness.TakenAt-j.patienceMs {
 		return true // it went down with the job, well after the stall began
 	}
+	kept := max(j.patienceMs, momentMs)
+	if p.liveness == Silent {
+		kept = momentMs // the store may be lost at any time
+	}
 	for _, w := range n.waits {
-		if w.seat.age(w.work) >= max(j.patienceMs, momentMs) && w.meeting.open() && w.seat.TimeoutMs != 0 {
+		if w.seat.age(w.work) >= kept && w.meeting.open() && w.seat.TimeoutMs != 0 {
 			return true
 		}
 		if gone := w.meeting.firstGone(); gone != nil && (p.outlived(gone) || exited && p.TakenAt > gone.TakenAt) {

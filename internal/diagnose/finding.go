@@ -50,6 +50,8 @@ func (j *job) record(f *finding) ends {
 		return endsInPhase
 	case f.proven:
 		return endsInTrouble | endsInProof
+	case f.unseen || j.isSilence(f):
+		return endsInSilence
 	}
 	return endsInTrouble
 }

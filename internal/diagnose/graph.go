@@ -18,6 +18,8 @@ type ends uint8
 
 const (
 	endsInPhase ends = 1 << iota
+	// endsInSilence: at ranks that do not report, which may well be waiting too.
+	endsInSilence
 	endsInTrouble
 	endsInProof
 )

@@ -52,6 +52,8 @@ func (n *node) whyNotVouchedFor() string {
 		return ""
 	case p.hiddenWaits:
 		return subject + " " + mayWaitUnseen
+	case p.liveness == Unobserved && p.Phase != nil:
+		return subject + " stopped reporting in a phase"
 	case p.fate() != "":
 		return subject + " " + n.describeFailure(p.fate())
 	}

@@ -30,6 +30,11 @@ type job struct {
 	// inPhase is the rank with the most budget left in a phase, or nil.
 	inPhase *node
 
+	// silent are the ranks that are waited for and do not report, and that are not blamed for it.
+	silent []*node
+	// lastOnHost is the time of each host's last snapshot, in a job that is over.
+	lastOnHost map[string]int64
+
 	findings []*finding
 	search   search
 }

@@ -59,11 +59,18 @@ type Verdict struct {
 	// Doomed is the part of Stalled that Proven is about.
 	Doomed []string `json:"-"`
 	// Held is the part of Stalled that waits only for phases within their budgets. It can
-	// be set, with HeldMs, while another part of the job is stalled for a worse reason.
-	Held   []string `json:"-"`
-	HeldMs int64    `json:"-"`
+	// be set while another part of the job is stalled for a worse reason.
+	Held []string `json:"-"`
+	// Budgets are those phases, the longest first.
+	Budgets []Budget `json:"-"`
 	// Expecting are the Process.IDs whose wait for a request is no idleness, whatever the Kind.
 	Expecting []string `json:"-"`
+}
+
+// Budget is what is left of a process's phase.
+type Budget struct {
+	Process string
+	LeftMs  int64
 }
 
 // Culprit is a rank at fault, or a suspect. What is not known is null or empty.

@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"slices"
 	"time"
 
-	"github.com/collwatch/collwatch/internal/diagnose"
 	"github.com/collwatch/collwatch/internal/flightrecorder"
+	"github.com/collwatch/collwatch/internal/membership"
 	"github.com/collwatch/collwatch/internal/snapshot"
 	"github.com/collwatch/collwatch/internal/store/folder"
 )
@@ -18,33 +17,32 @@ import (
 // runsListed bounds the runs that the message about mixed runs lists.
 const runsListed = 20
 
-// recordedRun is the processes of one start of a job, the earliest first.
-type recordedRun struct {
-	records []*snapshot.Snapshot
-	byRank  map[int]*snapshot.Snapshot
-}
-
 func (e *Evidence) takeRecords(files []*file, nth int) error {
-	records, folders := make([]*snapshot.Snapshot, len(files)), map[*snapshot.Snapshot]string{}
-	for i, f := range files {
-		records[i], folders[f.record] = f.record, filepath.Dir(f.path)
-	}
-	records, err := chooseRun(records, nth)
-	full := map[string]error{}
-	for _, record := range records {
-		liveness, stale := recordLiveness(record)
-		if dir := folders[record]; stale && record.State == snapshot.Running {
+	now, full := time.Now(), map[string]error{}
+	byAttempt := map[[2]string][]*membership.Member{}
+	for _, f := range newestOfEach(files) {
+		m := &membership.Member{Snapshot: f.record, Presence: flightrecorder.Probe(f.record.Process)}
+		// The writer's clock may be a little behind.
+		if m.Heard = membership.IsFresh(f.record, now.Add(-5*time.Second)); !m.Heard && m.State == snapshot.Running {
+			dir := filepath.Dir(f.path)
 			if _, asked := full[dir]; !asked {
 				full[dir] = folder.Full(dir)
 			}
 			if full[dir] != nil {
-				record.Mute("the disk is full: " + full[dir].Error())
-			} else if liveness == diagnose.Alive {
-				record.Mute("the process runs, and its record is no longer written")
+				m.Mute("the disk is full: " + full[dir].Error())
+			} else if m.Presence == membership.Alive {
+				m.Excuse = "the process runs, and its record is no longer written"
 			}
 		}
-		e.Inputs = append(e.Inputs, diagnose.Input{Snapshot: record, Liveness: liveness})
+		key := [2]string{m.Job, m.Attempt}
+		byAttempt[key] = append(byAttempt[key], m)
 	}
+	var runs []membership.Run
+	for _, members := range byAttempt {
+		runs = append(runs, membership.Recorded(members)...)
+	}
+	run, err := chooseRun(runs, nth)
+	e.Inputs = run.Inputs()
 	return err
 }
 
@@ -58,78 +56,34 @@ func (e *Evidence) explainAbsenceByFullDisk(paths []string) {
 }
 
 // chooseRun returns the only run, or the nth newest.
-func chooseRun(records []*snapshot.Snapshot, nth int) ([]*snapshot.Snapshot, error) {
-	runs := splitRuns(newestOfEach(records))
+func chooseRun(runs []membership.Run, nth int) (membership.Run, error) {
+	slices.SortFunc(runs, func(a, b membership.Run) int {
+		older, newer := a.Members[0].Process, b.Members[0].Process
+		return cmp.Or(cmp.Compare(newer.StartedAt, older.StartedAt), cmp.Compare(newer.ID, older.ID))
+	})
 	if nth == 0 && len(runs) > 1 {
 		message := fmt.Sprintf("the records of %d runs are mixed; choose one with --run N:", len(runs))
 		for i, run := range runs[:min(len(runs), runsListed)] {
-			first := run.records[0]
+			first := run.Members[0]
 			message += fmt.Sprintf("\n  %d: job %q, attempt %q, started %s, %d of its processes", i+1, first.Job, first.Attempt,
-				time.UnixMilli(first.Process.StartedAt).Format(time.DateTime), len(run.records))
+				time.UnixMilli(first.Process.StartedAt).Format(time.DateTime), len(run.Members))
 		}
-		return nil, errors.New(message)
+		return membership.Run{}, errors.New(message)
 	}
 	if nth < 0 || nth > len(runs) {
-		return nil, fmt.Errorf("--run %d: the runs in these records are numbered 1 to %d", nth, len(runs))
+		return membership.Run{}, fmt.Errorf("--run %d: the runs in these records are numbered 1 to %d", nth, len(runs))
 	}
-	return runs[max(nth, 1)-1].records, nil
+	return runs[max(nth, 1)-1], nil
 }
 
 // newestOfEach keeps one snapshot of a process that is both in its own record and in a store.
-func newestOfEach(records []*snapshot.Snapshot) []*snapshot.Snapshot {
-	newest := map[string]*snapshot.Snapshot{}
-	for _, r := range records {
-		if known := newest[r.Process.ID]; known == nil || cmp.Or(cmp.Compare(r.Serial, known.Serial), cmp.Compare(r.TakenAt, known.TakenAt)) > 0 {
-			newest[r.Process.ID] = r
+func newestOfEach(files []*file) map[string]*file {
+	newest := map[string]*file{}
+	for _, f := range files {
+		r, known := f.record, newest[f.record.Process.ID]
+		if known == nil || cmp.Or(cmp.Compare(r.Serial, known.record.Serial), cmp.Compare(r.TakenAt, known.record.TakenAt)) > 0 {
+			newest[r.Process.ID] = f
 		}
 	}
-	return slices.SortedFunc(maps.Values(newest), func(a, b *snapshot.Snapshot) int {
-		return cmp.Or(cmp.Compare(a.Process.StartedAt, b.Process.StartedAt), cmp.Compare(a.Process.ID, b.Process.ID))
-	})
-}
-
-// splitRuns returns the newest run first. A job that is started again may keep its name and
-// attempt; then a rank turns up in a new process after its old one has ended.
-func splitRuns(records []*snapshot.Snapshot) []*recordedRun {
-	var runs []*recordedRun
-	current := map[[2]string]*recordedRun{}
-	for _, r := range records {
-		key := [2]string{r.Job, r.Attempt}
-		run := current[key]
-		if run == nil || restarts(run.byRank[r.Process.Rank], r) {
-			run = &recordedRun{byRank: map[int]*snapshot.Snapshot{}}
-			current[key], runs = run, append(runs, run)
-		}
-		run.records = append(run.records, r)
-		if r.Process.Rank >= 0 && len(r.Groups) > 0 {
-			run.byRank[r.Process.Rank] = r
-		}
-	}
-	slices.Reverse(runs)
-	return runs
-}
-
-func restarts(old, next *snapshot.Snapshot) bool {
-	if old == nil || len(next.Groups) == 0 {
-		return false
-	}
-	a, b := old.Process, next.Process
-	sameProcess := a.Host == b.Host && a.PID == b.PID && a.StartTicks == b.StartTicks
-	return !sameProcess && old.TakenAt <= b.StartedAt
-}
-
-// recordLiveness asks the kernel about a process on this host, and otherwise goes by whether
-// its record is still being written.
-func recordLiveness(r *snapshot.Snapshot) (liveness diagnose.Liveness, stale bool) {
-	const missedIntervals, clockSlackMs = 3, 5000
-	stale = time.Now().UnixMilli()-r.TakenAt >= missedIntervals*r.IntervalMs+clockSlackMs
-	switch presence := flightrecorder.Probe(r.Process); {
-	case presence == flightrecorder.Stopped:
-		return diagnose.Stopped, false
-	case presence == flightrecorder.Gone:
-		return diagnose.Dead, stale
-	case presence == flightrecorder.Alive || !stale:
-		return diagnose.Alive, stale
-	}
-	return diagnose.Silent, true
+	return newest
 }

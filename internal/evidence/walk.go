@@ -7,8 +7,9 @@ import (
 	"slices"
 )
 
-// MaxFiles bounds the files in all folders together, and those in one archive.
-const MaxFiles = 200_000
+// MaxFiles bounds the files in all folders together, and those in one archive. A job of 131,072 ranks
+// leaves a record, an entry and a mark of presence for each.
+const MaxFiles = 1_000_000
 
 // listFiles walks the folders. It follows links, entering each folder once.
 func listFiles(paths []string) ([]*file, error) {

@@ -14,46 +14,34 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/collwatch/collwatch/internal/membership"
 	"github.com/collwatch/collwatch/internal/snapshot"
-)
-
-// Presence is what this host's kernel says about the writer of a snapshot.
-type Presence int
-
-// The answers of Probe.
-const (
-	// Elsewhere: on another host, in another container or from before a reboot.
-	Elsewhere Presence = iota
-	Alive
-	// Stopped: by a signal or a debugger.
-	Stopped
-	Gone
 )
 
 // Linux reports start times in hundredths of a second on every architecture.
 const tick = 10 * time.Millisecond
 
 // Probe looks for a process among those that the caller can see.
-func Probe(p snapshot.Process) Presence {
+func Probe(p snapshot.Process) membership.Presence {
 	if p.PID <= 0 || p.PIDSpace == "" || p.PIDSpace != pidSpace() {
-		return Elsewhere
+		return membership.Elsewhere
 	}
 	if errors.Is(unix.Kill(p.PID, 0), unix.ESRCH) {
-		return Gone
+		return membership.Gone
 	}
 	stat, err := readStat(p.PID)
 	switch {
 	case err != nil:
-		return Elsewhere
+		return membership.Elsewhere
 	case stat.startTicks != p.StartTicks:
-		return Gone
+		return membership.Gone
 	case stat.state == "T" || stat.state == "t":
-		return Stopped
+		return membership.Stopped
 	// A process whose first thread has ended shows as a zombie while the others run on.
 	case (stat.state == "Z" || stat.state == "X") && stat.threads <= 1:
-		return Gone
+		return membership.Gone
 	}
-	return Alive
+	return membership.Alive
 }
 
 // Identify describes a process on this host in the fields that Probe needs.
@@ -66,13 +54,18 @@ func Identify(pid int) snapshot.Process {
 	return p
 }
 
-// Uptime is the least time for which a process from Identify has existed.
-func Uptime(p snapshot.Process) time.Duration {
-	var now unix.Timespec
-	if p.StartTicks == 0 || unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) != nil {
+// Age is the least time for which a process from Identify has existed.
+func Age(p snapshot.Process) time.Duration {
+	if p.StartTicks == 0 {
 		return 0
 	}
-	return max(0, time.Duration(now.Nano())-time.Duration(p.StartTicks+1)*tick)
+	return max(0, uptime()-time.Duration(p.StartTicks+1)*tick)
+}
+
+func uptime() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now)
+	return time.Duration(now.Nano())
 }
 
 // pidSpace is empty where /proc does not show this process's own pids.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/collwatch/collwatch/internal/settings"
 	"github.com/collwatch/collwatch/internal/snapshot"
@@ -36,7 +37,8 @@ type Recorder struct {
 	folders []string
 	path    string
 	// siblings holds, by path, those that Departed still watches; nil for those it is done with.
-	siblings map[string]*snapshot.Process
+	siblings  map[string]*snapshot.Process
+	searching sync.Mutex
 
 	mu     sync.Mutex
 	file   *os.File
@@ -71,6 +73,7 @@ func (r *Recorder) Write(snap *snapshot.Snapshot) error {
 		return nil
 	}
 	own := *snap
+	own.UptimeMs = uptime().Milliseconds() - (time.Now().UnixMilli() - own.TakenAt)
 	payload, err := Encode(&own, &own)
 	if err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/collwatch/collwatch/internal/membership"
 	"github.com/collwatch/collwatch/internal/snapshot"
 	"github.com/collwatch/collwatch/internal/store/folder"
 	"github.com/collwatch/collwatch/internal/store/storetest"
@@ -41,7 +42,7 @@ func numbered(process snapshot.Process, serial uint64) *snapshot.Snapshot {
 	return &snapshot.Snapshot{Version: 1, Process: process, Serial: serial, State: snapshot.Running, Job: strings.Repeat("x", int(serial*7919%20_000))}
 }
 
-func requirePresence(t *testing.T, want Presence, process snapshot.Process) {
+func requirePresence(t *testing.T, want membership.Presence, process snapshot.Process) {
 	require.Eventually(t, func() bool { return Probe(process) == want }, 30*time.Second, time.Millisecond)
 }
 
@@ -58,7 +59,7 @@ func TestARecordIsWholeUnderSIGSTOPAndAfterSIGKILL(t *testing.T) {
 	process := Identify(child.Process.Pid)
 	neighbour := New(folder.Root{Path: dir}, jobKey, Identify(os.Getpid()))
 
-	signalAndRead := func(signal syscall.Signal, want Presence) *snapshot.Snapshot {
+	signalAndRead := func(signal syscall.Signal, want membership.Presence) *snapshot.Snapshot {
 		require.NoError(t, child.Process.Signal(signal))
 		requirePresence(t, want, process)
 		snap, err := Read(strings.TrimSpace(path))
@@ -67,12 +68,12 @@ func TestARecordIsWholeUnderSIGSTOPAndAfterSIGKILL(t *testing.T) {
 		return snap
 	}
 	for range 30 {
-		signalAndRead(syscall.SIGSTOP, Stopped)
+		signalAndRead(syscall.SIGSTOP, membership.Stopped)
 		require.Empty(t, neighbour.Departed())
 		require.NoError(t, child.Process.Signal(syscall.SIGCONT))
-		requirePresence(t, Alive, process)
+		requirePresence(t, membership.Alive, process)
 	}
-	last := signalAndRead(syscall.SIGKILL, Gone)
+	last := signalAndRead(syscall.SIGKILL, membership.Gone)
 	require.Error(t, child.Wait())
 	assert.Equal(t, []*snapshot.Snapshot{last}, neighbour.Departed())
 	assert.Empty(t, neighbour.Departed())
@@ -83,7 +84,7 @@ func TestProbeIsNotFooledByAReusedOrForeignPID(t *testing.T) {
 	reused, foreign := own, own
 	reused.StartTicks--
 	foreign.PIDSpace = "another"
-	assert.Equal(t, []Presence{Alive, Gone, Elsewhere, Elsewhere}, []Presence{Probe(own), Probe(reused), Probe(foreign), Probe(snapshot.Process{})})
+	assert.Equal(t, []membership.Presence{membership.Alive, membership.Gone, membership.Elsewhere, membership.Elsewhere}, []membership.Presence{Probe(own), Probe(reused), Probe(foreign), Probe(snapshot.Process{})})
 }
 
 func recorded(t *testing.T, root folder.Root, id string) *Recorder {
@@ -106,10 +107,10 @@ func TestARecordIsPrivateIgnoresOlderSnapshotsAndComesBackWhenRemoved(t *testing
 	}
 	requireSerialAfter := func(written, want uint64) {
 		require.NoError(t, r.Write(numbered(snapshot.Process{}, written)))
-		records, err := List(root)
+		records, err := Current(root)
 		require.NoError(t, err)
 		require.Len(t, records, 1)
-		require.Equal(t, want, records[0].Snapshot.Serial)
+		require.Equal(t, want, records[0].Serial)
 	}
 	requireSerialAfter(1, 2)
 	require.NoError(t, os.RemoveAll(filepath.Dir(root.Path)))
@@ -121,7 +122,7 @@ func TestAPlantedDefaultFolderIsNeitherWrittenNorRead(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, os.Symlink(t.TempDir(), filepath.Dir(root.Path)))
 	require.ErrorContains(t, New(root, jobKey, snapshot.Process{}).Write(numbered(snapshot.Process{}, 1)), "is a link")
-	_, err = List(root)
+	_, err = Current(root)
 	assert.ErrorContains(t, err, "is a link")
 }
 
@@ -135,14 +136,14 @@ func TestSweepRemovesOldAndSurplusRecordsAndNothingElse(t *testing.T) {
 		return path
 	}
 	expired, notes, recent := aged("a"+Extension, folder.Retention+time.Hour), aged("notes", 2*folder.Retention), aged("b"+Extension, 2*time.Hour)
-	Sweep(root)
+	Sweep(t.Context(), root)
 	assert.NoFileExists(t, expired)
 	assert.FileExists(t, recent)
 
 	for i := range maxLeftovers {
 		aged(fmt.Sprint(i, Extension), time.Hour)
 	}
-	Sweep(root)
+	Sweep(t.Context(), root)
 	assert.NoFileExists(t, recent)
 	assert.FileExists(t, notes)
 	assert.Len(t, recordFiles(filepath.Dir(fresh)), maxLeftovers+1)

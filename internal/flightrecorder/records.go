@@ -1,7 +1,9 @@
 package flightrecorder
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -9,6 +11,10 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"github.com/collwatch/collwatch/internal/membership"
 	"github.com/collwatch/collwatch/internal/snapshot"
 	"github.com/collwatch/collwatch/internal/store/folder"
 )
@@ -26,14 +32,42 @@ type Record struct {
 	Snapshot *snapshot.Snapshot
 }
 
-// List returns the readable records that this host has written under root.
-func List(root folder.Root) ([]Record, error) {
+// Current returns the records under root whose process may still be running on this host. It reads
+// only those that are recent or whose pid exists, since thousands may be left from other jobs.
+func Current(root folder.Root) ([]*snapshot.Snapshot, error) {
 	dirs, err := hostFolders(root)
-	var records []Record
-	for _, dir := range dirs {
-		records = append(records, readFolder(dir)...)
+	found := make([][]*snapshot.Snapshot, len(dirs))
+	var readers errgroup.Group
+	readers.SetLimit(8)
+	for i, dir := range dirs {
+		readers.Go(func() error {
+			for _, entry := range recordFiles(dir) {
+				if !mayBeCurrent(entry) {
+					continue
+				}
+				if snap, err := Read(filepath.Join(dir, entry.Name())); err == nil {
+					found[i] = append(found[i], snap)
+				}
+			}
+			return nil
+		})
 	}
-	return records, err
+	_ = readers.Wait()
+	return slices.Concat(found...), err
+}
+
+func mayBeCurrent(entry fs.DirEntry) bool {
+	info, err := entry.Info()
+	if err != nil || time.Since(info.ModTime()) < time.Minute {
+		return err == nil
+	}
+	// A stopped process writes nothing.
+	var pid int
+	_, name, _ := strings.Cut(entry.Name(), "pid")
+	if _, err := fmt.Sscanf(name, "%d.", &pid); err != nil {
+		return true
+	}
+	return !errors.Is(unix.Kill(pid, 0), unix.ESRCH)
 }
 
 func hostFolders(root folder.Root) ([]string, error) {
@@ -78,7 +112,7 @@ func removeIfEmpty(hostFolder string) {
 }
 
 // Sweep deletes this host's records past folder.Retention, and the oldest past maxLeftovers.
-func Sweep(root folder.Root) {
+func Sweep(ctx context.Context, root folder.Root) {
 	type leftover struct {
 		path    string
 		written time.Time
@@ -86,6 +120,9 @@ func Sweep(root folder.Root) {
 	var leftovers []leftover
 	dirs, _ := hostFolders(root)
 	for _, dir := range dirs {
+		if ctx.Err() != nil {
+			return
+		}
 		for _, entry := range recordFiles(dir) {
 			if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > inUse {
 				leftovers = append(leftovers, leftover{filepath.Join(dir, entry.Name()), info.ModTime()})
@@ -94,10 +131,10 @@ func Sweep(root folder.Root) {
 	}
 	slices.SortFunc(leftovers, func(a, b leftover) int { return b.written.Compare(a.written) })
 	for i, old := range leftovers {
-		if i < maxLeftovers && time.Since(old.written) < folder.Retention {
+		if ctx.Err() != nil || i < maxLeftovers && time.Since(old.written) < folder.Retention {
 			continue
 		}
-		if snap, err := Read(old.path); err != nil || Probe(snap.Process) != Stopped {
+		if snap, err := Read(old.path); err != nil || Probe(snap.Process) != membership.Stopped {
 			Remove(old.path)
 		}
 	}

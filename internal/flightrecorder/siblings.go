@@ -3,7 +3,9 @@ package flightrecorder
 import (
 	"path/filepath"
 	"slices"
+	"time"
 
+	"github.com/collwatch/collwatch/internal/membership"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
@@ -14,16 +16,28 @@ func (r *Recorder) Sibling(process snapshot.Process) *snapshot.Snapshot {
 	if !r.hasFolder() {
 		return nil
 	}
-	snap, _ := Read(filepath.Join(filepath.Dir(r.path), fileName(process)))
+	return readSibling(filepath.Join(filepath.Dir(r.path), fileName(process)))
+}
+
+// readSibling gives a record's times as the host's clock now has them: it may have been set since.
+func readSibling(path string) *snapshot.Snapshot {
+	snap, _ := Read(path)
+	if snap != nil && snap.UptimeMs > 0 && snap.Process.PIDSpace == pidSpace() {
+		if takenAt := time.Now().Add(-uptime()).UnixMilli() + snap.UptimeMs; max(takenAt-snap.TakenAt, snap.TakenAt-takenAt) > 1000 {
+			snap.MoveTo(takenAt)
+		}
+	}
 	return snap
 }
 
 // Departed returns the last snapshots of the siblings that have died without a word
-// since the last call. One goroutine at a time may call it.
+// since the last call.
 func (r *Recorder) Departed() []*snapshot.Snapshot {
 	if !r.hasFolder() {
 		return nil
 	}
+	r.searching.Lock()
+	defer r.searching.Unlock()
 	var departed []*snapshot.Snapshot
 	for _, entry := range recordFiles(filepath.Dir(r.path)) {
 		path := filepath.Join(filepath.Dir(r.path), entry.Name())
@@ -33,9 +47,9 @@ func (r *Recorder) Departed() []*snapshot.Snapshot {
 				r.siblings[path] = &process
 			}
 		}
-		if process := r.siblings[path]; process != nil && Probe(*process) == Gone {
+		if process := r.siblings[path]; process != nil && Probe(*process) == membership.Gone {
 			r.siblings[path] = nil
-			if last, err := Read(path); err == nil && last.State == snapshot.Running {
+			if last := readSibling(path); last != nil && last.State == snapshot.Running {
 				departed = append(departed, last)
 			}
 		}
@@ -54,21 +68,16 @@ func (r *Recorder) Retire(own *snapshot.Snapshot) {
 		return
 	}
 	for _, record := range records {
-		if ExitedCleanly(record.Snapshot) {
+		if record.Snapshot.ExitedCleanly() {
 			Remove(record.Path)
 		}
 	}
 }
 
 func needsRecords(sibling, own *snapshot.Snapshot) bool {
-	if ExitedCleanly(sibling) {
+	if sibling.ExitedCleanly() {
 		return false
 	}
 	presence := Probe(sibling.Process)
-	return sibling.TakenAt >= own.Process.StartedAt || sibling.State == snapshot.Running && (presence == Alive || presence == Stopped)
-}
-
-// ExitedCleanly reports whether a process left with nothing to look into.
-func ExitedCleanly(snap *snapshot.Snapshot) bool {
-	return snap.State == snapshot.Exited && snap.Stall == nil && len(snap.Faults) == 0
+	return sibling.TakenAt >= own.Process.StartedAt || sibling.State == snapshot.Running && (presence == membership.Alive || presence == membership.Stopped)
 }

@@ -22,6 +22,13 @@ type Place struct {
 	Rank, WorldSize int
 	// Origin is shared by the processes that one command started on one host.
 	Origin string
+	// Aliases are Slurm's names for the job, or empty.
+	Aliases []string
+	// SeveralHosts says that the launcher is known to have used more than one.
+	SeveralHosts bool
+	// RankByGroup says that the launcher numbers nothing, so that a rank is best known by its largest group.
+	RankByGroup bool
+	Step        Step
 }
 
 type environment func(name string) string
@@ -36,11 +43,13 @@ func Find(getenv func(string) string, job string) (Place, error) {
 	if id := env("COLLWATCH_RUN_ID"); id != "" {
 		origin = "run-" + id
 	}
-	place := Place{
-		Job:     cmp.Or(env("COLLWATCH_JOB"), job, env.torchJob(host), env.mpiJob(), env.slurmJob(), origin),
-		Attempt: cmp.Or(env("COLLWATCH_ATTEMPT"), env.restarts()),
-		Origin:  origin,
+	place := Place{Origin: origin, Aliases: env.slurmAliases(), SeveralHosts: env.hasSeveralHosts(), RankByGroup: env.isRayWorker()}
+	if env.isRayWorker() {
+		env = env.withoutRaysLaunchers()
 	}
+	place.Job = cmp.Or(env("COLLWATCH_JOB"), job, env.torchJob(host), env.rayJob(), env.mpiJob(), env.slurmJob(),
+		env.jaxJob(host), env.kubernetesJob(host), origin)
+	place.Attempt, place.Step = cmp.Or(env("COLLWATCH_ATTEMPT"), env.restarts()), env.slurmStep()
 	if len(place.Job) > maxName {
 		return Place{}, fmt.Errorf("COLLWATCH_JOB: the job's name is longer than %d bytes", maxName)
 	}

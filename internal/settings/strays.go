@@ -19,7 +19,10 @@ var (
 		"STORE_CA", "JOB", "ATTEMPT", "RANK", "WORLD_SIZE", "RECORD_DIR", "LIBRARY",
 	}
 	// private are set by collwatch itself, or read by its build.
-	private = []string{"RUN_ID", "RUN_DIR", "RUN_NOTED", "BUILD_DIR", "TOOLS_DIR", "TEST_PANIC"}
+	private = []string{
+		"RUN_ID", "RUN_DIR", "RUN_NOTED", "BUILD_DIR", "TOOLS_DIR", "TEST_PANIC",
+		"RAY_DRIVER", "JAX_COORDINATOR_ADDRESS", "JAX_PROCESS_ID", "JAX_NUM_PROCESSES",
+	}
 )
 
 // Strays returns the variables in environ that seem meant for collwatch, and that it does not read.

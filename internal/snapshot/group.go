@@ -18,6 +18,8 @@ type Group struct {
 	// TimeoutMs is 0 when the timeout is off: waiting in this group is then no stall.
 	TimeoutMs int64 `json:"timeout_ms"`
 
+	// JoinedAt is when the member registered, in Unix milliseconds. Release 1.0 leaves it 0.
+	JoinedAt int64 `json:"joined_at,omitempty"`
 	// Left says that the member has unregistered; its counts are final.
 	Left bool `json:"left,omitempty"`
 	// Unwatched says why some work went uncounted. The counts are then lower bounds.

@@ -30,6 +30,8 @@ type Snapshot struct {
 	Serial uint64 `json:"serial"`
 	// TakenAt is in Unix milliseconds, on the process's own clock.
 	TakenAt int64 `json:"taken_at"`
+	// UptimeMs is the same moment in the time since the host booted, which nobody sets. It may be 0.
+	UptimeMs int64 `json:"uptime_ms,omitempty"`
 	// IntervalMs is the longest that a live process waits before it publishes again.
 	IntervalMs int64 `json:"interval_ms"`
 

@@ -20,14 +20,14 @@ import (
 // which holds on NFS and Lustre, where locks often do not.
 type directory struct{ root folder.Root }
 
-func (d directory) path(shelf Shelf, name string) string {
-	return filepath.Join(d.root.Path, shelf.Job, string(shelf.Kind), name)
+func (d directory) path(table Table, name string) string {
+	return filepath.Join(d.root.Path, table.Job, string(table.Kind), name)
 }
 
-// stage writes value to a hidden file on the shelf, and has place give it its name.
-func (d directory) stage(shelf Shelf, value []byte, place func(staged string) error) error {
+// stage writes value to a hidden file on the table, and has place give it its name.
+func (d directory) stage(table Table, value []byte, place func(staged string) error) error {
 	write := func() error {
-		staged := d.path(shelf, "."+rand.Text())
+		staged := d.path(table, "."+rand.Text())
 		err := os.WriteFile(staged, value, 0o600)
 		if err == nil {
 			err = place(staged)
@@ -37,29 +37,31 @@ func (d directory) stage(shelf Shelf, value []byte, place func(staged string) er
 		}
 		return err
 	}
-	err := d.root.Check(shelf.Job)
+	err := d.root.Check(table.Job)
 	if err == nil {
 		err = write()
 	}
 	if isGone(err) {
-		return d.root.Inside([]string{shelf.Job, string(shelf.Kind)}, write)
+		return d.root.Inside([]string{table.Job, string(table.Kind)}, write)
 	}
 	return err
 }
 
-func (d directory) Put(_ context.Context, shelf Shelf, name string, value []byte) error {
-	return d.stage(shelf, value, func(staged string) error { return os.Rename(staged, d.path(shelf, name)) })
+func (d directory) JobKey(job, attempt string) string { return folder.UserJobKey(job, attempt) }
+
+func (d directory) Put(_ context.Context, table Table, name string, value []byte) error {
+	return d.stage(table, value, func(staged string) error { return os.Rename(staged, d.path(table, name)) })
 }
 
-func (d directory) Create(_ context.Context, shelf Shelf, name string, value []byte) (bool, error) {
+func (d directory) Create(_ context.Context, table Table, name string, value []byte) (bool, error) {
 	created := false
-	err := d.stage(shelf, value, func(staged string) error {
-		err := os.Link(staged, d.path(shelf, name))
+	err := d.stage(table, value, func(staged string) error {
+		err := os.Link(staged, d.path(table, name))
 		created = err == nil
 		if errors.Is(err, fs.ErrExist) {
 			// NFS also says so when it repeats a request that had succeeded.
 			ours, _ := os.Stat(staged)
-			theirs, _ := os.Stat(d.path(shelf, name))
+			theirs, _ := os.Stat(d.path(table, name))
 			created, err = os.SameFile(ours, theirs), nil
 		}
 		_ = os.Remove(staged)
@@ -69,13 +71,13 @@ func (d directory) Create(_ context.Context, shelf Shelf, name string, value []b
 }
 
 // list opens the directory each time, which makes an NFS client drop what it has cached.
-func (d directory) list(shelf Shelf, limit int) ([]string, error) {
-	dir, err := openDirectory(d.path(shelf, ""))
+func (d directory) list(table Table, limit int) ([]string, error) {
+	dir, err := openDirectory(d.path(table, ""))
 	if isGone(err) {
-		// The client remembers a missing shelf until the folder above is opened.
-		if job, jobErr := openDirectory(filepath.Join(d.root.Path, shelf.Job)); jobErr == nil {
+		// The client remembers a missing table until the folder above is opened.
+		if job, jobErr := openDirectory(filepath.Join(d.root.Path, table.Job)); jobErr == nil {
 			_ = job.Close()
-			dir, err = openDirectory(d.path(shelf, ""))
+			dir, err = openDirectory(d.path(table, ""))
 		}
 	}
 	if err != nil {
@@ -89,18 +91,18 @@ func (d directory) list(shelf Shelf, limit int) ([]string, error) {
 	return names, unlessGone(err)
 }
 
-func (d directory) Names(_ context.Context, shelf Shelf) ([]string, error) {
-	names, err := d.list(shelf, 0)
+func (d directory) Names(_ context.Context, table Table) ([]string, error) {
+	names, err := d.list(table, 0)
 	return slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, ".") }), err
 }
 
-func (d directory) Exceeds(_ context.Context, shelf Shelf, n int) (bool, error) {
-	names, err := d.list(shelf, n+1)
+func (d directory) Exceeds(_ context.Context, table Table, n int) (bool, error) {
+	names, err := d.list(table, n+1)
 	return len(names) > n, err
 }
 
-func (d directory) Read(ctx context.Context, shelf Shelf, names ...string) ([]Item, error) {
-	if err := d.root.Check(shelf.Job); err != nil {
+func (d directory) Read(ctx context.Context, table Table, names ...string) ([]Item, error) {
+	if err := d.root.Check(table.Job); err != nil {
 		return nil, unlessGone(err)
 	}
 	items := make([]Item, 0, len(names))
@@ -108,10 +110,10 @@ func (d directory) Read(ctx context.Context, shelf Shelf, names ...string) ([]It
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		value, written, err := folder.ReadFile(d.path(shelf, name), MaxValue)
+		value, written, err := folder.ReadFile(d.path(table, name), MaxValue)
 		if errors.Is(err, syscall.ESTALE) {
 			// Another NFS client replaced the file just then.
-			value, written, err = folder.ReadFile(d.path(shelf, name), MaxValue)
+			value, written, err = folder.ReadFile(d.path(table, name), MaxValue)
 		}
 		if err == nil {
 			items = append(items, Item{name, value, written})
@@ -122,22 +124,22 @@ func (d directory) Read(ctx context.Context, shelf Shelf, names ...string) ([]It
 	return items, nil
 }
 
-func (d directory) Delete(ctx context.Context, shelf Shelf, names ...string) error {
-	if err := d.root.Check(shelf.Job); err != nil {
+func (d directory) Delete(ctx context.Context, table Table, names ...string) error {
+	if err := d.root.Check(table.Job); err != nil {
 		return unlessGone(err)
 	}
 	for _, name := range names {
-		if err := errors.Join(ctx.Err(), unlessGone(os.Remove(d.path(shelf, name)))); err != nil {
+		if err := errors.Join(ctx.Err(), unlessGone(os.Remove(d.path(table, name)))); err != nil {
 			return err
 		}
 	}
-	if os.Remove(d.path(shelf, "")) == nil {
-		_ = os.Remove(filepath.Join(d.root.Path, shelf.Job))
+	if os.Remove(d.path(table, "")) == nil {
+		d.root.RemoveIfEmpty(table.Job)
 	}
 	return nil
 }
 
-// Now keeps away from the shelves, whose times say whether the job is abandoned.
+// Now keeps away from the tables, whose times say whether the job is abandoned.
 func (d directory) Now(_ context.Context, job string) (time.Time, error) {
 	info, err := folder.StatNewFile(filepath.Join(d.root.Path, job), ".now")
 	if err != nil {
@@ -146,7 +148,13 @@ func (d directory) Now(_ context.Context, job string) (time.Time, error) {
 	return info.ModTime(), nil
 }
 
-func (d directory) Jobs(context.Context) ([]string, error) { return d.root.Jobs() }
+func (d directory) Jobs(context.Context) ([]string, error) {
+	jobs, err := d.root.Jobs()
+	return slices.DeleteFunc(jobs, func(job string) bool {
+		info, err := os.Stat(d.path(Table{job, Ranks}, ""))
+		return err != nil || time.Since(info.ModTime()) > folder.Retention
+	}), err
+}
 
 func (d directory) Sweep(ctx context.Context) error {
 	jobs, err := d.root.Jobs()
@@ -158,8 +166,8 @@ func (d directory) Sweep(ctx context.Context) error {
 	return err
 }
 
-// abandoned goes by the folders' times, which every write to a shelf renews. It spares a
-// job's folder that holds anything but shelves, as when records share the root.
+// abandoned goes by the folders' times, which every write to a table renews. It spares a
+// job's folder that holds anything but tables, as when records share the root.
 func (d directory) abandoned(job string) bool {
 	entries, _ := os.ReadDir(filepath.Join(d.root.Path, job))
 	return len(entries) > 0 && !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {

@@ -28,8 +28,8 @@ func walk(t *testing.T, root string, visit func(path string, entry fs.DirEntry))
 
 func TestTheDefaultDirectoryIsPrivate(t *testing.T) {
 	temp := t.TempDir()
-	require.NoError(t, open(t, "", "TMPDIR", temp).Put(t.Context(), shelf, "a", nil))
-	require.FileExists(t, filepath.Join(temp, fmt.Sprint("collwatch-", os.Geteuid()), "store", shelf.Job, "ranks", "a"))
+	require.NoError(t, open(t, "", "TMPDIR", temp).Put(t.Context(), table, "a", nil))
+	require.FileExists(t, filepath.Join(temp, fmt.Sprint("collwatch-", os.Geteuid()), "store", table.Job, "ranks", "a"))
 	walk(t, temp, func(path string, entry fs.DirEntry) {
 		info, err := entry.Info()
 		require.NoError(t, err)
@@ -47,13 +47,13 @@ func TestAPlantedFolderIsRefused(t *testing.T) {
 			}
 		},
 	} {
-		for _, planted := range []string{fmt.Sprint("collwatch-", os.Geteuid()), shelf.Job} {
+		for _, planted := range []string{fmt.Sprint("collwatch-", os.Geteuid()), table.Job} {
 			t.Run(name+" "+planted, func(t *testing.T) {
 				temp := t.TempDir()
 				plant(t, filepath.Join(temp, planted))
-				s := open(t, map[bool]string{true: temp}[planted == shelf.Job], "TMPDIR", temp)
-				require.ErrorContains(t, s.Put(t.Context(), shelf, "a", nil), planted)
-				_, err := s.Read(t.Context(), shelf, "a")
+				s := open(t, map[bool]string{true: temp}[planted == table.Job], "TMPDIR", temp)
+				require.ErrorContains(t, s.Put(t.Context(), table, "a", nil), planted)
+				_, err := s.Read(t.Context(), table, "a")
 				require.ErrorContains(t, err, planted)
 				inside, err := os.ReadDir(filepath.Join(temp, planted))
 				require.NoError(t, err)
@@ -66,20 +66,20 @@ func TestAPlantedFolderIsRefused(t *testing.T) {
 func TestSweepRemovesOnlyAbandonedJobs(t *testing.T) {
 	root := t.TempDir()
 	s := open(t, root)
-	require.NoError(t, s.Put(t.Context(), shelf, "a", nil))
+	require.NoError(t, s.Put(t.Context(), table, "a", nil))
 	kept := []string{filepath.Join(root, "checkpoints", "ranks"), filepath.Join(root, folder.JobKey("with records", ""), "host")}
 	for _, path := range kept {
 		require.NoError(t, os.MkdirAll(path, 0o700))
 	}
 	past := time.Now().Add(-folder.Retention - time.Hour)
 	walk(t, root, func(path string, _ fs.DirEntry) { require.NoError(t, os.Chtimes(path, past, past)) })
-	fresh := store.Shelf{Job: folder.JobKey("fresh", ""), Kind: store.Ranks}
+	fresh := store.Table{Job: folder.JobKey("fresh", ""), Kind: store.Ranks}
 	require.NoError(t, s.Put(t.Context(), fresh, "a", nil))
-	_, err := s.Now(t.Context(), shelf.Job)
+	_, err := s.Now(t.Context(), table.Job)
 	require.NoError(t, err)
 
 	require.NoError(t, s.Sweep(t.Context()))
-	assert.NoDirExists(t, filepath.Join(root, shelf.Job))
+	assert.NoDirExists(t, filepath.Join(root, table.Job))
 	for _, path := range append(kept, filepath.Join(root, fresh.Job)) {
 		assert.DirExists(t, path)
 	}
@@ -88,9 +88,9 @@ func TestSweepRemovesOnlyAbandonedJobs(t *testing.T) {
 func TestAPipeOnAShelfBlocksNobody(t *testing.T) {
 	root := t.TempDir()
 	s := open(t, root)
-	require.NoError(t, s.Put(t.Context(), shelf, "a", nil))
-	require.NoError(t, syscall.Mkfifo(filepath.Join(root, shelf.Job, "ranks", "pipe"), 0o600))
-	items, err := s.Read(t.Context(), shelf, "pipe", "a")
+	require.NoError(t, s.Put(t.Context(), table, "a", nil))
+	require.NoError(t, syscall.Mkfifo(filepath.Join(root, table.Job, "ranks", "pipe"), 0o600))
+	items, err := s.Read(t.Context(), table, "pipe", "a")
 	require.NoError(t, err)
 	assert.Len(t, items, 1)
 }
@@ -101,8 +101,8 @@ func TestAWriteSurvivesAnotherProcessRemovingTheEmptyFolders(t *testing.T) {
 	for _, name := range []string{"a", "b"} {
 		writers.Go(func() {
 			for range 200 {
-				assert.NoError(t, s.Put(t.Context(), shelf, name, nil))
-				assert.NoError(t, s.Delete(t.Context(), shelf, name))
+				assert.NoError(t, s.Put(t.Context(), table, name, nil))
+				assert.NoError(t, s.Delete(t.Context(), table, name))
 			}
 		})
 	}

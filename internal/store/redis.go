@@ -14,54 +14,56 @@ import (
 
 const keyPrefix = "collwatch:"
 
-// writeScript stamps a value with the server's time, and renews all of the job's shelves.
-// KEYS are the shelf and then every shelf; ARGV is HSET or HSETNX, name, value, retention.
+// writeScript stamps a value with the server's time, and renews all of the job's tables.
+// KEYS are the table and then every table; ARGV is HSET or HSETNX, name, value, retention.
 const writeScript = `
 local now = redis.call('TIME')
 local added = redis.call(ARGV[1], KEYS[1], ARGV[2], now[1] .. string.format('%06d ', now[2]) .. ARGV[3])
 for i = 2, #KEYS do redis.call('EXPIRE', KEYS[i], ARGV[4]) end
 return added`
 
-// server keeps each shelf in a hash.
+// server keeps each table in a hash.
 type server struct {
 	client *redis.Client
 	write  *redis.Script
 	name   string
 }
 
-func key(shelf Shelf) string { return keyPrefix + "{" + shelf.Job + "}:" + string(shelf.Kind) }
+func key(table Table) string { return keyPrefix + "{" + table.Job + "}:" + string(table.Kind) }
 
-func (s server) set(ctx context.Context, command string, shelf Shelf, name string, value []byte) (bool, error) {
-	keys := []string{key(shelf)}
+func (s server) set(ctx context.Context, command string, table Table, name string, value []byte) (bool, error) {
+	keys := []string{key(table)}
 	for _, kind := range Kinds {
-		keys = append(keys, key(Shelf{shelf.Job, kind}))
+		keys = append(keys, key(Table{table.Job, kind}))
 	}
 	return s.write.Run(ctx, s.client, keys, command, name, value, int(folder.Retention.Seconds())).Bool()
 }
 
-func (s server) Put(ctx context.Context, shelf Shelf, name string, value []byte) error {
-	_, err := s.set(ctx, "HSET", shelf, name, value)
+func (s server) JobKey(job, attempt string) string { return folder.JobKey(job, attempt) }
+
+func (s server) Put(ctx context.Context, table Table, name string, value []byte) error {
+	_, err := s.set(ctx, "HSET", table, name, value)
 	return err
 }
 
-func (s server) Create(ctx context.Context, shelf Shelf, name string, value []byte) (bool, error) {
-	return s.set(ctx, "HSETNX", shelf, name, value)
+func (s server) Create(ctx context.Context, table Table, name string, value []byte) (bool, error) {
+	return s.set(ctx, "HSETNX", table, name, value)
 }
 
-func (s server) Names(ctx context.Context, shelf Shelf) ([]string, error) {
-	return s.client.HKeys(ctx, key(shelf)).Result()
+func (s server) Names(ctx context.Context, table Table) ([]string, error) {
+	return s.client.HKeys(ctx, key(table)).Result()
 }
 
-func (s server) Exceeds(ctx context.Context, shelf Shelf, n int) (bool, error) {
-	count, err := s.client.HLen(ctx, key(shelf)).Result()
+func (s server) Exceeds(ctx context.Context, table Table, n int) (bool, error) {
+	count, err := s.client.HLen(ctx, key(table)).Result()
 	return count > int64(n), err
 }
 
-func (s server) Read(ctx context.Context, shelf Shelf, names ...string) ([]Item, error) {
+func (s server) Read(ctx context.Context, table Table, names ...string) ([]Item, error) {
 	if len(names) == 0 {
 		return nil, nil
 	}
-	values, err := s.client.HMGet(ctx, key(shelf), names...).Result()
+	values, err := s.client.HMGet(ctx, key(table), names...).Result()
 	items := make([]Item, 0, len(values))
 	for i, value := range values {
 		text, _ := value.(string)
@@ -73,11 +75,11 @@ func (s server) Read(ctx context.Context, shelf Shelf, names ...string) ([]Item,
 	return items, err
 }
 
-func (s server) Delete(ctx context.Context, shelf Shelf, names ...string) error {
+func (s server) Delete(ctx context.Context, table Table, names ...string) error {
 	if len(names) == 0 {
 		return nil
 	}
-	return s.client.HDel(ctx, key(shelf), names...).Err()
+	return s.client.HDel(ctx, key(table), names...).Err()
 }
 
 func (s server) Now(ctx context.Context, _ string) (time.Time, error) {

@@ -18,7 +18,7 @@ func TestEveryKeyExpires(t *testing.T) {
 	server := storetest.StartRedis(t)
 	s := open(t, server.URL())
 	for _, kind := range store.Kinds {
-		_, err := s.Create(t.Context(), store.Shelf{Job: shelf.Job, Kind: kind}, "a", nil)
+		_, err := s.Create(t.Context(), store.Table{Job: table.Job, Kind: kind}, "a", nil)
 		require.NoError(t, err)
 	}
 	client := redis.NewClient(&redis.Options{Addr: server.Address})
@@ -32,10 +32,10 @@ func TestEveryKeyExpires(t *testing.T) {
 
 func TestThePasswordMayComeFromAVariableAndIsNeverShown(t *testing.T) {
 	server := storetest.StartRedis(t, "--requirepass", "hunter2")
-	require.NoError(t, open(t, server.URL(), "COLLWATCH_STORE_PASSWORD", "hunter2").Put(t.Context(), shelf, "a", nil))
+	require.NoError(t, open(t, server.URL(), "COLLWATCH_STORE_PASSWORD", "hunter2").Put(t.Context(), table, "a", nil))
 
 	s := open(t, "redis://:hunter3@"+server.Address)
-	err := s.Put(t.Context(), shelf, "a", nil)
+	err := s.Put(t.Context(), table, "a", nil)
 	require.ErrorContains(t, err, "WRONGPASS")
 	assert.NotContains(t, err.Error(), "hunter3")
 	assert.Equal(t, server.URL(), s.String())
@@ -44,7 +44,7 @@ func TestThePasswordMayComeFromAVariableAndIsNeverShown(t *testing.T) {
 func TestAServerThatTheCADoesNotVouchForIsRefused(t *testing.T) {
 	server, _ := storetest.StartRedisTLS(t)
 	otherCA, _ := storetest.SelfSigned(t)
-	assert.ErrorContains(t, open(t, "rediss://"+server.Address, "COLLWATCH_STORE_CA", otherCA).Put(t.Context(), shelf, "a", nil), "certificate")
+	assert.ErrorContains(t, open(t, "rediss://"+server.Address, "COLLWATCH_STORE_CA", otherCA).Put(t.Context(), table, "a", nil), "certificate")
 }
 
 func TestBadSettingsAreRefusedWithoutTheirPassword(t *testing.T) {

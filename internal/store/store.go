@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"regexp"
 	"strings"
 	"time"
@@ -17,22 +18,23 @@ import (
 // MaxValue is the size of the largest item that is read.
 const MaxValue = 16 << 20
 
-// Kind names one of a job's shelves.
+// Kind names one of a job's tables.
 type Kind string
 
-// The shelves of a job.
+// The tables of a job.
 const (
-	Ranks   Kind = "ranks"
-	Present Kind = "present"
-	Notices Kind = "notices"
-	Lists   Kind = "lists"
+	Ranks    Kind = "ranks"
+	Present  Kind = "present"
+	Hosts    Kind = "hosts"
+	Messages Kind = "notices"
+	Shards   Kind = "lists"
 )
 
-// Kinds lists every shelf.
-var Kinds = []Kind{Ranks, Present, Notices, Lists}
+// Kinds lists every table.
+var Kinds = []Kind{Ranks, Present, Hosts, Messages, Shards}
 
-// Shelf is a set of named items. Job is a folder.JobKey.
-type Shelf struct {
+// Table is a set of named items. Job is a Store.JobKey.
+type Table struct {
 	Job  string
 	Kind Kind
 }
@@ -48,19 +50,21 @@ type Item struct {
 // Store may be used from several goroutines. A reader sees a value whole or not at all.
 // Item names are plain file names that do not start with a dot.
 type Store interface {
-	Put(ctx context.Context, shelf Shelf, name string, value []byte) error
+	// JobKey names one attempt of a job in this store.
+	JobKey(job, attempt string) string
+	Put(ctx context.Context, table Table, name string, value []byte) error
 	// Create is Put for a name that is free. Of several rivals, exactly one gets true.
-	Create(ctx context.Context, shelf Shelf, name string, value []byte) (bool, error)
-	// Names lists a shelf, in no order.
-	Names(ctx context.Context, shelf Shelf) ([]string, error)
-	// Exceeds reports whether a shelf holds more than n items, at a cost that depends on n alone.
-	Exceeds(ctx context.Context, shelf Shelf, n int) (bool, error)
+	Create(ctx context.Context, table Table, name string, value []byte) (bool, error)
+	// Names lists a table, in no order.
+	Names(ctx context.Context, table Table) ([]string, error)
+	// Exceeds reports whether a table holds more than n items, at a cost that depends on n alone.
+	Exceeds(ctx context.Context, table Table, n int) (bool, error)
 	// Read returns those of the items that exist, in the order asked.
-	Read(ctx context.Context, shelf Shelf, names ...string) ([]Item, error)
-	Delete(ctx context.Context, shelf Shelf, names ...string) error
+	Read(ctx context.Context, table Table, names ...string) ([]Item, error)
+	Delete(ctx context.Context, table Table, names ...string) error
 	// Now reads the store's clock. The job must exist.
 	Now(ctx context.Context, job string) (time.Time, error)
-	// Jobs lists the keys of the jobs in the store.
+	// Jobs lists the keys of the jobs in the store that have not expired.
 	Jobs(ctx context.Context) ([]string, error)
 	// Sweep removes the jobs that nobody has written to for folder.Retention.
 	Sweep(ctx context.Context) error
@@ -83,8 +87,8 @@ func Parse(setting string, getenv func(string) string) (Opener, error) {
 	scheme, rest, isURL := strings.Cut(setting, "://")
 	switch scheme = strings.ToLower(scheme); {
 	case setting == "":
-		root := folder.Default(getenv, "store")
-		return func() Store { return directory{root} }, nil
+		own, _, _ := Defaults(getenv)
+		return own, nil
 	case settings.IsOff(setting):
 		return nil, nil
 	case !isURL && (strings.HasPrefix(scheme, "redis:") || strings.HasPrefix(scheme, "rediss:")):
@@ -101,6 +105,14 @@ func Parse(setting string, getenv func(string) string) (Opener, error) {
 		return parseRedis("rediss://"+rest, getenv)
 	}
 	return nil, errors.New("COLLWATCH_STORE: this kind of URL is not a store; write a directory, a redis:// or rediss:// URL, or off")
+}
+
+// Defaults are the stores that need no setting: this host's own, and one each in the user's
+// home and in the working directory, which other hosts may share.
+func Defaults(getenv func(string) string) (own, home, working Opener) {
+	opener := func(root folder.Root) Opener { return func() Store { return directory{root} } }
+	dir, _ := os.Getwd()
+	return opener(folder.Default(getenv, "store")), opener(folder.Hidden(getenv("HOME"))), opener(folder.Hidden(dir))
 }
 
 func parseDirectory(path string) (Opener, error) {

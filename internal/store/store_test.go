@@ -19,7 +19,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-var shelf = store.Shelf{Job: folder.JobKey("a job/../*", "1"), Kind: store.Ranks}
+var table = store.Table{Job: folder.JobKey("a job/../*", "1"), Kind: store.Ranks}
 
 func open(t *testing.T, setting string, env ...string) store.Store {
 	opener, err := store.Parse(setting, storetest.Env(env...))
@@ -41,7 +41,7 @@ func TestConformance(t *testing.T) {
 		for behaviour, check := range map[string]func(*testing.T, store.Store){
 			"is empty at first":        checkEmpty,
 			"gives back what was put":  checkRoundTrip,
-			"keeps shelves apart":      checkIsolation,
+			"keeps tables apart":       checkIsolation,
 			"lets one rival create":    checkOneCreates,
 			"never shows half a value": checkWholeValues,
 			"stamps items":             checkClock,
@@ -52,17 +52,17 @@ func TestConformance(t *testing.T) {
 }
 
 func checkEmpty(t *testing.T, s store.Store) {
-	names, err := s.Names(t.Context(), shelf)
+	names, err := s.Names(t.Context(), table)
 	require.NoError(t, err)
 	assert.Empty(t, names)
-	items, err := s.Read(t.Context(), shelf, "a")
+	items, err := s.Read(t.Context(), table, "a")
 	require.NoError(t, err)
 	assert.Empty(t, items)
-	many, err := s.Exceeds(t.Context(), shelf, 0)
+	many, err := s.Exceeds(t.Context(), table, 0)
 	require.NoError(t, err)
 	assert.False(t, many)
-	require.NoError(t, s.Delete(t.Context(), shelf, "a"))
-	require.NoError(t, s.Delete(t.Context(), shelf))
+	require.NoError(t, s.Delete(t.Context(), table, "a"))
+	require.NoError(t, s.Delete(t.Context(), table))
 	jobs, err := s.Jobs(t.Context())
 	require.NoError(t, err)
 	assert.Empty(t, jobs)
@@ -70,35 +70,35 @@ func checkEmpty(t *testing.T, s store.Store) {
 
 func checkRoundTrip(t *testing.T, s store.Store) {
 	binary := []byte("1 \x00\xff\r\n")
-	require.NoError(t, s.Put(t.Context(), shelf, "a", []byte("replaced")))
-	require.NoError(t, s.Put(t.Context(), shelf, "a", binary))
-	require.NoError(t, s.Put(t.Context(), shelf, "b", nil))
-	items, err := s.Read(t.Context(), shelf, "b", "missing", "a")
+	require.NoError(t, s.Put(t.Context(), table, "a", []byte("replaced")))
+	require.NoError(t, s.Put(t.Context(), table, "a", binary))
+	require.NoError(t, s.Put(t.Context(), table, "b", nil))
+	items, err := s.Read(t.Context(), table, "b", "missing", "a")
 	require.NoError(t, err)
 	require.Len(t, items, 2)
 	assert.Empty(t, items[0].Value)
 	assert.Equal(t, store.Item{Name: "a", Value: binary, Written: items[1].Written}, items[1])
 	for n, want := range []bool{true, true, false} {
-		many, err := s.Exceeds(t.Context(), shelf, n)
+		many, err := s.Exceeds(t.Context(), table, n)
 		require.NoError(t, err)
 		assert.Equal(t, want, many, n)
 	}
-	require.NoError(t, s.Delete(t.Context(), shelf, "a", "b"))
+	require.NoError(t, s.Delete(t.Context(), table, "a", "b"))
 	checkEmpty(t, s)
 }
 
 func checkIsolation(t *testing.T, s store.Store) {
-	other := store.Shelf{Job: folder.JobKey("a job/../*", "2"), Kind: store.Ranks}
-	for name, where := range map[string]store.Shelf{"a": shelf, "b": other, "c": {Job: shelf.Job, Kind: store.Notices}} {
+	other := store.Table{Job: folder.JobKey("a job/../*", "2"), Kind: store.Ranks}
+	for name, where := range map[string]store.Table{"a": table, "b": other, "c": {Job: table.Job, Kind: store.Messages}} {
 		require.NoError(t, s.Put(t.Context(), where, name, nil))
 	}
 	require.NoError(t, s.Sweep(t.Context()))
-	names, err := s.Names(t.Context(), shelf)
+	names, err := s.Names(t.Context(), table)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"a"}, names)
 	jobs, err := s.Jobs(t.Context())
 	require.NoError(t, err)
-	assert.ElementsMatch(t, []string{shelf.Job, other.Job}, jobs)
+	assert.ElementsMatch(t, []string{table.Job, other.Job}, jobs)
 }
 
 func checkOneCreates(t *testing.T, s store.Store) {
@@ -108,7 +108,7 @@ func checkOneCreates(t *testing.T, s store.Store) {
 		var rivals sync.WaitGroup
 		for rival := range 8 {
 			rivals.Go(func() {
-				won, err := s.Create(t.Context(), shelf, fmt.Sprint(round), fmt.Append(nil, rival))
+				won, err := s.Create(t.Context(), table, fmt.Sprint(round), fmt.Append(nil, rival))
 				if assert.NoError(t, err) && won {
 					winners.Inc()
 					winner.Store(fmt.Sprint(rival))
@@ -117,7 +117,7 @@ func checkOneCreates(t *testing.T, s store.Store) {
 		}
 		rivals.Wait()
 		require.Equal(t, int32(1), winners.Load())
-		items, err := s.Read(t.Context(), shelf, fmt.Sprint(round))
+		items, err := s.Read(t.Context(), table, fmt.Sprint(round))
 		require.NoError(t, err)
 		require.Equal(t, winner.Load(), string(items[0].Value))
 	}
@@ -125,7 +125,7 @@ func checkOneCreates(t *testing.T, s store.Store) {
 
 func checkWholeValues(t *testing.T, s store.Store) {
 	const size = 64 << 10
-	put := func(fill byte) { assert.NoError(t, s.Put(t.Context(), shelf, "a", bytes.Repeat([]byte{fill}, size))) }
+	put := func(fill byte) { assert.NoError(t, s.Put(t.Context(), table, "a", bytes.Repeat([]byte{fill}, size))) }
 	put(0)
 	var writer sync.WaitGroup
 	defer writer.Wait()
@@ -135,20 +135,20 @@ func checkWholeValues(t *testing.T, s store.Store) {
 		}
 	})
 	for range 100 {
-		items, err := s.Read(t.Context(), shelf, "a")
+		items, err := s.Read(t.Context(), table, "a")
 		require.NoError(t, err)
 		require.Equal(t, size, bytes.Count(items[0].Value, items[0].Value[:1]))
-		names, err := s.Names(t.Context(), shelf)
+		names, err := s.Names(t.Context(), table)
 		require.NoError(t, err)
 		require.Subset(t, []string{"a"}, names)
 	}
 }
 
 func checkClock(t *testing.T, s store.Store) {
-	require.NoError(t, s.Put(t.Context(), shelf, "a", nil))
-	items, err := s.Read(t.Context(), shelf, "a")
+	require.NoError(t, s.Put(t.Context(), table, "a", nil))
+	items, err := s.Read(t.Context(), table, "a")
 	require.NoError(t, err)
-	now, err := s.Now(t.Context(), shelf.Job)
+	now, err := s.Now(t.Context(), table.Job)
 	require.NoError(t, err)
 	assert.WithinRange(t, items[0].Written, now.Add(-time.Minute), now)
 }

@@ -1,4 +1,4 @@
-"""Switches the PyTorch adapter on once the program has imported torch. Until then, it imports nothing."""
+"""Hooks each framework once the program has imported it. Until then, it imports nothing."""
 
 import os
 import sys
@@ -11,10 +11,17 @@ if TYPE_CHECKING:
 
 _PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
+# For each module that is hooked: what the hook is called in a note, and its module and function.
+_HOOKS = {
+    "torch": ("the PyTorch adapter", "collwatch.pytorch", "enable"),
+    "jax._src.distributed": ("the hook for JAX", "collwatch._launchers", "hook_jax"),
+    "ray": ("the hook for Ray", "collwatch._launchers", "hook_ray"),
+}
+
 
 class _Finder:
     def __init__(self) -> None:
-        self._finding_torch = False
+        self._finding: set[str] = set()
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
         if name == "collwatch":
@@ -22,25 +29,25 @@ class _Finder:
 
             # The copy beside this folder matches the library, and is there for a Python that has none installed.
             return PathFinder.find_spec(name, [_PACKAGE_PARENT])
-        if name == "torch" and name not in sys.modules and not self._finding_torch:
-            return self._find_torch()
+        if name in _HOOKS and name not in sys.modules and name not in self._finding:
+            return self._find_hooked(name)
         return None
 
-    def _find_torch(self) -> "ModuleSpec | None":
+    def _find_hooked(self, name: str) -> "ModuleSpec | None":
         from importlib.util import find_spec
 
-        self._finding_torch = True
+        self._finding.add(name)
         try:
-            spec = find_spec("torch")
+            spec = find_spec(name)
         finally:
-            self._finding_torch = False
+            self._finding.discard(name)
         if spec and hasattr(spec.loader, "exec_module"):
             spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
         return spec
 
 
 class _Loader:
-    """Stands in for torch's loader until torch runs."""
+    """Stands in for a module's loader until the module runs."""
 
     def __init__(self, loader: "Any") -> None:
         self._loader = loader
@@ -52,19 +59,19 @@ class _Loader:
         if module.__spec__:
             module.__spec__.loader = module.__loader__ = self._loader
         self._loader.exec_module(module)
-        _enable_adapter()
+        _hook(module.__name__)
 
 
-def _enable_adapter() -> None:
+def _hook(name: str) -> None:
+    title, module, function = _HOOKS[name]
     try:
-        from collwatch.pytorch import enable
-
-        enable()
+        getattr(__import__(module, fromlist=[function]), function)()
     except Exception as error:
         if sys.stderr:
-            sys.stderr.write(f"collwatch: note: the PyTorch adapter is off: {error!r}\n")
+            sys.stderr.write(f"collwatch: note: {title} is off: {error!r}\n")
 
 
 sys.meta_path.insert(0, _Finder())
-if "torch" in sys.modules:
-    _enable_adapter()
+for _name in _HOOKS:
+    if _name in sys.modules:
+        _hook(_name)

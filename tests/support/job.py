@@ -62,12 +62,12 @@ class Launcher:
         self.env = machine.environment()
         self.env.update(COLLWATCH_STORE=str(self.store), COLLWATCH_RECORD_DIR=str(self.records))
         self._machine = machine
-        self._folder = folder
+        self.folder = folder
         self._processes = []
 
     def __call__(self, command, ranks=1, env=None, rank_env=None):
         """Starts `ranks` copies of `command`. `rank_env` maps a rank to variables of its own."""
-        rendezvous = self._folder / f"rendezvous-{len(self._processes)}"
+        rendezvous = self.folder / f"rendezvous-{len(self._processes)}"
         rendezvous.mkdir()
         shared = {
             "WORLD_SIZE": ranks,
@@ -86,8 +86,8 @@ class Launcher:
         """Starts one process that is no rank."""
         merged = self.env | (env or {})
         variables = {key: str(value) for key, value in merged.items() if value is not None}
-        log = self._folder / f"{len(self._processes)}-{name}"
-        self._processes.append(Process(command, variables, log, cwd=self._folder))
+        log = self.folder / f"{len(self._processes)}-{name}"
+        self._processes.append(Process(command, variables, log, cwd=self.folder))
         return self._processes[-1]
 
     def run(self, command, env=None, timeout=PATIENCE):

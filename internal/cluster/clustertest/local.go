@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/collwatch/collwatch/internal/protocol"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
@@ -13,17 +14,11 @@ import (
 type Heard struct {
 	Verdicts, Notes, Failures []string
 	// Holds has the latest hold of each source.
-	Holds    []Hold
+	Holds    []protocol.Hold
 	Restarts int
 	// Expecting says that its wait for a request is no idleness.
 	Expecting bool
 	Snapshots int
-}
-
-// Hold is one call of Local.Hold.
-type Hold struct {
-	Source string
-	For    time.Duration
 }
 
 // Local is a cluster.Local with no deadlines of its own. Its ages grow with the clock.
@@ -73,7 +68,7 @@ func (l *Local) Issue(kind snapshot.OpKind, age time.Duration) {
 
 // Stall is Issue for a collective that has passed the warn threshold.
 func (l *Local) Stall(kind snapshot.OpKind) {
-	age := l.Patience()
+	age, _ := l.Limits()
 	l.Issue(kind, age)
 	l.Change(func(s *snapshot.Snapshot) {
 		s.Stall = &snapshot.Stall{Group: s.Groups[0].ID, Message: string(kind) + " makes no progress", AgeMs: age.Milliseconds()}
@@ -134,43 +129,32 @@ func (l *Local) Revision() (revision uint64) {
 	return revision
 }
 
-// Patience implements cluster.Local.
-func (l *Local) Patience() (d time.Duration) {
-	l.locked(func() { d = l.patience })
-	return d
+// Limits implements cluster.Local.
+func (l *Local) Limits() (patience, timeout time.Duration) {
+	l.locked(func() { patience = l.patience })
+	return patience, 0
 }
 
-// Hold implements cluster.Local.
-func (l *Local) Hold(source string, d time.Duration) {
-	l.locked(func() {
-		l.heard.Holds = append(slices.DeleteFunc(l.heard.Holds, func(h Hold) bool { return h.Source == source }), Hold{source, d})
-	})
-}
-
-// Restart implements cluster.Local.
-func (l *Local) Restart() {
-	l.Change(func(s *snapshot.Snapshot) {
+// Apply implements cluster.Local.
+func (l *Local) Apply(directive protocol.Directive) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch d := directive.(type) {
+	case protocol.Hold:
+		l.heard.Holds = append(slices.DeleteFunc(l.heard.Holds, func(h protocol.Hold) bool { return h.Source == d.Source }), d)
+	case protocol.Restart:
 		l.heard.Restarts++
-		s.Stall = nil
-	})
-}
-
-// ExpectRequests implements cluster.Local.
-func (l *Local) ExpectRequests(age time.Duration) { l.locked(func() { l.heard.Expecting = age >= 0 }) }
-
-// Announce implements cluster.Local.
-func (l *Local) Announce(verdict string) {
-	l.locked(func() { l.heard.Verdicts = append(l.heard.Verdicts, verdict) })
-}
-
-// Note implements cluster.Local.
-func (l *Local) Note(message string) {
-	l.locked(func() { l.heard.Notes = append(l.heard.Notes, message) })
-}
-
-// Fail implements cluster.Local.
-func (l *Local) Fail(reason string) {
-	l.locked(func() { l.heard.Failures = append(l.heard.Failures, reason) })
+		l.state.Stall, l.changed = nil, time.Now()
+		l.revision++
+	case protocol.Expect:
+		l.heard.Expecting = d.Age >= 0
+	case protocol.Announce:
+		l.heard.Verdicts = append(l.heard.Verdicts, d.Verdict)
+	case protocol.Note:
+		l.heard.Notes = append(l.heard.Notes, d.Message)
+	case protocol.Fail:
+		l.heard.Failures = append(l.heard.Failures, d.Reason)
+	}
 }
 
 // Go implements cluster.Local.

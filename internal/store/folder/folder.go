@@ -40,6 +40,23 @@ func Default(getenv func(string) string, name string) Root {
 	return Root{Path: filepath.Join(private, name), private: private}
 }
 
+// Hidden is this user's root in dir, which is a home or a working directory. It exists only
+// while it holds a job, and dir is never created.
+func Hidden(dir string) Root {
+	if !filepath.IsAbs(dir) {
+		dir = "/nonexistent"
+	}
+	private := filepath.Join(dir, fmt.Sprintf(".collwatch-%d", os.Geteuid()))
+	return Root{Path: private, private: private}
+}
+
+// RemoveIfEmpty removes a job's folder, and with the last of them a Hidden root.
+func (r Root) RemoveIfEmpty(job string) {
+	if os.Remove(filepath.Join(r.Path, job)) == nil && r.Path == r.private {
+		_ = os.Remove(r.Path)
+	}
+}
+
 // Inside creates the nested folders names under the root, each private to the user, and
 // calls use. It starts again when a process that is cleaning up removes one meanwhile.
 func (r Root) Inside(names []string, use func() error) error {
@@ -56,12 +73,17 @@ func (r Root) Inside(names []string, use func() error) error {
 }
 
 func (r Root) make(names []string) error {
+	if r.Path == r.private {
+		if _, err := os.Stat(filepath.Dir(r.Path)); err != nil {
+			return err
+		}
+	}
 	if r.private != "" {
 		if err := makePrivate(r.private); err != nil {
 			return err
 		}
 	}
-	if err := os.MkdirAll(r.Path, 0o700); err != nil {
+	if err := makeLikeParent(r.Path); err != nil {
 		return err
 	}
 	path := r.Path
@@ -104,6 +126,25 @@ func (r Root) Check(job string) error {
 		}
 	}
 	return CheckPrivate(filepath.Join(r.Path, job))
+}
+
+// makeLikeParent creates a folder that is open to whoever may write to its parent, so that the first
+// user of a shared root does not lock the others out. They cannot remove each other's jobs.
+func makeLikeParent(path string) error {
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := makeLikeParent(filepath.Dir(path)); err != nil {
+		return err
+	}
+	parent, err := os.Stat(filepath.Dir(path))
+	if err == nil {
+		err = os.Mkdir(path, 0o700)
+	}
+	if err != nil || parent.Mode()&0o022 == 0 {
+		return err
+	}
+	return os.Chmod(path, parent.Mode()&(fs.ModePerm|fs.ModeSetgid)|0o700|fs.ModeSticky)
 }
 
 func makePrivate(path string) error {

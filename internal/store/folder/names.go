@@ -3,6 +3,8 @@ package folder
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"os"
+	"strconv"
 	"strings"
 )
 
@@ -29,6 +31,11 @@ func SafeName(text string) string {
 func JobKey(job, attempt string) string {
 	sum := sha256.Sum256([]byte(job + "\x00" + attempt))
 	return SafeName(job) + "." + hex.EncodeToString(sum[:digestDigits/2])
+}
+
+// UserJobKey is a JobKey for a folder in which other users may run jobs of the same name.
+func UserJobKey(job, attempt string) string {
+	return JobKey(job, attempt+"\x00"+strconv.Itoa(os.Geteuid()))
 }
 
 // IsJobKey tells collwatch's folders from whatever else a chosen root holds.

@@ -7,8 +7,14 @@ import sys
 import time
 from pathlib import Path
 
-RANK = int(os.environ.get("RANK", "").strip() or 0)
-WORLD_SIZE = int(os.environ.get("WORLD_SIZE", 1))
+
+def _first_of(*names):
+    return next((int(os.environ[name]) for name in names if os.environ.get(name, "").strip()), None)
+
+
+# The TEST_ variables are for a place that the product must find out by itself.
+RANK = _first_of("TEST_RANK", "RANK", "PMI_RANK", "SLURM_PROCID") or 0
+WORLD_SIZE = _first_of("TEST_WORLD_SIZE", "WORLD_SIZE", "PMI_SIZE", "SLURM_NTASKS") or 1
 
 _meetings = itertools.count()
 

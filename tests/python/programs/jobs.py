@@ -48,6 +48,28 @@ def survivors(ending):
     rank.comm.abort()
 
 
+def replaced():
+    """Rank 2 dies, and the others make their group again with its replacement."""
+    rank = Watched().register()
+    for _ in range(3):
+        rank.all_reduce()
+        rank.gpu.synchronize()
+    time.sleep(1)
+    if RANK == 2:
+        os.kill(os.getpid(), signal.SIGKILL)
+    rank.group.unregister()
+    replacement()
+
+
+def replacement():
+    """In the new group, rank 1 stops after as many steps as the old one had."""
+    rank = Watched("second").register()
+    for _ in range(3 if RANK == 1 else 4):
+        rank.all_reduce()
+        rank.gpu.synchronize()
+    idle()
+
+
 def skipped_batch():
     """Rank 1 has one batch less to do."""
     rank = Watched().register(timeout=2)

@@ -108,6 +108,7 @@ class Communicator:
 
     def __init__(self, gpu, name="world"):
         self._gpu = gpu
+        self.steps = 0
         unique_id = UniqueId()
         if RANK == 0:
             check(nccl.ncclGetUniqueId(byref(unique_id)))
@@ -119,6 +120,7 @@ class Communicator:
 
     def all_reduce(self):
         gpu = self._gpu
+        self.steps += 1
         check(nccl.ncclAllReduce(gpu.buffer, gpu.buffer, c_size_t(COUNT), FLOAT32, 0, self.handle, gpu.stream))
 
     def broadcast(self):

@@ -8,9 +8,9 @@ ALL_REDUCE = collwatch.Op(collwatch.OpKind.ALL_REDUCE, COUNT, FLOAT32)
 
 
 class Watched:
-    def __init__(self, **settings):
+    def __init__(self, communicator="world", **settings):
         self.gpu = Gpu()
-        self.comm = Communicator(self.gpu)
+        self.comm = Communicator(self.gpu, communicator)
         collwatch.init(**settings)
         self.group = None
 

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
+#include <cstdlib>
 #include <random>
 #include <string>
 
@@ -20,7 +21,7 @@ struct alignas(64) Fabric::Header {
   std::atomic<uint32_t> doorbell, sleepers;
   std::atomic<int> nRanks, joined;
   std::atomic<bool> stalled, closed;
-  std::atomic<pid_t> processes[kMaxRanks];
+  std::atomic<uint32_t> processes[kMaxRanks];
 };
 
 namespace {
@@ -37,9 +38,22 @@ struct flock presence(int rank, short type) {
   return lock;
 }
 
+// Pids alone repeat from one pid namespace to the next.
+uint32_t processTag() {
+  static const uint32_t salt = std::random_device()();
+  return (salt + getpid()) << 1 | 1;
+}
+
+std::string filePath(uint64_t nonce) {
+  const char* folder = std::getenv("SIM_FABRIC_DIR");
+  return folder == nullptr ? "" : folder + ("/fabric-" + std::to_string(nonce));
+}
+
 int openFabric(const FabricId& id) {
-  const std::string path =
-      "/proc/" + std::to_string(id.creator) + "/fd/" + std::to_string(id.descriptor);
+  std::string path = filePath(id.nonce);
+  if (path.empty()) {
+    path = "/proc/" + std::to_string(id.creator) + "/fd/" + std::to_string(id.descriptor);
+  }
   const int descriptor = open(path.c_str(), O_RDWR | O_CLOEXEC);
   require(descriptor >= 0, ncclSystemError);
   uint64_t nonce = 0;
@@ -56,8 +70,11 @@ size_t mailboxBytes(size_t nRanks) { return 2 * nRanks * nRanks * sizeof(Mailbox
 
 FabricId Fabric::create() {
   std::random_device random;
-  const FabricId id{uint64_t{random()} << 32 | random(), getpid(),
-                    memfd_create("simulated-nccl", MFD_CLOEXEC)};
+  const uint64_t nonce = uint64_t{random()} << 32 | random();
+  const std::string path = filePath(nonce);
+  const FabricId id{nonce, getpid(), processTag(),
+                    path.empty() ? memfd_create("simulated-nccl", MFD_CLOEXEC)
+                                 : open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600)};
   // The file is sparse, so room for the most ranks costs nothing.
   require(id.descriptor >= 0 &&
               ftruncate(id.descriptor, sizeof(Header) + mailboxBytes(kMaxRanks)) == 0 &&
@@ -85,10 +102,11 @@ void Fabric::join() {
   require(memory != MAP_FAILED, ncclSystemError);
   header_ = static_cast<Header*>(memory);
   int agreed = 0;
-  pid_t holder = 0;
+  uint32_t holder = 0;
   require(header_->nRanks.compare_exchange_strong(agreed, nRanks_) || agreed == nRanks_,
           ncclInvalidUsage);
-  require(header_->processes[rank_].compare_exchange_strong(holder, getpid()), ncclInvalidUsage);
+  require(header_->processes[rank_].compare_exchange_strong(holder, processTag()),
+          ncclInvalidUsage);
   auto lock = presence(rank_, F_WRLCK);
   fcntl(descriptor_, F_OFD_SETLK, &lock);
   ++header_->joined;
@@ -103,7 +121,7 @@ void Fabric::unmap() {
 bool Fabric::everyoneJoined() const { return header_->joined == nRanks_; }
 
 void Fabric::closeToNewcomers() {
-  if (id_.creator == getpid() && !header_->closed.exchange(true)) close(id_.descriptor);
+  if (id_.creatorTag == processTag() && !header_->closed.exchange(true)) close(id_.descriptor);
 }
 
 void Fabric::leave() {
@@ -117,7 +135,7 @@ bool Fabric::hasLeft(int rank) const {
 }
 
 int Fabric::ranksInThisProcess() const {
-  return std::count(header_->processes, header_->processes + nRanks_, getpid());
+  return std::count(header_->processes, header_->processes + nRanks_, processTag());
 }
 
 Mailbox& Fabric::mailbox(Lane lane, int from, int to) const {

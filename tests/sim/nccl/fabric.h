@@ -1,5 +1,6 @@
 // The memory that a communicator's ranks share: mailboxes between all pairs, and a
-// doorbell to sleep on. It has no name, so it goes with the last process that uses it.
+// doorbell to sleep on. It has no name, so it goes with the last process that uses it. Ranks
+// that cannot see each other's pids need SIM_FABRIC_DIR, a folder in which it is a file.
 #pragma once
 
 #include <sys/types.h>
@@ -17,6 +18,7 @@ constexpr int kMaxRanks = 64;
 struct FabricId {
   uint64_t nonce;
   pid_t creator;
+  uint32_t creatorTag;
   int descriptor;
 };
 

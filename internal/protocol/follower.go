@@ -1,0 +1,123 @@
+package protocol
+
+// follower is what a session remembers of the rounds.
+type follower struct {
+	known Listing
+	// lastRound is the highest number that it has seen, even if the store has since lost it.
+	lastRound uint64
+
+	lease      Lease
+	leaseSeen  Time
+	leaderLost bool
+
+	// result has no shard. resultSeen is when it was read.
+	result     Result
+	resultSeen Time
+	// finding is the latest result's about this process, or nil.
+	finding      *Finding
+	findingToken string
+
+	// wanted is the first round that can show this process's news, or 0 if it has none.
+	wanted uint64
+}
+
+// read takes the result before the next lease and the orders, since both refer to it.
+func (s *session) read(inbox Inbox) {
+	before := s.known
+	s.known, s.lastRound, s.leaderLost = inbox.Listing, max(s.lastRound, inbox.Listing.Lease), inbox.LeaderLost
+	if inbox.Extended != nil {
+		s.extend(*inbox.Extended)
+	}
+	if s.known.Result != before.Result && s.known.Result >= s.wanted {
+		s.wanted = 0
+	}
+	if inbox.Result != nil {
+		s.takeResult(*inbox.Result)
+	}
+	if s.known.Lease != before.Lease {
+		s.leaseSeen = s.now
+	}
+	if inbox.Lease != nil && inbox.Lease.Token != s.lease.Token {
+		s.lease, s.dirty = *inbox.Lease, true
+	}
+	if s.round != nil && s.known.Lease > s.round.number {
+		s.round = nil
+	}
+	for _, order := range inbox.Orders {
+		if s.finding != nil && s.finding.Run == order.Run {
+			s.follow(order.Reason)
+		}
+	}
+}
+
+func (s *session) takeResult(result Result) {
+	assigned, told := result.Roles[s.own.Snapshot.Process.ID]
+	findings, answered := result.Findings, result.Token == s.lease.Token
+	result.Shard = Shard{}
+	s.result, s.resultSeen = result, s.now
+
+	var role Role
+	if told && assigned[0] >= 0 && assigned[0] < len(findings) && assigned[2] == s.own.Recoveries {
+		s.finding, s.findingToken, role = &findings[assigned[0]], result.Token, Role(assigned[1])
+	} else if !answered {
+		return // its entry may not have been there
+	} else {
+		s.finding = nil
+	}
+	f := s.finding
+	if s == s.active() {
+		s.announce(f)
+		s.expect(role&Expecting != 0)
+	}
+	if f == nil {
+		return
+	}
+	s.keepHold(f, role&Held != 0, role&Released != 0 && answered)
+	switch {
+	case role&Ordered != 0:
+		s.follow(f.Reason)
+	case role&Doomed != 0 && s.Node.state == running && !s.config.Tolerant && s.doomedBy != f.Key && !s.isExtended():
+		s.doomedBy = f.Key
+		s.do(Fail{f.Reason})
+	}
+}
+
+// announce prints a verdict once, for as long as it stands.
+func (n *Node) announce(f *Finding) {
+	if f == nil {
+		n.announced, n.doomedBy = "", ""
+	} else if f.Text != "" && f.Key != n.announced {
+		n.announced = f.Key
+		n.do(Announce{f.Text})
+	}
+}
+
+func (n *Node) isWorried() bool {
+	return n.own.Snapshot.IsTroubled() || n.hasWaited(n.pace.suspicion())
+}
+
+// needsRound reports whether another round could tell this process anything.
+func (s *session) needsRound() bool {
+	rested, own := s.now-s.resultSeen, s.own.Snapshot
+	switch {
+	case s.consult != nil && !s.isAdvised():
+		return true
+	case rested < millis(s.result.RestMs):
+		return false
+	case s.wanted != 0, s.known.Failure > s.known.Result, s.isHeld() && s.now >= s.recheck:
+		return true
+	case !s.isHeld() && !s.isWorried():
+		return false
+	case s.known.Departure > s.known.Result:
+		return true
+	}
+	request := own.AwaitedRequest()
+	serving := s.expecting || request != nil && millis(request.AgeMs)+s.own.Age >= s.pace.longestRest()
+	return rested >= millis(s.result.AgainMs) && (s.isHeld() || serving || own.IsTroubled() || s.result.Departed)
+}
+
+// mayClaim reports whether no other node holds a lease that is still good.
+func (s *session) mayClaim() bool {
+	return !s.known.InRound() || s.leaderLost || s.lease.Holder.ID == s.own.Snapshot.Process.ID ||
+		s.now-s.leaseSeen >= s.pace.lease(s.own.Snapshot.JobSize())
+}

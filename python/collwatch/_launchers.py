@@ -1,0 +1,50 @@
+"""Hooks for the launchers that are Python libraries, and so say nothing in the environment."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from typing import Any
+
+_BOOTSTRAP = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "bootstrap")
+
+
+def hook_jax() -> None:
+    """Leaves the process's place where the library will look when NCCL starts it."""
+    state = sys.modules["jax._src.distributed"].State
+    initialize = state.initialize
+
+    @functools.wraps(initialize)
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        result = initialize(self, *args, **kwargs)
+        for name in ("coordinator_address", "process_id", "num_processes"):
+            os.putenv(f"COLLWATCH_JAX_{name.upper()}", str(getattr(self, name, "")))
+        return result
+
+    state.initialize = wrapper
+
+
+def hook_ray() -> None:
+    """Ray's workers inherit its daemons' environment, so the driver's settings go in the job's."""
+    worker = sys.modules["ray._private.worker"]
+    connect = worker.connect
+
+    @functools.wraps(connect)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if kwargs.get("mode") == worker.SCRIPT_MODE and kwargs.get("job_config") is not None:
+            config = kwargs["job_config"]
+            own = dict(config.runtime_env.get("env_vars") or {})
+            config.set_runtime_env({**config.runtime_env, "env_vars": _for_ray_workers(own)})
+        return connect(*args, **kwargs)
+
+    worker.connect = wrapper
+
+
+def _for_ray_workers(own: dict[str, str]) -> dict[str, str]:
+    ours = {name: value for name, value in os.environ.items() if name.startswith("COLLWATCH_")}
+    ours.pop("COLLWATCH_RANK", None)
+    ours["COLLWATCH_RAY_DRIVER"] = os.environ.get("COLLWATCH_RUN_ID", "")
+    ours["NCCL_PROFILER_PLUGIN"] = os.environ.get("NCCL_PROFILER_PLUGIN", "")
+    # Ray expands the variable on the worker's side.
+    return {**ours, **own, "PYTHONPATH": f"{_BOOTSTRAP}:{own.get('PYTHONPATH', '${PYTHONPATH}')}"}
