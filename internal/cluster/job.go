@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -71,12 +72,10 @@ func (j Job) entries(ctx context.Context, probe func(snapshot.Process) membershi
 		}
 		items, err := j.Store.Read(ctx, j.table(store.Ranks), names...)
 		for i, item := range items {
-			payload, damage := flightrecorder.Payload(item.Value)
 			e := new(storedEntry)
-			if damage != nil || json.Unmarshal(payload, e) != nil || e.Version != snapshot.Version || e.Process.ID+flightrecorder.Extension != item.Name {
+			if flightrecorder.Decode(item.Value, e, &e.Snapshot) != nil || e.Process.ID+flightrecorder.Extension != item.Name {
 				continue
 			}
-			e.Upgrade()
 			e.MoveTo(item.Written.UnixMilli() - e.LagMs)
 			m := membership.Member{Snapshot: &e.Snapshot, Origin: e.Origin, Presence: membership.Gone}
 			if !e.Gone {
@@ -92,6 +91,9 @@ func (j Job) entries(ctx context.Context, probe func(snapshot.Process) membershi
 		readers.Go(func() error { return read(from) })
 	}
 	err := errors.Join(read(0), readers.Wait())
+	if len(ids) > recentInJob/4 {
+		runtime.GC() // or the diagnosis piles its own garbage on that of decoding
+	}
 	return slices.DeleteFunc(entries, func(e protocol.Entry) bool { return e.Snapshot == nil }), err
 }
 

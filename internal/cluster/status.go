@@ -81,7 +81,9 @@ func (j Job) status(ctx context.Context, full error) (*Status, error) {
 	for _, run := range runs {
 		whole.Members = append(whole.Members, run.Members...)
 	}
-	membership.SortByRank(whole.Members)
+	slices.SortFunc(whole.Members, func(a, b *membership.Member) int {
+		return cmp.Or(a.Process.Rank-b.Process.Rank, cmp.Compare(a.Process.ID, b.Process.ID))
+	})
 	first := whole.Members[0]
 	status := &Status{Job: first.Job, Attempt: first.Attempt, Unreported: whole.Missing(), source: j}
 	for _, m := range whole.Members {

@@ -1,9 +1,11 @@
 package flightrecorder
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/collwatch/collwatch/internal/snapshot"
 	"github.com/collwatch/collwatch/internal/store/folder"
@@ -28,17 +30,27 @@ func Read(path string) (*snapshot.Snapshot, error) {
 
 // Parse returns the newest whole snapshot in a record's bytes.
 func Parse(record []byte) (*snapshot.Snapshot, error) {
-	payload, err := Payload(record)
-	if err != nil {
+	snap := new(snapshot.Snapshot)
+	if err := Decode(record, snap, snap); err != nil {
 		return nil, err
 	}
-	snap := new(snapshot.Snapshot)
-	if err := json.Unmarshal(payload, snap); err != nil {
-		return nil, fmt.Errorf("the record's snapshot cannot be read: %w", err)
+	return snap, nil
+}
+
+// Decode is Parse into value, which is snap or a struct that holds it.
+func Decode(record []byte, value any, snap *snapshot.Snapshot) error {
+	payload, err := Payload(record)
+	if err != nil {
+		return err
+	}
+	// This decoder is twice as fast as the standard one, and decoding is most of a large job's diagnosis.
+	if err := json.Unmarshal(payload, value, jsontext.AllowDuplicateNames(true)); err != nil {
+		return fmt.Errorf("the record's snapshot cannot be read: %w", err)
 	}
 	if snap.Version != snapshot.Version {
-		return nil, fmt.Errorf("the snapshot has version %d, and this collwatch reads version %d", snap.Version, snapshot.Version)
+		return fmt.Errorf("the snapshot has version %d, and this collwatch reads version %d", snap.Version, snapshot.Version)
 	}
 	snap.Upgrade()
-	return snap, nil
+	snap.Groups = append([]snapshot.Group(nil), snap.Groups...) // without the room that decoding left
+	return nil
 }

@@ -73,7 +73,7 @@ func (r *Recorder) Write(snap *snapshot.Snapshot) error {
 		return nil
 	}
 	own := *snap
-	own.UptimeMs = uptime().Milliseconds() - (time.Now().UnixMilli() - own.TakenAt)
+	own.UptimeMs = max(0, uptime().Milliseconds()-(time.Now().UnixMilli()-own.TakenAt))
 	payload, err := Encode(&own, &own)
 	if err != nil {
 		return err

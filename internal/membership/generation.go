@@ -8,9 +8,6 @@ import (
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
-// A group that is made again under its old name is a new generation. Each process numbers the
-// generations by counting its own, so one that replaces another starts too low.
-
 const (
 	// skewMs is how far off the times at which processes joined a group may be.
 	skewMs = 250
@@ -18,135 +15,89 @@ const (
 	runAhead = 16
 )
 
-// lineage is all generations of a group.
-type lineage struct {
-	name string
-	size int
-}
-
-func lineageOf(g *snapshot.Group) lineage {
-	name, _ := snapshot.SplitGroupID(g.ID)
-	return lineage{name, g.Size}
-}
-
-// tenure is one process's hold on one rank of a lineage.
+// tenure is one process's holdings in a lineage.
 type tenure struct {
-	member *Member
-	// first and latest are the earliest and the last generation that it lists.
+	holdings      []holding
 	first, latest holding
-	// shift is what its own count falls short by.
+	// shift is what its own count of the generations falls short by.
 	shift int
-	// doubtful says that it seems to have followed a process that still reports.
-	doubtful bool
 }
 
-type holding struct {
-	*snapshot.Group
-	generation int
-	joined     int64
-}
-
-// alignGenerations renames groups in the snapshots, so that an ID means the same in all of them.
-// It sorts the members by age.
-func alignGenerations(members []*Member) {
-	slices.SortFunc(members, func(a, b *Member) int {
-		return cmp.Or(cmp.Compare(a.Process.StartedAt, b.Process.StartedAt), cmp.Compare(a.Process.ID, b.Process.ID))
-	})
-	lineages := map[lineage][]tenure{}
-	for _, m := range members {
-		for i := range m.Groups {
-			if g := &m.Groups[i]; g.Size > 1 {
-				lineages[lineageOf(g)] = addTenure(lineages[lineageOf(g)], m, g)
-			}
+// align makes the numbers of the generations, and so the groups' IDs, mean the same to all.
+// Each process counts for itself, so one that replaces another starts too low.
+func (l lineage) align() {
+	if !slices.ContainsFunc(l, func(h holding) bool { return h.generation > 1 || !h.Reports() }) {
+		return
+	}
+	var tenures []*tenure
+	for i, h := range l {
+		if h.dropped {
+			continue
+		}
+		if i == 0 || l[i-1].process != h.process {
+			tenures = append(tenures, &tenure{holdings: l[i:i], first: h, latest: h})
+		}
+		t := tenures[len(tenures)-1]
+		if t.holdings = t.holdings[:len(t.holdings)+1]; h.generation < t.first.generation {
+			t.first = h
+		} else if h.generation > t.latest.generation {
+			t.latest = h
 		}
 	}
-	for l, tenures := range lineages {
-		shiftPastPredecessors(tenures)
-		shiftToNearest(l, tenures)
-		for i, t := range tenures {
-			// A process with several ranks of the group is renamed once.
-			if t.shift > 0 && (i == 0 || tenures[i-1].member != t.member) {
-				t.member.RenameGroups(func(id string) string {
-					if name, generation := snapshot.SplitGroupID(id); name == l.name {
-						return snapshot.GroupID(name, generation+t.shift)
-					}
-					return id
-				})
-			}
+	shiftPastPredecessors(tenures)
+	shiftToNearest(tenures)
+	for _, t := range slices.DeleteFunc(tenures, func(t *tenure) bool { return t.shift == 0 }) {
+		name, _ := snapshot.SplitGroupID(t.first.group.ID)
+		renamed := map[string]string{}
+		for i, h := range t.holdings {
+			t.holdings[i].generation += t.shift
+			renamed[h.group.ID] = snapshot.GroupID(name, h.generation+t.shift)
 		}
+		t.first.RenameGroups(func(id string) string { return cmp.Or(renamed[id], id) })
 	}
 }
 
-func addTenure(tenures []tenure, m *Member, g *snapshot.Group) []tenure {
-	h := holdingOf(m, g)
-	for i := len(tenures) - 1; i >= 0 && tenures[i].member == m; i-- {
-		if t := &tenures[i]; t.first.Rank == h.Rank {
-			if h.generation < t.first.generation {
-				t.first = h
-			} else if h.generation > t.latest.generation {
-				t.latest = h
-			}
-			return tenures
-		}
-	}
-	return append(tenures, tenure{member: m, first: h, latest: h})
-}
-
-func holdingOf(m *Member, g *snapshot.Group) holding {
-	_, generation := snapshot.SplitGroupID(g.ID)
-	return holding{g, generation, cmp.Or(g.JoinedAt, m.Process.StartedAt)}
-}
-
-// shiftPastPredecessors starts a process where the one that held its rank before left off.
-// Two that both report are rivals, of different jobs.
-func shiftPastPredecessors(tenures []tenure) {
-	// With the global rank, since one job may give two of its groups one name.
-	holders := make(map[[2]int]*tenure, len(tenures))
-	for i := range tenures {
-		t := &tenures[i]
-		place := [2]int{t.first.Rank, t.member.Process.Rank}
-		if before := holders[place]; before != nil && (!before.member.Reports() || !t.member.Reports()) {
-			t.doubtful = before.member.Reports() || before.doubtful
+// shiftPastPredecessors starts a process where the one left off that had held its rank, and was
+// last heard before it joined.
+func shiftPastPredecessors(tenures []*tenure) {
+	holders := map[[2]int]*tenure{}
+	for _, t := range tenures {
+		if before := holders[t.first.place()]; before != nil && !before.first.Reports() && before.first.TakenAt <= t.first.joined()+skewMs {
 			t.shift = max(0, before.latest.generation+before.shift-t.first.generation+1)
 		}
-		holders[place] = t
+		holders[t.first.place()] = t
 	}
 }
+
+// place has the global rank too, since one job may give two of its groups one name.
+func (h holding) place() [2]int { return [2]int{h.group.Rank, h.Process.Rank} }
 
 // generation is what a lineage's members show of one.
 type generation struct {
 	began int64
 	// left is the part of a member that has left it, or nil.
 	left *snapshot.Group
-	// sure says that it has a member that is not doubtful.
-	sure bool
 }
 
 // shiftToNearest is for a process whose predecessor left no trace. Members join a generation
 // at about the same time, so it belongs to the one that began nearest to when it joined.
-func shiftToNearest(l lineage, tenures []tenure) {
-	if !slices.ContainsFunc(tenures, func(t tenure) bool { return t.latest.generation+t.shift > 1 }) {
-		return
-	}
+func shiftToNearest(tenures []*tenure) {
 	generations := map[int]generation{}
 	for _, t := range tenures {
-		for i := range t.member.Groups {
-			if h := holdingOf(t.member, &t.member.Groups[i]); lineageOf(h.Group) == l {
-				g := generations[h.generation+t.shift]
-				g.began, g.sure = min(h.joined, cmp.Or(g.began, h.joined)), g.sure || !t.doubtful
-				if h.Left && h.Unwatched == "" {
-					g.left = h.Group
-				}
-				generations[h.generation+t.shift] = g
+		for _, h := range t.holdings {
+			g := generations[h.generation+t.shift]
+			g.began = min(h.joined(), cmp.Or(g.began, h.joined()))
+			if h.group.Left && h.group.Unwatched == "" {
+				g.left = h.group
 			}
+			generations[h.generation+t.shift] = g
 		}
 	}
-	for i := range tenures {
-		t := &tenures[i]
+	for _, t := range tenures {
 		own := t.latest.generation + t.shift
-		nearest, least := own, t.distanceTo(generations[own])-skewMs
+		nearest, least := own, t.latest.distanceTo(generations[own])-skewMs
 		for number, g := range generations {
-			if d := t.distanceTo(g); number > own && g.sure && cmp.Or(cmp.Compare(d, least), number-nearest) < 0 {
+			if d := t.latest.distanceTo(g); number > own && cmp.Or(cmp.Compare(d, least), number-nearest) < 0 {
 				nearest, least = number, d
 			}
 		}
@@ -154,16 +105,13 @@ func shiftToNearest(l lineage, tenures []tenure) {
 	}
 }
 
-func (t *tenure) distanceTo(g generation) int64 {
-	if t.isOutcounted(g) {
+func (h holding) joined() int64 { return cmp.Or(h.group.JoinedAt, h.Process.StartedAt) }
+
+// distanceTo is boundless if a member left the generation with a count that h's cannot match.
+func (h holding) distanceTo(g generation) int64 {
+	if own := h.group; g.left != nil && own.Unwatched == "" &&
+		(own.Finished > g.left.Issued+runAhead || h.Reports() && own.Issued+runAhead < g.left.Finished) {
 		return math.MaxInt64
 	}
-	return max(t.latest.joined-g.began, g.began-t.latest.joined)
-}
-
-// isOutcounted reports whether a member left the generation with a count that t's cannot match.
-func (t *tenure) isOutcounted(g generation) bool {
-	own := t.latest
-	return g.left != nil && own.Unwatched == "" &&
-		(own.Finished > g.left.Issued+runAhead || t.member.Reports() && own.Issued+runAhead < g.left.Finished)
+	return max(h.joined()-g.began, g.began-h.joined())
 }

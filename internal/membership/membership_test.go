@@ -16,8 +16,8 @@ const epoch = 1_700_000_000_000
 
 func seconds(s int) int64 { return epoch + 1000*int64(s) }
 
-// process is a rank of three, on a host of its own, that ran between two times.
-func process(rank, from, until int) *Member {
+// ran is a rank of three, on a host of its own, that ran between two times.
+func ran(rank, from, until int) *Member {
 	return &Member{Snapshot: &snapshot.Snapshot{
 		State: snapshot.Running, TakenAt: seconds(until), IntervalMs: 10_000,
 		Process: snapshot.Process{
@@ -73,12 +73,12 @@ func TestJ7AReplacementIsInItsPeersGeneration(t *testing.T) {
 	for _, sort := range []func([]*Member) []Run{Running, Recorded} {
 		for _, leftATrace := range []bool{true, false} {
 			members := []*Member{
-				process(0, 0, 300).joins(1, 5).joins(100, 5).waits(200).reporting(),
-				process(1, 0, 300).joins(1, 5).joins(100, 5).reporting(),
-				process(2, 110, 300).joins(130, 5).waits(200).reporting(),
+				ran(0, 0, 300).joins(1, 5).joins(100, 5).waits(200).reporting(),
+				ran(1, 0, 300).joins(1, 5).joins(100, 5).reporting(),
+				ran(2, 110, 300).joins(130, 5).waits(200).reporting(),
 			}
 			if leftATrace {
-				members = append(members, process(2, 0, 90).joins(1, 5))
+				members = append(members, ran(2, 0, 90).joins(1, 5))
 			}
 			runs := sort(members)
 			require.Len(t, runs, 1)
@@ -89,10 +89,10 @@ func TestJ7AReplacementIsInItsPeersGeneration(t *testing.T) {
 }
 
 func TestARankThatHasNotMadeItsGroupAgainIsNoReplacement(t *testing.T) {
-	late := process(2, 0, 300).joins(2, 500).reporting()
+	late := ran(2, 0, 300).joins(2, 500).reporting()
 	runs := Running([]*Member{
-		process(0, 0, 300).joins(1, 500).joins(100, 0).waits(100).reporting(),
-		process(1, 0, 300).joins(1, 500).joins(100, 0).waits(100).reporting(),
+		ran(0, 0, 300).joins(1, 500).joins(100, 0).waits(100).reporting(),
+		ran(1, 0, 300).joins(1, 500).joins(100, 0).waits(100).reporting(),
 		late,
 	})
 	require.Len(t, runs, 1)
@@ -110,8 +110,8 @@ func TestJ7ARankWithoutARecordInOneRunStartsFirstInTheNext(t *testing.T) {
 		"it has no group yet": func(m *Member) { m.Groups = m.Groups[:min(1, 2-m.Process.Rank)] },
 	} {
 		members := []*Member{
-			process(0, 0, 100).joins(1, 7), process(1, 0, 100).joins(1, 7),
-			process(2, 1000, 1100).joins(1002, 3), process(0, 1001, 1100).joins(1002, 3), process(1, 1001, 1100).joins(1002, 3),
+			ran(0, 0, 100).joins(1, 7), ran(1, 0, 100).joins(1, 7),
+			ran(2, 1000, 1100).joins(1002, 3), ran(0, 1001, 1100).joins(1002, 3), ran(1, 1001, 1100).joins(1002, 3),
 		}
 		for _, m := range members {
 			change(m)
@@ -123,15 +123,15 @@ func TestJ7ARankWithoutARecordInOneRunStartsFirstInTheNext(t *testing.T) {
 }
 
 func TestRecordsOfHostsWhoseClocksAreHoursApartAreOneRun(t *testing.T) {
-	runs := Recorded([]*Member{process(0, 0, 100).joins(1, 7), process(1, 20_000, 20_100).joins(20_001, 7), process(2, 0, 100).joins(1, 7)})
+	runs := Recorded([]*Member{ran(0, 0, 100).joins(1, 7), ran(1, 20_000, 20_100).joins(20_001, 7), ran(2, 0, 100).joins(1, 7)})
 	require.Len(t, runs, 1)
 	assert.Len(t, runs[0].Members, 3)
 }
 
 func TestSilence(t *testing.T) {
-	waiter := func(rank int) *Member { return process(rank, 0, 300).joins(1, 900).waits(200).reporting() }
-	absent := func(rank int) *Member { return process(rank, 0, 300).joins(1, 900).reporting() }
-	silent := func(rank, since int) *Member { return process(rank, 0, since).joins(1, 800) }
+	waiter := func(rank int) *Member { return ran(rank, 0, 300).joins(1, 900).waits(200).reporting() }
+	absent := func(rank int) *Member { return ran(rank, 0, 300).joins(1, 900).reporting() }
+	silent := func(rank, since int) *Member { return ran(rank, 0, since).joins(1, 800) }
 	inPhase := func(m *Member, budget int64) *Member {
 		m.Phase = &snapshot.Phase{Name: "checkpoint", BudgetMs: 1000 * budget}
 		return m

@@ -12,7 +12,13 @@ import (
 // The hosts' clocks may differ, so time alone splits nothing: a run begins where a rank turns up
 // in a new process that shares no group with the old one's peers.
 func Recorded(members []*Member) (runs []Run) {
-	alignGenerations(members)
+	r := newRoster(members)
+	for _, l := range r.lineages {
+		l.align()
+	}
+	for holdings := range r.generations {
+		connect(holdings)
+	}
 	var current []*Member
 	var ended int64
 	// pause is where in current the latest processes start that began after all before had ended.
@@ -21,9 +27,8 @@ func Recorded(members []*Member) (runs []Run) {
 		old := byRank[m.Process.Rank]
 		return old != nil && m.replaces(old) && old.TakenAt <= m.Process.StartedAt
 	}
-	for _, set := range connect(members, func(_ *Member, g *snapshot.Group) (connection, bool) {
-		return connection{group: g.ID, size: g.Size}, true
-	}) {
+	for _, connected := range r.runs() {
+		set := connected.Members
 		if set[0].Process.StartedAt > ended {
 			pause = len(current)
 		}

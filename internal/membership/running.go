@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"math"
 	"slices"
-
-	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
 // Run is processes that can wait for each other. Verdicts and orders never reach past a run.
@@ -26,159 +24,79 @@ func (r Run) Missing() int {
 
 // Running returns the runs that have a live member. It may rename the groups in the snapshots.
 func Running(members []*Member) []Run {
-	members = dropEarlierRuns(members)
-	alignGenerations(members)
-	members = dropOusted(members)
-	SortByRank(members)
-	uses := surveyGroups(members)
-	var runs []Run
-	for _, connected := range connect(members, uses.connection) {
-		if slices.ContainsFunc(connected, (*Member).IsLive) {
-			runs = append(runs, Run{connected, slices.ContainsFunc(connected, uses.isContested)})
-		}
+	r := newRoster(members)
+	r.dropEarlierRuns()
+	for _, l := range r.lineages {
+		l.align()
 	}
-	return addGroupless(runs)
+	for holdings := range r.generations {
+		dropOusted(holdings)
+	}
+	for holdings := range r.generations {
+		connectIfInUse(holdings)
+	}
+	return addGroupless(slices.DeleteFunc(r.runs(), func(run Run) bool { return !slices.ContainsFunc(run.Members, (*Member).IsLive) }))
 }
 
-// SortByRank puts the processes without a rank first.
-func SortByRank(members []*Member) {
-	slices.SortFunc(members, func(a, b *Member) int {
-		return cmp.Or(cmp.Compare(a.Process.Rank, b.Process.Rank), cmp.Compare(a.Process.ID, b.Process.ID))
-	})
-}
-
-// dropEarlierRuns leaves out a process that was last heard before any of those began that now
+// dropEarlierRuns drops a process that was last heard before any of those began that now
 // report its groups, or that ran beside them. The latter are kept to tell the generations apart.
-func dropEarlierRuns(members []*Member) []*Member {
-	began := map[lineage]int64{}
-	isEarlier := func(m *Member) bool {
-		first := int64(math.MaxInt64)
-		for i := 0; !m.Reports() && i < len(m.Groups); i++ {
-			first = min(first, cmp.Or(began[lineageOf(&m.Groups[i])], math.MaxInt64))
-		}
-		return first != math.MaxInt64 && m.TakenAt < first
-	}
-	for _, leaveOut := range []func(*Member) bool{func(m *Member) bool { return !m.Reports() }, isEarlier} {
-		for _, m := range slices.DeleteFunc(slices.Clone(members), leaveOut) {
-			for i := range m.Groups {
-				l := lineageOf(&m.Groups[i])
-				began[l] = min(m.Process.StartedAt, cmp.Or(began[l], math.MaxInt64))
+func (r *roster) dropEarlierRuns() {
+	for _, counts := range []func(holding) bool{holding.Reports, func(h holding) bool { return !h.dropped }} {
+		for _, l := range r.lineages {
+			for i, oldest := 0, slices.IndexFunc(l, counts); oldest >= 0 && i < len(l); i++ {
+				l[i].peersBegan = min(l[oldest].Process.StartedAt, cmp.Or(l[i].peersBegan, math.MaxInt64))
 			}
 		}
-	}
-	return slices.DeleteFunc(slices.Clone(members), isEarlier)
-}
-
-// dropOusted leaves out a process that does not report, and whose place one that does has taken.
-// Only a clock that was set back lets the two into one generation.
-func dropOusted(members []*Member) []*Member {
-	type place struct {
-		group            string
-		rank, globalRank int
-	}
-	taken := map[place]bool{}
-	for _, reports := range []bool{false, true} {
-		for _, m := range members {
-			for i := 0; m.Reports() == reports && i < len(m.Groups); i++ {
-				p := place{m.Groups[i].ID, m.Groups[i].Rank, m.Process.Rank}
-				if _, claimed := taken[p]; m.Groups[i].Size > 1 && (claimed || !reports) {
-					taken[p] = reports
-				}
-			}
+		for _, p := range r.processes {
+			p.dropped = !p.Reports() && p.TakenAt < p.peersBegan
 		}
 	}
-	return slices.DeleteFunc(members, func(m *Member) bool {
-		return !m.Reports() && slices.ContainsFunc(m.Groups, func(g snapshot.Group) bool { return taken[place{g.ID, g.Rank, m.Process.Rank}] })
-	})
 }
 
-// connection is a group; or, where its ranks are contested, the part of it with one origin.
-type connection struct {
-	group  string
-	size   int
-	origin string
-}
-
-// groupUses says of each connection whether a live process is still in it, and whether two
-// processes claim one of its ranks.
-type groupUses struct{ inUse, contested map[connection]bool }
-
-func surveyGroups(members []*Member) groupUses {
-	uses := groupUses{map[connection]bool{}, map[connection]bool{}}
-	claims := map[connection][]claim{}
-	for _, m := range members {
-		for i := range m.Groups {
-			if g := &m.Groups[i]; !g.Left && g.Size > 1 {
-				whole := connection{group: g.ID, size: g.Size}
-				claims[whole] = append(claims[whole], claim{m, g.Rank})
-			}
+// dropOusted settles two claims to one place, unless both report and so are of different jobs.
+// It keeps the one that reports, or else the one that came further.
+func dropOusted(holdings []holding) {
+	if !slices.ContainsFunc(holdings, func(h holding) bool { return !h.Reports() }) {
+		return
+	}
+	holders := map[[2]int]holding{}
+	for _, h := range holdings {
+		loser, taken := holders[h.place()]
+		if !taken || h.Reports() || !loser.Reports() && h.group.Finished > loser.group.Finished {
+			holders[h.place()] = h
+		} else {
+			loser = h
+		}
+		if taken && !loser.Reports() {
+			loser.dropped = true
 		}
 	}
-	for whole, all := range claims {
-		uses.inUse[whole] = slices.ContainsFunc(all, func(c claim) bool { return c.IsLive() })
-		slices.SortFunc(all, func(a, b claim) int { return cmp.Or(a.rank-b.rank, cmp.Compare(a.Origin, b.Origin)) })
-		for i, c := range all[1:] {
-			if rival := all[i]; rival.rank == c.rank && rival.Member != c.Member {
-				uses.contested[whole] = true
-				if rival.Origin == c.Origin {
-					uses.contested[connection{whole.group, whole.size, c.Origin}] = true
-				}
-			}
-		}
-	}
-	return uses
 }
 
-type claim struct {
-	*Member
-	rank int
-}
-
-func (u groupUses) connection(m *Member, g *snapshot.Group) (c connection, connects bool) {
-	if c = (connection{group: g.ID, size: g.Size}); !u.inUse[c] || !u.contested[c] {
-		return c, u.inUse[c]
+// connectIfInUse joins the members of a generation that a live process has not left. Where two
+// claim one rank, it joins only those of one origin, and only if that settles it.
+func connectIfInUse(holdings []holding) {
+	current := slices.DeleteFunc(slices.Clone(holdings), func(h holding) bool { return h.group.Left })
+	if !slices.ContainsFunc(current, holding.IsLive) {
+		return
 	}
-	c.origin = m.Origin
-	return c, !u.contested[c]
-}
-
-func (u groupUses) isContested(m *Member) bool {
-	return len(u.contested) > 0 && slices.ContainsFunc(m.Groups, func(g snapshot.Group) bool {
-		return u.contested[connection{group: g.ID, size: g.Size}]
-	})
-}
-
-// connect splits members into the sets that share connections, keeping their order.
-func connect(members []*Member, connectionOf func(*Member, *snapshot.Group) (connection, bool)) (sets [][]*Member) {
-	parent := make([]int, len(members))
-	root := func(i int) int {
-		for ; parent[i] != i; i = parent[i] {
-			parent[i] = parent[parent[i]]
-		}
-		return i
-	}
-	first := map[connection]int{}
-	for i, m := range members {
-		parent[i] = i
-		for g := range m.Groups {
-			if c, connects := connectionOf(m, &m.Groups[g]); connects && c.size > 1 {
-				if other, seen := first[c]; seen {
-					parent[root(i)] = root(other)
-				} else {
-					first[c] = i
-				}
-			}
+	// contested is by origin: true if the rivals share it.
+	contested := map[string]bool{}
+	for i, h := range current[1:] {
+		if rival := current[i]; rival.group.Rank == h.group.Rank && rival.process != h.process {
+			contested[h.Origin] = contested[h.Origin] || rival.Origin == h.Origin
 		}
 	}
-	setOf := map[int]int{}
-	for i, m := range members {
-		set, seen := setOf[root(i)]
-		if !seen {
-			set, setOf[root(i)], sets = len(sets), len(sets), append(sets, nil)
-		}
-		sets[set] = append(sets[set], m)
+	if len(contested) == 0 {
+		connect(holdings)
+		return
 	}
-	return sets
+	first := map[string]holding{}
+	for _, h := range holdings {
+		if h.contested, first[h.Origin] = true, cmp.Or(first[h.Origin], h); !contested[h.Origin] {
+			connect([]holding{first[h.Origin], h})
+		}
+	}
 }
 
 // addGroupless moves each ranked process that has no group, such as one that is still

@@ -40,8 +40,8 @@ func (s *session) read(inbox Inbox) {
 	if inbox.Lease != nil && inbox.Lease.Token != s.lease.Token {
 		s.lease, s.dirty = *inbox.Lease, true
 	}
-	if s.round != nil && s.known.Lease > s.round.number {
-		s.round = nil
+	if s.round != nil && s.known.Lease != s.round.number {
+		s.round = nil // another node has taken over, or the lease was lost and nobody was asked
 	}
 	for _, order := range inbox.Orders {
 		if s.finding != nil && s.finding.Run == order.Run {

@@ -104,7 +104,7 @@ func (j *judgement) judge() bool {
 	}
 	v := j.run.Diagnose()
 	j.roles = map[string]Role{}
-	j.Finding = Finding{Run: j.run.Members[0].Process.ID, Key: keyOf(v), Proof: j.proof(v)}
+	j.Finding = Finding{Run: slices.MinFunc(j.run.Members, byID).Process.ID, Key: keyOf(v), Proof: j.proof(v)}
 	j.Complete = j.run.Missing() == 0 && !slices.ContainsFunc(j.run.Members, func(m *membership.Member) bool { return !m.Reports() && !m.HasDeparted() })
 	repeated := j.anyReports(func(_ *membership.Member, h *Header) bool { return h.Key == j.Key })
 	j.isNew = !j.anyReports(func(_ *membership.Member, h *Header) bool { return h.Key == j.Key && h.Proof == j.Proof })
@@ -128,6 +128,8 @@ func (j *judgement) judge() bool {
 	}
 	return alarming || j.Proof != "" || len(j.roles) > 0 || j.anyReports(func(_ *membership.Member, h *Header) bool { return h.Held })
 }
+
+func byID(a, b *membership.Member) int { return strings.Compare(a.Process.ID, b.Process.ID) }
 
 func isFailing(m *membership.Member, _ *Header) bool {
 	return len(m.Faults) > 0 || m.Stall != nil && m.Stall.TimedOut

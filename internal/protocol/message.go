@@ -145,7 +145,7 @@ const (
 
 // Finding is the diagnosis of one run.
 type Finding struct {
-	// Run is the ID of the run's first process.
+	// Run is the least ID of the run's processes.
 	Run string `json:"run"`
 	// Key stands for the kind and the culprits, and Proof for the positions that a proof rests on.
 	Key   string `json:"key"`
