@@ -36,8 +36,8 @@ type streamKey struct {
 	stream uintptr
 }
 
-// notice is a stall as Judge saw it. It stays true when the work is gone.
-type notice struct {
+// judgedStall is a stall as Judge saw it. It stays true when the work is gone.
+type judgedStall struct {
 	level   Level
 	group   *Group
 	message string
@@ -80,9 +80,9 @@ func (r *Registry) Judge() (findings []Finding) {
 
 func (r *Registry) remember(worst stall) {
 	last := r.worst
-	r.worst = notice{}
+	r.worst = judgedStall{}
 	if worst.wait != nil {
-		r.worst = notice{level: worst.level, group: worst.group, message: r.describeStall(worst), since: worst.since}
+		r.worst = judgedStall{level: worst.level, group: worst.group, message: r.describeStall(worst), since: worst.since}
 	}
 	if r.worst.level != last.level || last.restarted {
 		r.revision++

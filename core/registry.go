@@ -53,7 +53,7 @@ type Registry struct {
 	history  history
 	totals   totals
 	// worst is the stall that the last Judge found most telling.
-	worst notice
+	worst judgedStall
 
 	spareWorks []*work
 	spareLanes []*lane

@@ -18,38 +18,38 @@ const (
 
 func (j *job) verdict() Verdict {
 	v := Verdict{Kind: Healthy, Culprits: []Culprit{}, Evidence: []string{}, Advice: []string{}, Expecting: j.expecting()}
-	if len(j.findings) == 0 {
+	if len(j.causes) == 0 {
 		j.describeHealth(&v)
 		return v
 	}
 	j.settleUnsure()
 	j.settleSilence()
-	slices.SortStableFunc(j.findings, func(a, b *finding) int {
+	slices.SortStableFunc(j.causes, func(a, b *cause) int {
 		return cmp.Compare(slices.Index(gravity, a.kind), slices.Index(gravity, b.kind))
 	})
-	first := j.findings[0]
+	first := j.causes[0]
 	v.Kind = first.kind
 	first.locate(&v)
 	j.listCulprits(&v)
 	j.listWaiting(&v)
 	j.listUnseen(&v)
-	j.listSuspects(&v, j.findings)
+	j.listSuspects(&v, j.causes)
 	j.explain(&v)
 	return v
 }
 
 // settleUnsure withdraws the blame from ranks that may be waiting for someone else.
 func (j *job) settleUnsure() {
-	if len(j.findings) == 1 && j.everyoneElseWaits() {
+	if len(j.causes) == 1 && j.everyoneElseWaits() {
 		return
 	}
-	alike, first := map[string][]*node{}, map[string]*finding{}
-	for _, f := range j.findings {
+	alike, first := map[string][]*worker{}, map[string]*cause{}
+	for _, f := range j.causes {
 		if f.unsure {
 			b := f.blamed[0]
-			b.node.stalled = true
+			b.worker.stalled = true
 			f.kind, f.suspects, f.blamed = Unknown, f.blamed, nil
-			alike[b.why], first[b.why] = append(alike[b.why], b.node), cmp.Or(first[b.why], f)
+			alike[b.why], first[b.why] = append(alike[b.why], b.worker), cmp.Or(first[b.why], f)
 		}
 	}
 	for why, f := range first {
@@ -59,7 +59,7 @@ func (j *job) settleUnsure() {
 
 func (j *job) everyoneElseWaits() bool {
 	idle := 0
-	for _, n := range j.nodes {
+	for _, n := range j.workers {
 		if len(n.waits) == 0 {
 			idle++
 		}
@@ -67,28 +67,28 @@ func (j *job) everyoneElseWaits() bool {
 	return idle <= 1 && len(j.processes) >= j.processes[0].Process.WorldSize
 }
 
-func (f *finding) locate(v *Verdict) {
-	if m := f.meeting; m != nil {
-		v.Group, v.Graph, v.Replay = m.seat.Name, m.work.Graph, m.work.Replay
-		v.Operation = m.operationFor(m.seat)
+func (f *cause) locate(v *Verdict) {
+	if m := f.operation; m != nil {
+		v.Group, v.Graph, v.Replay = m.member.Name, m.work.Graph, m.work.Replay
+		v.Operation = m.describeFor(m.member)
 	} else if f.replay != nil {
 		v.Graph, v.Replay = f.replay.Graph, f.replay.Number
 	}
 	if f.mismatch != nil {
 		first := f.mismatch.sides[0]
-		v.Operation = first.seats[0].describe(first.op)
+		v.Operation = first.members[0].describe(first.op)
 		for _, s := range f.mismatch.sides {
-			v.Sides = append(v.Sides, Side{s.operation, setOf(nodesOf(s.seats))})
+			v.Sides = append(v.Sides, Side{s.description, setOf(workersOf(s.members))})
 		}
 	}
 }
 
 func (j *job) listCulprits(v *Verdict) {
-	for _, f := range j.findings {
+	for _, f := range j.causes {
 		v.Proven = v.Proven || f.proven
 		for _, b := range f.blamed {
-			if b.node.blamedBy == nil {
-				b.node.blamedBy = f
+			if b.worker.blamedBy == nil {
+				b.worker.blamedBy = f
 				v.Culprits = append(v.Culprits, b.culprit(f.kind))
 			}
 		}
@@ -97,21 +97,21 @@ func (j *job) listCulprits(v *Verdict) {
 }
 
 // listSuspects lists none where there is a culprit, or where they are too many to be of help.
-func (j *job) listSuspects(v *Verdict, findings []*finding) {
+func (j *job) listSuspects(v *Verdict, causes []*cause) {
 	if len(v.Culprits) > 0 {
 		return
 	}
-	suspects := map[*node]blame{}
+	suspects := map[*worker]blame{}
 	unseen := map[int]bool{}
-	for _, f := range findings {
+	for _, f := range causes {
 		for _, b := range f.suspects {
-			suspects[b.node] = b
+			suspects[b.worker] = b
 		}
-		for i := 0; f.unseen && v.Unseen.Count <= maxSuspects && i < len(f.meeting.unseenRanks); i++ {
-			unseen[f.meeting.unseenRanks[i]] = true
+		for i := 0; f.unseen && v.Unseen.Count <= maxSuspects && i < len(f.operation.unseenRanks); i++ {
+			unseen[f.operation.unseenRanks[i]] = true
 		}
 	}
-	for _, n := range j.nodes {
+	for _, n := range j.workers {
 		if b, suspected := suspects[n]; suspected && len(suspects) <= maxSuspects {
 			v.Suspects = append(v.Suspects, b.culprit(Unknown))
 		}
@@ -146,13 +146,13 @@ func known(value int) *int {
 }
 
 func (b blame) culprit(kind Kind) Culprit {
-	n, p := b.node, b.node.process
+	n, p := b.worker, b.worker.process
 	c := Culprit{
 		Rank: known(n.rank), Host: p.Process.Host, PID: p.Process.PID, GPU: known(n.device), Process: p.Process.ID,
-		Kind: kind, Why: b.why, LastWork: n.lastWork(b.seat),
+		Kind: kind, Why: b.why, LastWork: n.lastWork(b.member),
 	}
-	if b.seat != nil {
-		c.Group, c.GroupRank, c.Operation = b.seat.Name, known(b.seat.Rank), b.meeting.operationFor(b.seat)
+	if b.member != nil {
+		c.Group, c.GroupRank, c.Operation = b.member.Name, known(b.member.Rank), b.operation.describeFor(b.member)
 	}
 	if p.Phase != nil {
 		c.Phase = p.Phase.Name
@@ -162,10 +162,10 @@ func (b blame) culprit(kind Kind) Culprit {
 
 func (j *job) listWaiting(v *Verdict) {
 	j.spreadToYoungWaits()
-	var waiting []*node
+	var waiting []*worker
 	for _, p := range j.processes {
 		var all ends
-		for _, n := range p.nodes {
+		for _, n := range p.workers {
 			if n.stalled {
 				all |= n.ends
 			}
@@ -184,7 +184,7 @@ func (j *job) listWaiting(v *Verdict) {
 		}
 	}
 	v.Waiting = setOf(waiting)
-	for _, f := range j.findings {
+	for _, f := range j.causes {
 		if f.kind == InPhase && len(v.Held) > 0 {
 			v.Budgets = append(v.Budgets, Budget{f.subject.process.Process.ID, f.holdMs})
 		}
@@ -200,14 +200,14 @@ func (j *job) listWaiting(v *Verdict) {
 // spreadToYoungWaits counts as waiting the ranks that are in a stalled operation but have not
 // passed warn themselves.
 func (j *job) spreadToYoungWaits() {
-	for _, n := range j.nodes {
+	for _, n := range j.workers {
 		if n.visited() || n.failure != "" {
 			continue
 		}
 		for _, w := range n.waits {
-			if w.meeting.visited() {
+			if w.operation.visited() {
 				n.stalled = true
-				n.ends |= w.meeting.ends
+				n.ends |= w.operation.ends
 			}
 		}
 	}
@@ -216,12 +216,12 @@ func (j *job) spreadToYoungWaits() {
 func (j *job) listUnseen(v *Verdict) {
 	ranks := ranksOf(j.silent)
 	unnumbered := 0
-	for _, f := range j.findings {
+	for _, f := range j.causes {
 		if f.unseen {
-			_, numbered := rankRuns(f.meeting.unseenRanks)
-			ranks = append(ranks, f.meeting.unseenRanks...)
+			_, numbered := rankRuns(f.operation.unseenRanks)
+			ranks = append(ranks, f.operation.unseenRanks...)
 			// Members without numbers may be the same ranks in every group.
-			unnumbered = max(unnumbered, f.meeting.unseen-numbered)
+			unnumbered = max(unnumbered, f.operation.unseen-numbered)
 		}
 	}
 	runs, numbered := rankRuns(ranks)
@@ -231,17 +231,17 @@ func (j *job) listUnseen(v *Verdict) {
 // explain writes the summary, evidence and advice. Findings without a culprit are left out
 // when there is one, since they are then most often its side effects.
 func (j *job) explain(v *Verdict) {
-	findings := j.findings
+	causes := j.causes
 	if len(v.Culprits) > 0 {
-		findings = slices.DeleteFunc(slices.Clone(findings), func(f *finding) bool {
-			return !slices.ContainsFunc(f.blamed, func(b blame) bool { return b.node.blamedBy == f })
+		causes = slices.DeleteFunc(slices.Clone(causes), func(f *cause) bool {
+			return !slices.ContainsFunc(f.blamed, func(b blame) bool { return b.worker.blamedBy == f })
 		})
 	}
-	if name := findings[0].hostCall; name != "" {
+	if name := causes[0].hostCall; name != "" {
 		j.explainHostCall(v, name)
 		return
 	}
-	v.Summary = summarise(findings)
+	v.Summary = summarise(causes)
 	if len(v.Culprits) > 0 && v.Unseen.Count > 0 {
 		v.Summary += fmt.Sprintf("; nothing is known of %s, which may be at fault too", v.Unseen)
 	}
@@ -251,12 +251,12 @@ func (j *job) explain(v *Verdict) {
 		}
 		return append(lines, line)
 	}
-	described := map[*meeting]bool{}
-	for _, f := range findings {
+	described := map[*operation]bool{}
+	for _, f := range causes {
 		for _, line := range f.evidence {
 			v.Evidence = add(v.Evidence, line)
 		}
-		if m := f.meeting; m != nil && len(m.inside) > 0 && !described[m] && len(v.Evidence) < maxEvidence {
+		if m := f.operation; m != nil && len(m.inside) > 0 && !described[m] && len(v.Evidence) < maxEvidence {
 			described[m] = true
 			v.Evidence = add(v.Evidence, m.describeWait())
 		}
@@ -266,37 +266,37 @@ func (j *job) explain(v *Verdict) {
 	}
 }
 
-func summarise(findings []*finding) string {
-	first := findings[0]
+func summarise(causes []*cause) string {
+	first := causes[0]
 	if len(first.blamed) == 0 {
 		return first.summary
 	}
 	// Ranks that did the same thing share a clause.
-	var causes []string
-	var everyone []*node
-	ranks := map[string][]*node{}
-	for _, f := range findings {
-		cause := cmp.Or(f.summary, f.blamed[0].why)
-		if _, known := ranks[cause]; !known {
-			causes = append(causes, cause)
-			ranks[cause] = nil
+	var clauses []string
+	var everyone []*worker
+	ranks := map[string][]*worker{}
+	for _, f := range causes {
+		clause := cmp.Or(f.summary, f.blamed[0].why)
+		if _, known := ranks[clause]; !known {
+			clauses = append(clauses, clause)
+			ranks[clause] = nil
 		}
 		for _, b := range f.blamed {
 			if f.summary == "" {
-				ranks[cause] = append(ranks[cause], b.node)
+				ranks[clause] = append(ranks[clause], b.worker)
 			}
-			if b.node.blamedBy == f {
-				everyone = append(everyone, b.node)
+			if b.worker.blamedBy == f {
+				everyone = append(everyone, b.worker)
 			}
 		}
 	}
-	if len(causes) > maxCauses {
-		return fmt.Sprintf("%s hold up the job in %d places", nameAll(everyone), len(causes))
+	if len(clauses) > maxCauses {
+		return fmt.Sprintf("%s hold up the job in %d places", nameAll(everyone), len(clauses))
 	}
-	for i, cause := range causes {
-		if len(ranks[cause]) > 0 {
-			causes[i] = nameAll(ranks[cause]) + " " + cause
+	for i, clause := range clauses {
+		if len(ranks[clause]) > 0 {
+			clauses[i] = nameAll(ranks[clause]) + " " + clause
 		}
 	}
-	return strings.Join(causes, "; ")
+	return strings.Join(clauses, "; ")
 }

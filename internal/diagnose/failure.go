@@ -16,7 +16,7 @@ func (j *job) findFailures() {
 			j.lastOnHost[p.Process.Host] = max(j.lastOnHost[p.Process.Host], p.TakenAt)
 		}
 	}
-	for _, n := range j.nodes {
+	for _, n := range j.workers {
 		if n.deviceFault() != nil {
 			n.failure = DeviceFault
 		} else if fate := n.process.fate(); fate != "" && !j.stoppedAsVictim(n, last) {
@@ -24,18 +24,18 @@ func (j *job) findFailures() {
 		}
 	}
 	j.excuseThoseEndedAfterACrash()
-	for _, n := range j.nodes {
+	for _, n := range j.workers {
 		if !n.isAtItsEnd() {
 			j.unfinished++
 		}
 	}
 	// What a failed rank had begun, it will not finish.
-	for m := range j.meetings {
-		m.inside = slices.DeleteFunc(m.inside, func(s *seat) bool {
-			if s.node.failure != "" {
+	for m := range j.operations {
+		m.inside = slices.DeleteFunc(m.inside, func(s *member) bool {
+			if s.worker.failure != "" {
 				m.absences = append(m.absences, &absence{s, running, m})
 			}
-			return s.node.failure != ""
+			return s.worker.failure != ""
 		})
 	}
 }
@@ -43,9 +43,9 @@ func (j *job) findFailures() {
 // excuseThoseEndedAfterACrash follows the waits back from each rank that exited with an error.
 // A launcher ends the others then, often before any has waited long.
 func (j *job) excuseThoseEndedAfterACrash() {
-	var queue []*node
-	crashes := map[*node]*process{}
-	for _, n := range j.nodes {
+	var queue []*worker
+	crashes := map[*worker]*process{}
+	for _, n := range j.workers {
 		if n.failure == ExitedRank && n.process.crashed() {
 			queue, crashes[n] = append(queue, n), n.process
 		}
@@ -53,7 +53,7 @@ func (j *job) excuseThoseEndedAfterACrash() {
 	if len(queue) == 0 {
 		return
 	}
-	lackedBy, seen := j.lackedBy(), map[*meeting]bool{}
+	lackedBy, seen := j.lackedBy(), map[*operation]bool{}
 	for ; len(queue) > 0; queue = queue[1:] {
 		crash := crashes[queue[0]]
 		for _, m := range lackedBy[queue[0]] {
@@ -100,7 +100,7 @@ func (j *job) lastWitness() *process {
 	return last
 }
 
-func (j *job) stoppedAsVictim(n *node, lastWitness *process) bool {
+func (j *job) stoppedAsVictim(n *worker, lastWitness *process) bool {
 	p := n.process
 	exited := p.State == snapshot.Exited
 	if p.Stall != nil && len(n.waits) > 0 || p.ncclError() != nil {
@@ -114,22 +114,22 @@ func (j *job) stoppedAsVictim(n *node, lastWitness *process) bool {
 		kept = momentMs // the store may be lost at any time
 	}
 	for _, w := range n.waits {
-		if w.seat.age(w.work) >= kept && w.meeting.open() && w.seat.TimeoutMs != 0 {
+		if w.member.age(w.work) >= kept && w.operation.open() && w.member.TimeoutMs != 0 {
 			return true
 		}
-		if gone := w.meeting.firstGone(); gone != nil && (p.outlived(gone) || exited && p.TakenAt > gone.TakenAt) {
+		if gone := w.operation.firstGone(); gone != nil && (p.outlived(gone) || exited && p.TakenAt > gone.TakenAt) {
 			return true
 		}
 	}
 	return false
 }
 
-// firstGone returns the first to vanish of the processes that the meeting lacks.
-func (m *meeting) firstGone() *process {
+// firstGone returns the first to vanish of the processes that the operation lacks.
+func (m *operation) firstGone() *process {
 	if !m.goneKnown {
 		m.goneKnown = true
 		for _, a := range m.absences {
-			if p := a.seat.node.process; p.fate() != "" && (m.gone == nil || p.TakenAt < m.gone.TakenAt) {
+			if p := a.member.worker.process; p.fate() != "" && (m.gone == nil || p.TakenAt < m.gone.TakenAt) {
 				m.gone = p
 			}
 		}
@@ -142,10 +142,10 @@ func (p *process) outlived(other *process) bool {
 	return p.TakenAt > other.TakenAt+other.IntervalMs
 }
 
-func (n *node) deviceFault() *snapshot.Fault {
+func (n *worker) deviceFault() *snapshot.Fault {
 	p := n.process
 	for i, fault := range p.Faults {
-		if fault.Kind == snapshot.DeviceFault && (fault.Device == n.device || len(p.nodes) == 1) {
+		if fault.Kind == snapshot.DeviceFault && (fault.Device == n.device || len(p.workers) == 1) {
 			return &p.Faults[i]
 		}
 	}
@@ -170,17 +170,17 @@ func (p *process) budgetLeftMs() int64 {
 }
 
 // finishedCleanly reports whether the rank has come to the end of its program.
-func (n *node) finishedCleanly() bool {
+func (n *worker) finishedCleanly() bool {
 	p := n.process
 	if len(p.Faults) > 0 || p.Stall != nil || p.crashed() {
 		return false
 	}
-	stays := func(s *seat) bool { return !s.Left }
-	return p.State == snapshot.Exited || len(n.seats) > 0 && !slices.ContainsFunc(n.seats, stays)
+	stays := func(s *member) bool { return !s.Left }
+	return p.State == snapshot.Exited || len(n.members) > 0 && !slices.ContainsFunc(n.members, stays)
 }
 
 // isAtItsEnd is finishedCleanly, or held only in tearing its communicators down.
-func (n *node) isAtItsEnd() bool {
+func (n *worker) isAtItsEnd() bool {
 	p := n.process
 	return n.finishedCleanly() || n.failure == "" && len(p.Faults) == 0 && len(n.waits) == 0 && slices.ContainsFunc(p.HostCalls, snapshot.HostCall.IsTeardown)
 }

@@ -1,11 +1,11 @@
 package diagnose
 
-// vertex is a rank or a meeting in the wait graph. Ranks point to meetings, and meetings to
+// vertex is a rank or an operation in the wait graph. Ranks point to operations, and operations to
 // the ranks that they lack.
 type vertex struct {
-	node    *node
-	meeting *meeting
-	out     []*vertex
+	worker    *worker
+	operation *operation
+	out       []*vertex
 
 	order, low int
 	onStack    bool
@@ -13,7 +13,7 @@ type vertex struct {
 	ends ends
 }
 
-// ends is a set of the sorts of finding.
+// ends is a set of the sorts of cause.
 type ends uint8
 
 const (
@@ -32,7 +32,7 @@ type search struct {
 
 func (v *vertex) visited() bool { return v.order != 0 }
 
-// visit follows every wait from v, and records a finding wherever they end.
+// visit follows every wait from v, and records a cause wherever they end.
 func (j *job) visit(v *vertex) {
 	if v.visited() {
 		return
@@ -43,10 +43,10 @@ func (j *job) visit(v *vertex) {
 	base := len(s.stack)
 	s.stack = append(s.stack, v)
 
-	if v.node != nil {
-		j.expandNode(v.node)
+	if v.worker != nil {
+		j.expandWorker(v.worker)
 	} else {
-		j.expandMeeting(v.meeting)
+		j.expandOperation(v.operation)
 	}
 	for _, next := range v.out {
 		j.visit(next)

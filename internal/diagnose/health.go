@@ -10,13 +10,13 @@ import (
 // describeHealth is for a job in which no stall is seen. That makes it healthy only if every
 // rank can be vouched for.
 func (j *job) describeHealth(v *Verdict) {
-	if len(j.nodes) == 0 {
+	if len(j.workers) == 0 {
 		v.Kind, v.Summary = Unknown, "no rank has reported"
 		return
 	}
 	var reasons []string
-	ranks := map[string][]*node{}
-	for _, n := range j.nodes {
+	ranks := map[string][]*worker{}
+	for _, n := range j.workers {
 		if why := n.whyNotVouchedFor(); why != "" {
 			if ranks[why] = append(ranks[why], n); len(ranks[why]) == 1 {
 				reasons = append(reasons, why)
@@ -30,7 +30,7 @@ func (j *job) describeHealth(v *Verdict) {
 		reasons = append(reasons, "nothing is known of "+v.Unseen.String())
 	}
 	if len(reasons) == 0 {
-		v.Summary = "no stall among " + plural(len(j.nodes), "rank")
+		v.Summary = "no stall among " + plural(len(j.workers), "rank")
 		return
 	}
 	v.Kind, v.Summary = Unknown, "no stall is seen, but "+strings.Join(reasons[:min(len(reasons), maxCauses)], "; ")
@@ -41,7 +41,7 @@ func (j *job) describeHealth(v *Verdict) {
 // subject stands for the ranks in a reason that several may share.
 const subject = "\x00"
 
-func (n *node) whyNotVouchedFor() string {
+func (n *worker) whyNotVouchedFor() string {
 	p := n.process
 	switch {
 	case p.State == snapshot.Off:
@@ -57,7 +57,7 @@ func (n *node) whyNotVouchedFor() string {
 	case p.fate() != "":
 		return subject + " " + n.describeFailure(p.fate())
 	}
-	for _, s := range n.seats {
+	for _, s := range n.members {
 		switch {
 		case s.Left:
 		case s.Unwatched != "":
@@ -76,41 +76,41 @@ func (j *job) missingRanks() RankSet {
 		size = min(max(size, p.Process.WorldSize), maxGroupSize)
 	}
 	for _, g := range j.groups {
-		if slices.ContainsFunc(g.seats, func(s *seat) bool { return !s.Left }) {
+		if slices.ContainsFunc(g.members, func(s *member) bool { return !s.Left }) {
 			count = max(count, g.unseen)
 		}
 	}
 	var ranks []int
-	for rank := 0; rank < size && len(j.nodes) < size; rank++ {
+	for rank := 0; rank < size && len(j.workers) < size; rank++ {
 		if _, reported := j.byRank[rank]; !reported {
 			ranks = append(ranks, rank)
 		}
 	}
-	if len(ranks) != size-len(j.nodes) {
+	if len(ranks) != size-len(j.workers) {
 		ranks = nil // some that have reported have no number
 	}
 	missing := NewRankSet(ranks)
-	missing.Count = max(missing.Count, count, size-len(j.nodes))
+	missing.Count = max(missing.Count, count, size-len(j.workers))
 	return missing
 }
 
 // suspectFailures points to the ranks that exited with an error, or else are gone without having
 // issued what others have. Nobody waited long, and the others may have been ended because of them.
 func (j *job) suspectFailures(v *Verdict) {
-	f := &finding{}
-	for _, n := range j.nodes {
+	f := &cause{}
+	for _, n := range j.workers {
 		if n.failure != "" && n.process.crashed() {
-			f.suspects = append(f.suspects, blame{node: n, why: n.describeFailure(n.failure)})
+			f.suspects = append(f.suspects, blame{worker: n, why: n.describeFailure(n.failure)})
 		}
 	}
 	if len(f.suspects) == 0 {
-		for m := range j.meetings {
+		for m := range j.operations {
 			for _, a := range m.absences {
-				if n := a.seat.node; n.failure != "" && a.standing == notIssued {
-					f.suspects = append(f.suspects, blame{n, a.seat, m, n.describeFailure(n.failure) + ", and is not known to have issued " + a.place()})
+				if n := a.member.worker; n.failure != "" && a.progress == notIssued {
+					f.suspects = append(f.suspects, blame{n, a.member, m, n.describeFailure(n.failure) + ", and is not known to have issued " + a.place()})
 				}
 			}
 		}
 	}
-	j.listSuspects(v, []*finding{f})
+	j.listSuspects(v, []*cause{f})
 }

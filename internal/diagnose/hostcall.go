@@ -11,9 +11,9 @@ import (
 // explainHostCall says who is in the call and who is not. Its members are not known, so those
 // outside it are only mentioned.
 func (j *job) explainHostCall(v *Verdict, name string) {
-	var inside, outside []*node
+	var inside, outside []*worker
 	var held snapshot.HostCall
-	for _, n := range j.nodes {
+	for _, n := range j.workers {
 		calls := n.process.HostCalls
 		if at := slices.IndexFunc(calls, func(call snapshot.HostCall) bool { return call.Name == name }); at < 0 {
 			outside = append(outside, n)

@@ -18,59 +18,59 @@ const (
 // job is the snapshots, joined up.
 type job struct {
 	processes []*process
-	nodes     []*node
+	workers   []*worker
 	groups    map[string]*group
-	// byRank holds nil for a rank that several nodes claim.
-	byRank map[int]*node
+	// byRank holds nil for a rank that several workers claim.
+	byRank map[int]*worker
 	// patienceMs is the age from which a wait is taken seriously before it is overdue.
 	patienceMs int64
 
 	// unfinished counts the ranks that have not come to the end of their program.
 	unfinished int
 	// inPhase is the rank with the most budget left in a phase, or nil.
-	inPhase *node
+	inPhase *worker
 
 	// silent are the ranks that are waited for and do not report, and that are not blamed for it.
-	silent []*node
+	silent []*worker
 	// lastOnHost is the time of each host's last snapshot, in a job that is over.
 	lastOnHost map[string]int64
 
-	findings []*finding
-	search   search
+	causes []*cause
+	search search
 }
 
 type process struct {
 	*snapshot.Snapshot
 	liveness             Liveness
 	hiddenWaits, partial bool
-	nodes                []*node
+	workers              []*worker
 }
 
-// node is one rank: a process's work on one GPU.
-type node struct {
+// worker is one rank: a process's work on one GPU.
+type worker struct {
 	vertex
 	process      *process
 	rank, device int
-	seats        []*seat
+	members      []*member
 
 	waits []wait
-	// queued is a seat whose next work the GPU has not reached.
-	queued *seat
+	// queued is a member whose next work the GPU has not reached.
+	queued *member
 	// failure is set when the rank has stopped for a reason of its own.
 	failure Kind
 	// wanted is the most telling of the places where others wait for this rank.
 	wanted *absence
 	// stalled says that the rank waits, and that the wait matters.
 	stalled bool
-	// blamedBy is the gravest finding that names the rank.
-	blamedBy *finding
+	// blamedBy is the gravest cause that names the rank.
+	blamedBy *cause
 }
 
-// seat is a node's membership of a group.
-type seat struct {
+// member is a worker's part in a group.
+type member struct {
 	*snapshot.Group
-	node  *node
-	group *group
+	worker *worker
+	group  *group
 	// assumed says that the rank belongs to the group but has not reported it.
 	assumed   bool
 	transfers *transferIndex
@@ -78,19 +78,19 @@ type seat struct {
 
 type group struct {
 	*snapshot.Group // as its first member reports it
-	seats           []*seat
-	byRank          map[int]*seat
+	members         []*member
+	byRank          map[int]*member
 	unwatched       bool
-	// unseen counts the members without a seat; unseenRanks are those with known ranks.
+	// unseen counts the members of which nothing is known; unseenRanks are those with known ranks.
 	unseen      int
 	unseenRanks []int
 
 	collectives collectiveIndex
-	failures    *meeting
+	failures    *operation
 }
 
 func newJob(inputs []Input) *job {
-	j := &job{groups: map[string]*group{}, byRank: map[int]*node{}}
+	j := &job{groups: map[string]*group{}, byRank: map[int]*worker{}}
 	for _, input := range inputs {
 		if input.Snapshot != nil && !tookNoPart(input.Snapshot) {
 			j.processes = append(j.processes, &process{Snapshot: input.Snapshot, liveness: input.Liveness, hiddenWaits: input.HiddenWaits, partial: input.Partial})
@@ -103,7 +103,7 @@ func newJob(inputs []Input) *job {
 		j.addProcess(p)
 	}
 	for _, g := range j.groups {
-		j.fillSeats(g)
+		j.fillMembers(g)
 	}
 	j.patienceMs = j.patience()
 	return j
@@ -120,19 +120,19 @@ func (j *job) addProcess(p *process) {
 		for i := range p.Groups {
 			g := &p.Groups[i]
 			if (g.GlobalRank >= 0) == known && g.Rank >= 0 && g.Rank < g.Size && g.Size <= maxGroupSize {
-				j.seat(p.nodeFor(g), g)
+				j.member(p.workerFor(g), g)
 			}
 		}
 	}
-	if len(p.nodes) == 0 {
-		p.nodes = []*node{{process: p, rank: snapshot.Unknown, device: snapshot.Unknown}}
+	if len(p.workers) == 0 {
+		p.workers = []*worker{{process: p, rank: snapshot.Unknown, device: snapshot.Unknown}}
 	}
-	if len(p.nodes) == 1 && p.nodes[0].rank < 0 {
-		p.nodes[0].rank = p.Process.Rank
+	if len(p.workers) == 1 && p.workers[0].rank < 0 {
+		p.workers[0].rank = p.Process.Rank
 	}
-	for _, n := range p.nodes {
-		n.node = n
-		j.nodes = append(j.nodes, n)
+	for _, n := range p.workers {
+		n.worker = n
+		j.workers = append(j.workers, n)
 		if left := p.budgetLeftMs(); left > 0 && (j.inPhase == nil || left > j.inPhase.process.budgetLeftMs()) {
 			j.inPhase = n
 		}
@@ -144,44 +144,44 @@ func (j *job) addProcess(p *process) {
 	}
 }
 
-func (p *process) nodeFor(g *snapshot.Group) *node {
-	for _, n := range p.nodes {
+func (p *process) workerFor(g *snapshot.Group) *worker {
+	for _, n := range p.workers {
 		sameDevice := g.Device == n.device || g.Device < 0 || n.device < 0
 		if sameDevice && (g.GlobalRank == n.rank || g.GlobalRank < 0) {
 			n.device = max(n.device, g.Device)
 			return n
 		}
 	}
-	n := &node{process: p, rank: max(g.GlobalRank, snapshot.Unknown), device: max(g.Device, snapshot.Unknown)}
-	p.nodes = append(p.nodes, n)
+	n := &worker{process: p, rank: max(g.GlobalRank, snapshot.Unknown), device: max(g.Device, snapshot.Unknown)}
+	p.workers = append(p.workers, n)
 	return n
 }
 
-func (j *job) seat(n *node, reported *snapshot.Group) {
+func (j *job) member(n *worker, reported *snapshot.Group) {
 	g := j.groups[reported.ID]
 	if g == nil {
-		g = &group{Group: reported, byRank: map[int]*seat{}}
+		g = &group{Group: reported, byRank: map[int]*member{}}
 		j.groups[reported.ID] = g
 	}
-	s := &seat{Group: reported, node: n, group: g}
+	s := &member{Group: reported, worker: n, group: g}
 	if rival := g.byRank[s.Rank]; s.Size == g.Size && (rival == nil || s.replaces(rival)) {
 		g.byRank[s.Rank] = s
-		n.seats = append(n.seats, s)
+		n.members = append(n.members, s)
 	}
 }
 
-// replaces picks between two claims to a seat, as after a group was registered again.
-func (s *seat) replaces(rival *seat) bool {
+// replaces picks between two claims to a rank, as after a group was registered again.
+func (s *member) replaces(rival *member) bool {
 	if s.Left != rival.Left {
 		return rival.Left
 	}
-	return s.node.process.Process.StartedAt >= rival.node.process.Process.StartedAt
+	return s.worker.process.Process.StartedAt >= rival.worker.process.Process.StartedAt
 }
 
-func (s *seat) replaced() bool { return s.group.byRank[s.Rank] != s }
+func (s *member) replaced() bool { return s.group.byRank[s.Rank] != s }
 
-// fillSeats lists the group's seats in order, with those of ranks that have not joined yet.
-func (j *job) fillSeats(g *group) {
+// fillMembers lists the group's members in order, with those of ranks that have not joined yet.
+func (j *job) fillMembers(g *group) {
 	rank := 0
 	for _, run := range g.Members {
 		for i := 0; i < run.Count && rank < g.Size; i, rank = i+1, rank+1 {
@@ -191,18 +191,18 @@ func (j *job) fillSeats(g *group) {
 			global := run.First + i*run.Step
 			if n := j.byRank[global]; n != nil {
 				blank := &snapshot.Group{ID: g.ID, Name: g.Name, Size: g.Size, Rank: rank}
-				g.byRank[rank] = &seat{Group: blank, node: n, group: g, assumed: true}
+				g.byRank[rank] = &member{Group: blank, worker: n, group: g, assumed: true}
 			} else {
 				g.unseenRanks = append(g.unseenRanks, global)
 			}
 		}
 	}
 	for _, s := range g.byRank {
-		g.seats = append(g.seats, s)
+		g.members = append(g.members, s)
 		g.unwatched = g.unwatched || s.Unwatched != ""
 	}
-	slices.SortFunc(g.seats, func(a, b *seat) int { return cmp.Compare(a.Rank, b.Rank) })
-	g.unseen = g.Size - len(g.seats)
+	slices.SortFunc(g.members, func(a, b *member) int { return cmp.Compare(a.Rank, b.Rank) })
+	g.unseen = g.Size - len(g.members)
 }
 
 // patience is half the youngest stall: ranks pass warn at different moments, and one that

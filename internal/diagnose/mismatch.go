@@ -10,8 +10,8 @@ import (
 
 // vote is one member's version of an operation.
 type vote struct {
-	seat *seat
-	op   snapshot.Op
+	member *member
+	op     snapshot.Op
 }
 
 type mismatch struct {
@@ -24,9 +24,9 @@ type mismatch struct {
 }
 
 type side struct {
-	op        snapshot.Op
-	operation string
-	seats     []*seat
+	op          snapshot.Op
+	description string
+	members     []*member
 }
 
 func (m *mismatch) seq() uint64 { return m.sides[0].op.Seq }
@@ -39,7 +39,7 @@ func (m *mismatch) oddSides() []side {
 		if i == 0 {
 			rival = m.sides[1]
 		}
-		if len(s.seats)+m.undecided <= len(rival.seats) {
+		if len(s.members)+m.undecided <= len(rival.members) {
 			odd = append(odd, s)
 		}
 	}
@@ -47,13 +47,13 @@ func (m *mismatch) oddSides() []side {
 }
 
 func (m *mismatch) sortSides() *mismatch {
-	slices.SortStableFunc(m.sides, func(a, b side) int { return cmp.Compare(len(b.seats), len(a.seats)) })
+	slices.SortStableFunc(m.sides, func(a, b side) int { return cmp.Compare(len(b.members), len(a.members)) })
 	return m
 }
 
-// findMismatch returns the first collective that differs, up to the meeting's. Collectives can
+// findMismatch returns the first collective that differs, up to the operation's. Collectives can
 // finish although they differ, and after a call too many or too few, all that follow do.
-func (g *group) findMismatch(m *meeting) *mismatch {
+func (g *group) findMismatch(m *operation) *mismatch {
 	if g.unwatched {
 		return nil
 	}
@@ -71,13 +71,13 @@ func (g *group) tally() {
 		return
 	}
 	index.tallies = map[uint64][]vote{}
-	add := func(s *seat, op snapshot.Op) {
+	add := func(s *member, op snapshot.Op) {
 		votes := index.tallies[op.Seq]
-		if op.Seq != 0 && !op.Kind.IsTransfer() && (len(votes) == 0 || votes[len(votes)-1].seat != s) {
+		if op.Seq != 0 && !op.Kind.IsTransfer() && (len(votes) == 0 || votes[len(votes)-1].member != s) {
 			index.tallies[op.Seq] = append(votes, vote{s, op})
 		}
 	}
-	for _, s := range g.seats {
+	for _, s := range g.members {
 		for _, work := range s.Pending {
 			for _, op := range work.Ops {
 				add(s, op)
@@ -88,7 +88,7 @@ func (g *group) tally() {
 		}
 	}
 	for _, seq := range slices.Sorted(maps.Keys(index.tallies)) {
-		if votes := index.tallies[seq]; len(votes) == len(g.seats) {
+		if votes := index.tallies[seq]; len(votes) == len(g.members) {
 			if index.earliest = g.compareVotes(votes); index.earliest != nil {
 				return
 			}
@@ -97,10 +97,10 @@ func (g *group) tally() {
 }
 
 // recalled yields the member's finished operations whose numbers are known.
-func (s *seat) recalled(yield func(*snapshot.Op) bool) {
-	p := s.node.process
+func (s *member) recalled(yield func(*snapshot.Op) bool) {
+	p := s.worker.process
 	// Recent does not say which of a process's ranks an entry belongs to.
-	for i := 0; i < len(p.Recent) && len(p.nodes) == 1; i++ {
+	for i := 0; i < len(p.Recent) && len(p.workers) == 1; i++ {
 		if entry := &p.Recent[i]; entry.Group == s.ID && entry.Op.Seq != 0 && !yield(&entry.Op) {
 			return
 		}
@@ -164,14 +164,14 @@ func (g *group) compareVotes(votes []vote) *mismatch {
 	}
 	found := &mismatch{about: difference(versions[0], versions[1]), undecided: g.Size - len(votes)}
 	for _, version := range versions {
-		found.sides = append(found.sides, side{op: version, operation: describeFully(version)})
+		found.sides = append(found.sides, side{op: version, description: describeFully(version)})
 	}
-	var others []*seat
+	var others []*member
 	for i, at := range sideOf {
 		if at == maxSides {
-			others = append(others, votes[i].seat)
+			others = append(others, votes[i].member)
 		} else {
-			found.sides[at].seats = append(found.sides[at].seats, votes[i].seat)
+			found.sides[at].members = append(found.sides[at].members, votes[i].member)
 		}
 	}
 	found.sortSides()
@@ -183,7 +183,7 @@ func (g *group) compareVotes(votes []vote) *mismatch {
 
 // findTransferMismatch compares op with its other half, and the transfers before it with theirs:
 // a send can finish although its receive expects more, and leave a later one short.
-func (s *seat) findTransferMismatch(peer *seat, op snapshot.Op) *mismatch {
+func (s *member) findTransferMismatch(peer *member, op snapshot.Op) *mismatch {
 	if s.group.unwatched {
 		return nil
 	}
@@ -204,7 +204,7 @@ func (s *seat) findTransferMismatch(peer *seat, op snapshot.Op) *mismatch {
 	return nil
 }
 
-func (v vote) side() side { return side{v.op, describeFully(v.op), []*seat{v.seat}} }
+func (v vote) side() side { return side{v.op, describeFully(v.op), []*member{v.member}} }
 
 // transferDifference takes a count of 0 beside a type at its word: splits are often empty.
 func transferDifference(send, recv snapshot.Op) string {
@@ -216,13 +216,13 @@ func transferDifference(send, recv snapshot.Op) string {
 
 // explainsAbsences reports whether the odd ranks are alone in m, after an earlier difference.
 // They have then made a call too many, and wait for one that their peers will never make.
-func (found *mismatch) explainsAbsences(m *meeting) bool {
+func (found *mismatch) explainsAbsences(m *operation) bool {
 	if found.seq() == m.op.Seq || m.op.Kind.IsTransfer() {
 		return false
 	}
-	common := map[*seat]bool{}
-	for _, s := range found.sides[0].seats {
-		common[s] = len(found.sides[0].seats) > len(found.sides[1].seats)
+	common := map[*member]bool{}
+	for _, s := range found.sides[0].members {
+		common[s] = len(found.sides[0].members) > len(found.sides[1].members)
 	}
-	return !slices.ContainsFunc(m.inside, func(s *seat) bool { return common[s] })
+	return !slices.ContainsFunc(m.inside, func(s *member) bool { return common[s] })
 }

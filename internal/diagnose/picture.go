@@ -72,7 +72,7 @@ func Explain(inputs []Input) (Verdict, Picture) {
 	return verdict, Picture{j.rankViews(), j.groupViews()}
 }
 
-func (n *node) role() Role {
+func (n *worker) role() Role {
 	switch {
 	case n.blamedBy != nil:
 		return AtFault
@@ -83,16 +83,16 @@ func (n *node) role() Role {
 }
 
 func (j *job) rankViews() []RankView {
-	nodes := slices.Clone(j.nodes)
-	slices.SortStableFunc(nodes, func(a, b *node) int { return cmp.Compare(a.rank, b.rank) })
-	views, index := make([]RankView, len(nodes)), make(map[*node]int, len(nodes))
-	for i, n := range nodes {
+	workers := slices.Clone(j.workers)
+	slices.SortStableFunc(workers, func(a, b *worker) int { return cmp.Compare(a.rank, b.rank) })
+	views, index := make([]RankView, len(workers)), make(map[*worker]int, len(workers))
+	for i, n := range workers {
 		views[i], index[n] = RankView{Name: n.name(), Rank: n.rank, Host: n.process.Process.Host, Role: n.role(), Distance: -1}, i
 	}
-	waits := map[*meeting]*WaitView{}
-	viewOf := func(m *meeting) *WaitView {
+	waits := map[*operation]*WaitView{}
+	viewOf := func(m *operation) *WaitView {
 		if waits[m] == nil {
-			waits[m] = &WaitView{Group: m.seat.Name, Operation: m.operationFor(m.seat), OpKind: m.op.Kind}
+			waits[m] = &WaitView{Group: m.member.Name, Operation: m.describeFor(m.member), OpKind: m.op.Kind}
 			for _, n := range m.missing() {
 				waits[m].Lacks = append(waits[m].Lacks, index[n])
 			}
@@ -100,30 +100,30 @@ func (j *job) rankViews() []RankView {
 		return waits[m]
 	}
 
-	var queue []*node
-	for _, f := range j.findings {
-		if len(f.blamed) == 0 && len(j.findings[0].blamed) > 0 {
+	var queue []*worker
+	for _, f := range j.causes {
+		if len(f.blamed) == 0 && len(j.causes[0].blamed) > 0 {
 			continue
 		}
 		for _, n := range f.ends() {
 			if view := &views[index[n]]; view.Distance < 0 {
 				view.Kind, view.Distance, queue = f.kind, 0, append(queue, n)
 				if len(n.out) > 0 {
-					view.Wait = viewOf(n.out[0].meeting)
+					view.Wait = viewOf(n.out[0].operation)
 				}
 			}
 		}
 	}
 	lackedBy := j.lackedBy()
-	for seen := map[*meeting]bool{}; len(queue) > 0; queue = queue[1:] {
+	for seen := map[*operation]bool{}; len(queue) > 0; queue = queue[1:] {
 		for _, m := range lackedBy[queue[0]] {
 			if seen[m] {
 				continue
 			}
 			seen[m] = true
 			for _, s := range m.inside {
-				if view := &views[index[s.node]]; view.Distance < 0 && s.node.stalled {
-					view.Distance, view.Wait, queue = views[index[queue[0]]].Distance+1, viewOf(m), append(queue, s.node)
+				if view := &views[index[s.worker]]; view.Distance < 0 && s.worker.stalled {
+					view.Distance, view.Wait, queue = views[index[queue[0]]].Distance+1, viewOf(m), append(queue, s.worker)
 				}
 			}
 		}
@@ -131,30 +131,30 @@ func (j *job) rankViews() []RankView {
 	return views
 }
 
-// ends are the ranks that a finding is about.
-func (f *finding) ends() []*node {
-	var nodes []*node
+// ends are the ranks that a cause is about.
+func (f *cause) ends() []*worker {
+	var workers []*worker
 	for _, b := range f.blamed {
-		nodes = append(nodes, b.node)
+		workers = append(workers, b.worker)
 	}
 	switch {
 	case f.subject != nil:
-		return append(nodes, f.subject)
-	case f.meeting != nil && (len(nodes) == 0 || f.kind == Mismatch):
-		return append(nodes, f.meeting.waiters()...)
+		return append(workers, f.subject)
+	case f.operation != nil && (len(workers) == 0 || f.kind == Mismatch):
+		return append(workers, f.operation.waiters()...)
 	}
-	return nodes
+	return workers
 }
 
-// lackedBy lists the meetings that wait for each rank, the most telling first.
-func (j *job) lackedBy() map[*node][]*meeting {
-	lackedBy := map[*node][]*meeting{}
-	for _, n := range j.nodes {
+// lackedBy lists the operations that wait for each rank, the most telling first.
+func (j *job) lackedBy() map[*worker][]*operation {
+	lackedBy := map[*worker][]*operation{}
+	for _, n := range j.workers {
 		if n.wanted != nil {
-			lackedBy[n] = []*meeting{n.wanted.meeting}
+			lackedBy[n] = []*operation{n.wanted.operation}
 		}
 	}
-	for m := range j.meetings {
+	for m := range j.operations {
 		for _, n := range m.missing() {
 			lackedBy[n] = append(lackedBy[n], m)
 		}
@@ -164,23 +164,23 @@ func (j *job) lackedBy() map[*node][]*meeting {
 
 func (j *job) groupViews() []GroupView {
 	roles := map[*group]Role{}
-	for m := range j.meetings {
+	for m := range j.operations {
 		if m.visited() || m.proven {
-			roles[m.seat.group] = Waits
+			roles[m.member.group] = Waits
 		}
 	}
-	for _, f := range j.findings {
-		if f.meeting != nil && (len(f.blamed) > 0 || len(j.findings[0].blamed) == 0) {
-			roles[f.meeting.seat.group] = AtFault
+	for _, f := range j.causes {
+		if f.operation != nil && (len(f.blamed) > 0 || len(j.causes[0].blamed) == 0) {
+			roles[f.operation.member.group] = AtFault
 		}
 	}
 	var views []GroupView
 	seen := map[*group]bool{}
-	for _, n := range j.nodes {
-		for _, s := range n.seats {
+	for _, n := range j.workers {
+		for _, s := range n.members {
 			if g := s.group; !seen[g] {
 				seen[g] = true
-				views = append(views, GroupView{g.Name, setOf(nodesOf(g.seats)), g.unseen, g.positions(), cmp.Or(roles[g], Bystander)})
+				views = append(views, GroupView{g.Name, setOf(workersOf(g.members)), g.unseen, g.positions(), cmp.Or(roles[g], Bystander)})
 			}
 		}
 	}
@@ -189,13 +189,13 @@ func (j *job) groupViews() []GroupView {
 
 func (g *group) positions() []Position {
 	var order []Position
-	members := map[Position][]*node{}
-	for _, s := range g.seats {
-		at := Position{Place: s.position(), Role: s.node.role()}
+	members := map[Position][]*worker{}
+	for _, s := range g.members {
+		at := Position{Place: s.position(), Role: s.worker.role()}
 		if members[at] == nil {
 			order = append(order, at)
 		}
-		members[at] = append(members[at], s.node)
+		members[at] = append(members[at], s.worker)
 	}
 	for i, at := range order {
 		order[i].Ranks = setOf(members[at])
@@ -205,7 +205,7 @@ func (g *group) positions() []Position {
 }
 
 // position leaves out a transfer's peer, so that ranks at the same step share a line.
-func (s *seat) position() string {
+func (s *member) position() string {
 	if len(s.Pending) > 0 && len(s.Pending[0].Ops) > 0 {
 		op := s.Pending[0].Ops[0]
 		op.Peer = snapshot.Unknown

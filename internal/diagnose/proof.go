@@ -11,24 +11,24 @@ import (
 // departed reports whether the member's process has ended without issuing the operation. One
 // that has only left the group, or shut collwatch down, may still issue it unwatched.
 func (a *absence) departed() bool {
-	p := a.seat.node.process
-	ended := p.ExitCode != nil || p.liveness == Dead && (p.State == snapshot.Exited || a.seat.Left)
-	return a.standing == notIssued && !a.seat.assumed && ended
+	p := a.member.worker.process
+	ended := p.ExitCode != nil || p.liveness == Dead && (p.State == snapshot.Exited || a.member.Left)
+	return a.progress == notIssued && !a.member.assumed && ended
 }
 
 // hopeless returns the members for which w is certain to wait in vain.
 func (w wait) hopeless() []*absence {
-	if w.seat.TimeoutMs == 0 || w.seat.group.unwatched || w.seat.node.failure != "" {
+	if w.member.TimeoutMs == 0 || w.member.group.unwatched || w.member.worker.failure != "" {
 		return nil
 	}
-	l := w.meeting.lost()
-	outlived := l.dead != nil && w.seat.node.process.outlived(l.dead)
+	l := w.operation.lost()
+	outlived := l.dead != nil && w.member.worker.process.outlived(l.dead)
 	if !outlived && len(l.departed) == 0 {
 		return nil
 	}
 	// Counts can miss a rank's last work: it was unwatched, unnumbered, or too recent for the
 	// record. So, short of a crash, the wait must also last, with nothing else to explain it.
-	lasts := w.seat.age(w.work) >= momentMs
+	lasts := w.member.age(w.work) >= momentMs
 	switch {
 	case !l.crashed && (!lasts || w.hasOtherCause()):
 		return nil
@@ -40,7 +40,7 @@ func (w wait) hopeless() []*absence {
 
 // hasOtherCause reports whether w could stand still even if the lost ranks had done their part.
 func (w wait) hasOtherCause() bool {
-	m := w.meeting
+	m := w.operation
 	switch {
 	case w.work.State == snapshot.Replaying || w.work.State == snapshot.Reached:
 		return true // the GPU may be in another kernel
@@ -49,8 +49,8 @@ func (w wait) hasOtherCause() bool {
 	case w.work.State == snapshot.Launching:
 		return true // the host may be held by a full queue
 	}
-	return slices.ContainsFunc(w.seat.node.waits, func(other wait) bool {
-		lacking := other.meeting
+	return slices.ContainsFunc(w.member.worker.waits, func(other wait) bool {
+		lacking := other.operation
 		return other.work == w.work && (lacking.unseen > 0 || lacking.vague || len(lacking.lost().all) < len(lacking.absences))
 	})
 }
@@ -61,7 +61,7 @@ func NeedsEveryone(kind snapshot.OpKind) bool {
 		kind == snapshot.AllToAll || kind == snapshot.Barrier
 }
 
-// loss is the part of a meeting's absences that will never come.
+// loss is the part of an operation's absences that will never come.
 type loss struct {
 	all, departed []*absence
 	// dead is the last of them to die.
@@ -70,18 +70,18 @@ type loss struct {
 	crashed bool
 }
 
-func (m *meeting) lost() *loss {
+func (m *operation) lost() *loss {
 	if m.loss != nil {
 		return m.loss
 	}
 	l := &loss{}
 	troubled := false
 	for _, a := range m.absences {
-		n := a.seat.node
+		n := a.member.worker
 		switch {
 		case a.departed() && n.failure != "":
 			l.departed = append(l.departed, a)
-			troubled = troubled || !a.seat.Left && !n.finishedCleanly() || n.process.crashed()
+			troubled = troubled || !a.member.Left && !n.finishedCleanly() || n.process.crashed()
 		case n.failure == DeadRank || n.failure == ExitedRank && n.process.crashed():
 			if l.dead == nil || n.process.TakenAt > l.dead.TakenAt {
 				l.dead = n.process
@@ -103,21 +103,21 @@ func (m *meeting) lost() *loss {
 // missed. A group's work runs in order. Work of another group may be on another stream,
 // behind a long kernel, or be issued by another thread.
 func (l loop) isProven() bool {
-	for _, n := range l.nodes {
+	for _, n := range l.workers {
 		if n.process.Stall == nil || n.process.liveness != Alive || slices.ContainsFunc(n.waits, wait.mayClear) {
 			return false
 		}
 	}
-	g := l.meetings[0].seat.group
-	return !g.unwatched && l.oneWaitEach() && !slices.ContainsFunc(l.meetings, func(m *meeting) bool { return m.seat.group != g })
+	g := l.operations[0].member.group
+	return !g.unwatched && l.oneWaitEach() && !slices.ContainsFunc(l.operations, func(m *operation) bool { return m.member.group != g })
 }
 
 // mayClear reports whether something other than a missing peer may be what holds w.
 func (w wait) mayClear() bool {
 	if w.work.State == snapshot.Launching {
 		// Only a first transfer is sure to block on its peer; a later one may be held by a full queue.
-		connected := slices.ContainsFunc(w.seat.Links, func(l snapshot.Link) bool { return l.SendsFinished+l.RecvsFinished > 0 })
-		return connected || !w.meeting.op.Kind.IsTransfer() || w.seat.TimeoutMs == 0
+		connected := slices.ContainsFunc(w.member.Links, func(l snapshot.Link) bool { return l.SendsFinished+l.RecvsFinished > 0 })
+		return connected || !w.operation.op.Kind.IsTransfer() || w.member.TimeoutMs == 0
 	}
-	return w.work.State != snapshot.Started || !w.meeting.open() || w.seat.TimeoutMs == 0
+	return w.work.State != snapshot.Started || !w.operation.open() || w.member.TimeoutMs == 0
 }

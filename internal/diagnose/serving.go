@@ -9,7 +9,7 @@ import (
 // expecting lists the processes whose wait for a request nobody else's deadline covers: its
 // sender has failed, or has already sent it. A sender that is stalled has a deadline of its own.
 func (j *job) expecting() (ids []string) {
-	for _, n := range j.nodes {
+	for _, n := range j.workers {
 		if slices.ContainsFunc(n.waits, wait.isExpected) {
 			ids = append(ids, n.process.Process.ID)
 		}
@@ -27,19 +27,19 @@ func (w wait) isExpected() bool {
 	}
 	sent := true
 	for _, op := range ops {
-		if op.Kind == snapshot.Recv && op.Peer < 0 && w.seat.Size == 2 {
-			op.Peer = 1 - w.seat.Rank
+		if op.Kind == snapshot.Recv && op.Peer < 0 && w.member.Size == 2 {
+			op.Peer = 1 - w.member.Rank
 		}
-		sender := w.seat.group.byRank[op.Peer]
+		sender := w.member.group.byRank[op.Peer]
 		switch {
 		case sender == nil:
 			sent = false
-		case sender.node.process.fate() != "" || sender.Left:
+		case sender.worker.process.fate() != "" || sender.Left:
 			return true
 		case op.Kind == snapshot.Recv:
-			sent = sent && sender.transferStanding(w.seat, op) == finished
+			sent = sent && sender.transferProgress(w.member, op) == finished
 		default:
-			sent = sent && sender.collectiveStanding(op.Seq) == finished
+			sent = sent && sender.collectiveProgress(op.Seq) == finished
 		}
 	}
 	return sent

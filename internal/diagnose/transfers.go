@@ -30,7 +30,7 @@ func compareTransfers(a, b *snapshot.Op) int {
 
 func compareLinks(a, b snapshot.Link) int { return cmp.Compare(a.Peer, b.Peer) }
 
-func (s *seat) indexTransfers() *transferIndex {
+func (s *member) indexTransfers() *transferIndex {
 	if s.transfers != nil {
 		return s.transfers
 	}
@@ -88,7 +88,7 @@ func (index *transferIndex) counts(kind snapshot.OpKind, peer int) (done, issued
 
 // transfersOf lists the work's sends and receives, with the peers that can be inferred: the
 // other member of a pair, or every member for a batch with one transfer for each.
-func (s *seat) transfersOf(work *snapshot.Work) []snapshot.Op {
+func (s *member) transfersOf(work *snapshot.Work) []snapshot.Op {
 	if !slices.ContainsFunc(work.Ops, func(op snapshot.Op) bool { return !op.Kind.IsTransfer() || op.Peer < 0 }) {
 		return work.Ops
 	}
@@ -113,22 +113,22 @@ func (s *seat) transfersOf(work *snapshot.Work) []snapshot.Op {
 	return ops
 }
 
-// transferStanding says how far s has come with its half of from's transfer.
-func (s *seat) transferStanding(from *seat, op snapshot.Op) standing {
+// transferProgress says how far s has come with its half of from's transfer.
+func (s *member) transferProgress(from *member, op snapshot.Op) progress {
 	index, kind := s.indexTransfers(), op.Kind.Opposite()
 	if h, ok := index.pending(kind, from.Rank, op.Seq); ok {
-		return s.trusted(s.standingOf(h.work))
+		return s.trusted(s.progressOf(h.work))
 	}
 	st := notIssued
 	if op.Seq != 0 {
 		done, issued := index.counts(kind, from.Rank)
-		st = s.countedStanding(op.Seq, done, issued)
+		st = s.countedProgress(op.Seq, done, issued)
 	}
 	if st == notIssued {
 		// A transfer that has no number yet may be the one.
 		for _, peer := range []int{from.Rank, snapshot.Unknown} {
 			if h, ok := index.pending(kind, peer, 0); ok && h.Seq == 0 {
-				return s.trusted(s.standingOf(h.work))
+				return s.trusted(s.progressOf(h.work))
 			}
 		}
 	}
@@ -136,11 +136,11 @@ func (s *seat) transferStanding(from *seat, op snapshot.Op) standing {
 }
 
 // isMet reports whether the peer is running, or has finished, a half that matches op.
-func (s *seat) isMet(op snapshot.Op) (met, done bool) {
+func (s *member) isMet(op snapshot.Op) (met, done bool) {
 	peer := s.group.byRank[op.Peer]
-	if peer == nil || peer.node.process.fate() != "" || len(peer.node.process.Faults) > 0 {
+	if peer == nil || peer.worker.process.fate() != "" || len(peer.worker.process.Faults) > 0 {
 		return false, false
 	}
-	st := peer.transferStanding(s, op)
+	st := peer.transferProgress(s, op)
 	return (st == finished || st == running && op.Seq != 0) && s.findTransferMismatch(peer, op) == nil, st == finished
 }

@@ -24,7 +24,7 @@ const (
 
 // Verdict is the diagnosis of a job. Its JSON fields are only ever added.
 type Verdict struct {
-	// Kind is that of the gravest finding; each culprit has its own.
+	// Kind is that of the gravest cause; each culprit has its own.
 	Kind Kind `json:"kind"`
 	// Summary is one sentence that starts with the ranks at fault, if any.
 	Summary string `json:"summary"`
@@ -33,7 +33,7 @@ type Verdict struct {
 	// Suspects are the likeliest ranks where there is no culprit. They may be innocent.
 	Suspects []Culprit `json:"suspects,omitempty"`
 
-	// Group, Operation, Graph and Replay say where the gravest finding is.
+	// Group, Operation, Graph and Replay say where the gravest cause is.
 	Group     string `json:"group,omitempty"`
 	Operation string `json:"operation,omitempty"`
 	Graph     string `json:"graph,omitempty"`

@@ -6,30 +6,30 @@ import (
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
-// maxMeetings bounds the collectives examined in one group, each at a cost of its size.
+// maxOperations bounds the collectives examined in one group, each at a cost of its size.
 // A rank that is further ahead waits at least for whoever the last of them waits for.
-const maxMeetings = 16
+const maxOperations = 16
 
-// wait is a rank's part in a meeting.
+// wait is a rank's part in an operation.
 type wait struct {
-	seat    *seat
-	work    *snapshot.Work
-	meeting *meeting
+	member    *member
+	work      *snapshot.Work
+	operation *operation
 	// settled says that it has lasted long enough to be more than a glimpse of healthy work.
 	settled bool
 }
 
-// meeting is an operation that some rank has begun and not finished. A collective has one
-// for all its members, which keeps the wait graph linear in the size of the job.
-type meeting struct {
+// operation is a collective or a transfer that some rank has begun and not finished.
+// A collective has one for all its members, which keeps the wait graph linear in the size of the job.
+type operation struct {
 	vertex
-	// seat, work and op are those of one rank in it.
-	seat *seat
-	work *snapshot.Work
-	op   snapshot.Op
+	// member, work and op are those of one rank in it.
+	member *member
+	work   *snapshot.Work
+	op     snapshot.Op
 
 	absences  []*absence
-	inside    []*seat
+	inside    []*member
 	launchers int
 	finished  int
 	// firstWaits counts the ranks that list no other wait before this one.
@@ -53,27 +53,27 @@ type meeting struct {
 	loss      *loss
 }
 
-// absence is a member that a meeting waits for.
+// absence is a member that an operation waits for.
 type absence struct {
-	seat     *seat
-	standing standing
-	meeting  *meeting
+	member    *member
+	progress  progress
+	operation *operation
 }
 
 type collectiveIndex struct {
 	// slowest is the last collective that every member may have begun.
-	slowest  uint64
-	seqs     []uint64
-	meetings map[uint64]*meeting
-	tallies  map[uint64][]vote
+	slowest    uint64
+	seqs       []uint64
+	operations map[uint64]*operation
+	tallies    map[uint64][]vote
 	// earliest is the first that differs of those which every member has finished or lists.
 	earliest *mismatch
 }
 
-// open reports whether something other than the transport keeps the meeting from finishing.
-func (m *meeting) open() bool { return len(m.absences) > 0 || m.unseen > 0 || m.mismatch != nil }
+// open reports whether something other than the transport keeps the operation from finishing.
+func (m *operation) open() bool { return len(m.absences) > 0 || m.unseen > 0 || m.mismatch != nil }
 
-func (m *meeting) add(s *seat, st standing) {
+func (m *operation) add(s *member, st progress) {
 	switch st {
 	case notIssued, queued:
 		m.absences = append(m.absences, &absence{s, st, m})
@@ -89,21 +89,21 @@ func (m *meeting) add(s *seat, st standing) {
 		m.finished++
 	case untracked:
 		m.unseen++
-		m.unseenRanks = append(m.unseenRanks, s.node.rank)
+		m.unseenRanks = append(m.unseenRanks, s.worker.rank)
 	}
 }
 
 // noteAbsences tells each missing rank that it is waited for.
-func (m *meeting) noteAbsences() {
+func (m *operation) noteAbsences() {
 	for _, a := range m.absences {
-		if n := a.seat.node; n.wanted == nil || m.moreTellingThan(n.wanted.meeting) {
+		if n := a.member.worker; n.wanted == nil || m.moreTellingThan(n.wanted.operation) {
 			n.wanted = a
 		}
 	}
 }
 
-// moreTellingThan prefers the meeting that more ranks wait in first, for each that it lacks.
-func (m *meeting) moreTellingThan(other *meeting) bool {
+// moreTellingThan prefers the operation that more ranks wait in first, for each that it lacks.
+func (m *operation) moreTellingThan(other *operation) bool {
 	if m.work.Request != other.work.Request {
 		return other.work.Request
 	}
@@ -113,35 +113,35 @@ func (m *meeting) moreTellingThan(other *meeting) bool {
 
 // isOneAgainstOne reports whether one rank has issued the operation, and the only other has not.
 // The first may have made a call too many, just as the second may have made one too few.
-func (m *meeting) isOneAgainstOne() bool {
-	return len(m.inside) == 1 && len(m.absences) == 1 && m.absences[0].standing == notIssued && m.finished == 0
+func (m *operation) isOneAgainstOne() bool {
+	return len(m.inside) == 1 && len(m.absences) == 1 && m.absences[0].progress == notIssued && m.finished == 0
 }
 
 func (j *job) findWaits() {
-	for _, n := range j.nodes {
+	for _, n := range j.workers {
 		if n.process.State == snapshot.Off {
 			continue
 		}
-		for _, s := range n.seats {
+		for _, s := range n.members {
 			if !s.replaced() {
-				j.findSeatWaits(s)
+				j.findMemberWaits(s)
 			}
 		}
 	}
 }
 
-func (j *job) findSeatWaits(s *seat) {
-	n := s.node
+func (j *job) findMemberWaits(s *member) {
+	n := s.worker
 	for i := range s.Pending {
 		work := &s.Pending[i]
-		if s.standingOf(work) == queued {
+		if s.progressOf(work) == queued {
 			if i == 0 && (n.queued == nil || work.AgeMs > n.queued.Pending[0].AgeMs) {
 				n.queued = s
 			}
 			continue
 		}
 		settled := j.settled(s, work)
-		for _, m := range s.meetingsOf(work) {
+		for _, m := range s.operationsOf(work) {
 			m.settled = m.settled || settled
 			if len(n.waits) == 0 {
 				m.firstWaits++
@@ -151,24 +151,24 @@ func (j *job) findSeatWaits(s *seat) {
 	}
 }
 
-func (j *job) settled(s *seat, work *snapshot.Work) bool {
-	p := s.node.process
+func (j *job) settled(s *member, work *snapshot.Work) bool {
+	p := s.worker.process
 	worst := p.Stall != nil && p.Stall.Group == s.ID && s.age(work) == s.Pending[0].AgeMs
 	return worst || s.age(work) >= j.patienceMs
 }
 
 // age is the work's time without progress. Of works launched together, only the first says.
-func (s *seat) age(work *snapshot.Work) int64 {
+func (s *member) age(work *snapshot.Work) int64 {
 	if work.AgeMs == 0 && work.State == snapshot.Started && len(s.Pending) > 0 {
 		return s.Pending[0].AgeMs
 	}
 	return work.AgeMs
 }
 
-func (s *seat) meetingsOf(work *snapshot.Work) []*meeting {
-	var meetings []*meeting
+func (s *member) operationsOf(work *snapshot.Work) []*operation {
+	var operations []*operation
 	if _, last := collectiveSpan(work); last != 0 {
-		meetings = append(meetings, s.collectiveMeeting(work))
+		operations = append(operations, s.collectiveOperation(work))
 	}
 	// Of a batch's transfers that have met their other half, one stands for all.
 	var example *snapshot.Op
@@ -178,26 +178,26 @@ func (s *seat) meetingsOf(work *snapshot.Work) []*meeting {
 			continue
 		}
 		if met, done := s.isMet(op); !met {
-			meetings = append(meetings, s.transferMeeting(work, op))
+			operations = append(operations, s.transferOperation(work, op))
 		} else if example == nil || !done {
 			example = &ops[i]
 		}
 	}
 	if example != nil {
-		meetings = append(meetings, s.transferMeeting(work, *example))
+		operations = append(operations, s.transferOperation(work, *example))
 	}
 	if work.OpsOmitted > 0 {
 		for _, op := range s.unlistedTransfers() {
-			m := s.transferMeeting(work, op)
+			m := s.transferOperation(work, op)
 			m.vague = true
-			meetings = append(meetings, m)
+			operations = append(operations, m)
 		}
 	}
-	return meetings
+	return operations
 }
 
 // unlistedTransfers recovers from the counts what was cut from a long batch.
-func (s *seat) unlistedTransfers() []snapshot.Op {
+func (s *member) unlistedTransfers() []snapshot.Op {
 	var ops []snapshot.Op
 	add := func(kind snapshot.OpKind, peer int, done, issued uint64) {
 		if _, listed := s.indexTransfers().pending(kind, peer, 0); done < issued && !listed {
@@ -211,22 +211,22 @@ func (s *seat) unlistedTransfers() []snapshot.Op {
 	return ops
 }
 
-func (s *seat) newMeeting(work *snapshot.Work, op snapshot.Op) *meeting {
-	m := &meeting{seat: s, work: work, op: op}
-	m.meeting = m
+func (s *member) newOperation(work *snapshot.Work, op snapshot.Op) *operation {
+	m := &operation{member: s, work: work, op: op}
+	m.operation = m
 	return m
 }
 
-func (s *seat) transferMeeting(work *snapshot.Work, op snapshot.Op) *meeting {
-	m := s.newMeeting(work, op)
-	m.add(s, s.standingOf(work))
+func (s *member) transferOperation(work *snapshot.Work, op snapshot.Op) *operation {
+	m := s.newOperation(work, op)
+	m.add(s, s.progressOf(work))
 	peer := s.group.byRank[op.Peer]
 	if peer == nil {
 		m.unseen = 1
 		m.unseenRanks = []int{s.group.Members.At(op.Peer)}
 		return m
 	}
-	st := peer.transferStanding(s, op)
+	st := peer.transferProgress(s, op)
 	m.add(peer, st)
 	if st != queued {
 		m.mismatch = s.findTransferMismatch(peer, op)
@@ -234,25 +234,25 @@ func (s *seat) transferMeeting(work *snapshot.Work, op snapshot.Op) *meeting {
 	return m
 }
 
-func (s *seat) collectiveMeeting(work *snapshot.Work) *meeting {
+func (s *member) collectiveOperation(work *snapshot.Work) *operation {
 	g := s.group
 	index := g.indexCollectives()
 	seq := min(index.awaited(work), index.seqs[len(index.seqs)-1])
-	if m := index.meetings[seq]; m != nil {
+	if m := index.operations[seq]; m != nil {
 		return m
 	}
-	m := s.newMeeting(work, snapshot.Op{Kind: snapshot.Custom, Seq: seq})
+	m := s.newOperation(work, snapshot.Op{Kind: snapshot.Custom, Seq: seq})
 	for _, op := range work.Ops {
 		if op.Seq == seq && !op.Kind.IsTransfer() {
 			m.op = op
 		}
 	}
 	m.unseen, m.unseenRanks = g.unseen, slices.Clip(g.unseenRanks)
-	for _, member := range g.seats {
-		m.add(member, member.collectiveStanding(seq))
+	for _, member := range g.members {
+		m.add(member, member.collectiveProgress(seq))
 	}
 	m.mismatch = g.findMismatch(m)
-	index.meetings[seq] = m
+	index.operations[seq] = m
 	return m
 }
 
@@ -264,38 +264,38 @@ func (index *collectiveIndex) awaited(work *snapshot.Work) uint64 {
 
 func (g *group) indexCollectives() *collectiveIndex {
 	index := &g.collectives
-	if index.meetings != nil {
+	if index.operations != nil {
 		return index
 	}
-	index.meetings = map[uint64]*meeting{}
-	index.slowest = g.seats[0].reached()
-	for _, s := range g.seats {
+	index.operations = map[uint64]*operation{}
+	index.slowest = g.members[0].reached()
+	for _, s := range g.members {
 		index.slowest = min(index.slowest, s.reached())
 	}
-	for _, s := range g.seats {
+	for _, s := range g.members {
 		for i := range s.Pending {
-			if seq := index.awaited(&s.Pending[i]); seq != 0 && s.standingOf(&s.Pending[i]) != queued {
+			if seq := index.awaited(&s.Pending[i]); seq != 0 && s.progressOf(&s.Pending[i]) != queued {
 				index.seqs = append(index.seqs, seq)
 			}
 		}
 	}
 	slices.Sort(index.seqs)
 	index.seqs = slices.Compact(index.seqs)
-	index.seqs = index.seqs[:min(len(index.seqs), maxMeetings)]
+	index.seqs = index.seqs[:min(len(index.seqs), maxOperations)]
 	return index
 }
 
-// meetings yields every meeting once.
-func (j *job) meetings(yield func(*meeting) bool) {
-	for _, n := range j.nodes {
+// operations yields every operation once.
+func (j *job) operations(yield func(*operation) bool) {
+	for _, n := range j.workers {
 		for _, w := range n.waits {
-			if w.meeting.work == w.work && !yield(w.meeting) {
+			if w.operation.work == w.work && !yield(w.operation) {
 				return
 			}
 		}
 	}
 }
 
-func (n *node) hasOpenWait() bool {
-	return slices.ContainsFunc(n.waits, func(w wait) bool { return w.settled && w.meeting.open() })
+func (n *worker) hasOpenWait() bool {
+	return slices.ContainsFunc(n.waits, func(w wait) bool { return w.settled && w.operation.open() })
 }

@@ -38,15 +38,15 @@ func rankRuns(ranks []int) (runs []string, known int) {
 	return runs, len(ranks)
 }
 
-func ranksOf(nodes []*node) []int {
-	ranks := make([]int, len(nodes))
-	for i, n := range nodes {
+func ranksOf(workers []*worker) []int {
+	ranks := make([]int, len(workers))
+	for i, n := range workers {
 		ranks[i] = n.rank
 	}
 	return ranks
 }
 
-func setOf(nodes []*node) RankSet { return NewRankSet(ranksOf(nodes)) }
+func setOf(workers []*worker) RankSet { return NewRankSet(ranksOf(workers)) }
 
 // NewRankSet counts all the ranks, and lists those that are known.
 func NewRankSet(ranks []int) RankSet {
@@ -89,23 +89,23 @@ func nameRanks(ranks []int, count int) string {
 	return words
 }
 
-func nameAll(nodes []*node) string {
-	if len(nodes) > 4 || !slices.ContainsFunc(nodes, func(n *node) bool { return n.rank < 0 }) {
-		return nameRanks(ranksOf(nodes), len(nodes))
+func nameAll(workers []*worker) string {
+	if len(workers) > 4 || !slices.ContainsFunc(workers, func(n *worker) bool { return n.rank < 0 }) {
+		return nameRanks(ranksOf(workers), len(workers))
 	}
-	names := make([]string, len(nodes))
-	for i, n := range nodes {
+	names := make([]string, len(workers))
+	for i, n := range workers {
 		names[i] = n.name()
 	}
 	return strings.Join(names, ", ")
 }
 
-func (n *node) name() string {
+func (n *worker) name() string {
 	if n.rank >= 0 {
 		return "rank " + strconv.Itoa(n.rank)
 	}
 	name := fmt.Sprintf("pid %d on %s", n.process.Process.PID, n.process.Process.Host)
-	if len(n.process.nodes) > 1 {
+	if len(n.process.workers) > 1 {
 		name = fmt.Sprintf("GPU %d of %s", n.device, name)
 	}
 	return name
@@ -114,7 +114,7 @@ func (n *node) name() string {
 func (g *group) title() string { return "group " + strconv.Quote(g.Name) }
 
 // describe names an operation as the member s sees it.
-func (s *seat) describe(op snapshot.Op) string {
+func (s *member) describe(op snapshot.Op) string {
 	if op.Kind == "" {
 		return "work"
 	}
@@ -126,8 +126,8 @@ func (s *seat) describe(op snapshot.Op) string {
 		return words
 	}
 	peer := "group rank " + strconv.Itoa(op.Peer)
-	if other := s.group.byRank[op.Peer]; other != nil && other.node.rank >= 0 {
-		peer = other.node.name()
+	if other := s.group.byRank[op.Peer]; other != nil && other.worker.rank >= 0 {
+		peer = other.worker.name()
 	} else if global := s.group.Members.At(op.Peer); global >= 0 {
 		peer = "rank " + strconv.Itoa(global)
 	}
@@ -159,51 +159,51 @@ func describeFully(op snapshot.Op) string {
 	return words
 }
 
-// operationFor names the meeting as s takes part in it: one rank's send is another's receive.
-func (m *meeting) operationFor(s *seat) string {
+// describeFor names the operation as s takes part in it: one rank's send is another's receive.
+func (m *operation) describeFor(s *member) string {
 	op := m.op
-	if op.Kind.IsTransfer() && s != m.seat {
-		op.Kind, op.Peer = op.Kind.Opposite(), m.seat.Rank
+	if op.Kind.IsTransfer() && s != m.member {
+		op.Kind, op.Peer = op.Kind.Opposite(), m.member.Rank
 	}
 	return s.describe(op)
 }
 
-func (m *meeting) placeFor(s *seat) string {
-	words := m.operationFor(s) + " in " + s.group.title()
+func (m *operation) placeFor(s *member) string {
+	words := m.describeFor(s) + " in " + s.group.title()
 	if m.work.Graph != "" {
 		words += fmt.Sprintf(" (graph %q, replay %d)", m.work.Graph, m.work.Replay)
 	}
 	return words
 }
 
-func (m *meeting) place() string { return m.placeFor(m.seat) }
-func (a *absence) place() string { return a.meeting.placeFor(a.seat) }
+func (m *operation) place() string { return m.placeFor(m.member) }
+func (a *absence) place() string   { return a.operation.placeFor(a.member) }
 
-func nodesOf(seats []*seat) []*node {
-	nodes := make([]*node, len(seats))
-	for i, s := range seats {
-		nodes[i] = s.node
+func workersOf(members []*member) []*worker {
+	workers := make([]*worker, len(members))
+	for i, s := range members {
+		workers[i] = s.worker
 	}
-	return nodes
+	return workers
 }
 
-func (m *meeting) waiters() []*node { return nodesOf(m.inside) }
+func (m *operation) waiters() []*worker { return workersOf(m.inside) }
 
-func (m *meeting) missing() []*node {
-	nodes := make([]*node, len(m.absences))
+func (m *operation) missing() []*worker {
+	workers := make([]*worker, len(m.absences))
 	for i, a := range m.absences {
-		nodes[i] = a.seat.node
+		workers[i] = a.member.worker
 	}
-	return nodes
+	return workers
 }
 
-// describeWait says who is in the meeting, since when, and whom it lacks.
-func (m *meeting) describeWait() string {
+// describeWait says who is in the operation, since when, and whom it lacks.
+func (m *operation) describeWait() string {
 	verb := "have waited"
 	if len(m.inside) == 1 {
 		verb = "has waited"
 	}
-	if age := m.seat.age(m.work); age > 0 {
+	if age := m.member.age(m.work); age > 0 {
 		verb += " " + duration(age)
 	}
 	words := fmt.Sprintf("%s %s in %s", nameAll(m.waiters()), verb, m.place())
@@ -214,16 +214,16 @@ func (m *meeting) describeWait() string {
 }
 
 // lastWork is the last thing that the rank is known to have done, preferably at s.
-func (n *node) lastWork(s *seat) string {
+func (n *worker) lastWork(s *member) string {
 	if len(n.waits) > 0 {
 		w := n.waits[0]
-		return "began " + w.meeting.placeFor(w.seat)
+		return "began " + w.operation.placeFor(w.member)
 	}
 	if recent := n.process.Recent; len(recent) > 0 {
 		last := recent[len(recent)-1]
-		if at := slices.IndexFunc(n.seats, func(own *seat) bool { return own.ID == last.Group }); at >= 0 {
+		if at := slices.IndexFunc(n.members, func(own *member) bool { return own.ID == last.Group }); at >= 0 {
 			// Recent holds no replayed work, which the group's count does.
-			if s = n.seats[at]; last.Op.Kind.IsTransfer() || last.Op.Seq >= s.Finished {
+			if s = n.members[at]; last.Op.Kind.IsTransfer() || last.Op.Seq >= s.Finished {
 				return "finished " + s.describe(last.Op) + " in " + s.group.title()
 			}
 		}

@@ -86,9 +86,9 @@ type counter struct {
 
 func (w *dumpWriter) launch(s *step, state string) {
 	// Ranks belong to different groups, so their keys for one group differ.
-	group, batch := s.seat.group, s.ops[0].Kind.IsTransfer() && (w.Batched || len(s.ops) > 1)
+	group, batch := s.membership.group, s.ops[0].Kind.IsTransfer() && (w.Batched || len(s.ops) > 1)
 	order := slices.Index(groupOrder, group.Name)
-	localID, name := 2*order+min(order, group.Members[0]%2, s.seat.rank%2), strconv.Itoa(order*1000+group.Members[0])
+	localID, name := 2*order+min(order, group.Members[0]%2, s.membership.rank%2), strconv.Itoa(order*1000+group.Members[0])
 	if w.HashedNames && order > 0 {
 		name = "h" + name
 	}
@@ -121,7 +121,7 @@ func (w *dumpWriter) launch(s *step, state string) {
 		}
 		title := string(op.Kind)
 		if op.Kind.IsTransfer() {
-			title += fmt.Sprintf(" %d%s%d", s.seat.rank, map[snapshot.OpKind]string{snapshot.Send: "->", snapshot.Recv: "<-"}[op.Kind], op.Peer)
+			title += fmt.Sprintf(" %d%s%d", s.membership.rank, map[snapshot.OpKind]string{snapshot.Send: "->", snapshot.Recv: "<-"}[op.Kind], op.Peer)
 		}
 		add(title, map[bool]string{true: "scheduled", false: state}[batch], op)
 	}

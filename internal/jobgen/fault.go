@@ -68,7 +68,7 @@ func (r *rank) plant(f Fault, random *rand.Rand) {
 		ops[random.IntN(len(ops))].Count *= 2
 	case ExtraCall:
 		at = r.nextCollective(at)
-		extra := &step{seat: r.steps[at].seat, ops: []snapshot.Op{collective(snapshot.AllReduce, 7)}, stream: 1}
+		extra := &step{membership: r.steps[at].membership, ops: []snapshot.Op{collective(snapshot.AllReduce, 7)}, stream: 1}
 		r.steps = slices.Insert(r.steps, at, extra)
 		r.hostLimit, r.deviceLimit = len(r.steps), len(r.steps)
 	case SkippedCall:
@@ -96,7 +96,7 @@ func (r *rank) nextCollective(at int) int {
 }
 
 func swappable(a, b *step) bool {
-	return a.seat != b.seat && !a.async && !b.async && !a.drains && !b.drains
+	return a.membership != b.membership && !a.async && !b.async && !a.drains && !b.drains
 }
 
 func spoil(op *snapshot.Op, random *rand.Rand) {

@@ -68,17 +68,17 @@ type Group struct {
 	Members  []int
 }
 
-// seat is a rank's place in a group.
-type seat struct {
+// membership is a rank's place in a group.
+type membership struct {
 	group *Group
 	rank  int
 }
 
-type seats struct{ world, tensor, data, pipeline, expert seat }
+type memberships struct{ world, tensor, data, pipeline, expert membership }
 
-func (s seats) all() []seat {
-	var all []seat
-	for _, one := range []seat{s.world, s.tensor, s.data, s.pipeline, s.expert} {
+func (s memberships) all() []membership {
+	var all []membership
+	for _, one := range []membership{s.world, s.tensor, s.data, s.pipeline, s.expert} {
 		if one.group != nil {
 			all = append(all, one)
 		}
@@ -86,12 +86,12 @@ func (s seats) all() []seat {
 	return all
 }
 
-// seatRanks builds the groups. Those of one member are left out.
-func (l Layout) seatRanks() []seats {
+// placeRanks builds the groups. Those of one member are left out.
+func (l Layout) placeRanks() []memberships {
 	groups := map[string]*Group{}
-	join := func(name string, rank, stride, size int) seat {
+	join := func(name string, rank, stride, size int) membership {
 		if size == 1 {
-			return seat{}
+			return membership{}
 		}
 		index := rank / stride % size
 		first := rank - index*stride
@@ -103,11 +103,11 @@ func (l Layout) seatRanks() []seats {
 			}
 			groups[id] = &Group{ID: id, Name: name, Members: members}
 		}
-		return seat{groups[id], index}
+		return membership{groups[id], index}
 	}
-	all := make([]seats, l.Size())
+	all := make([]memberships, l.Size())
 	for rank := range all {
-		all[rank] = seats{
+		all[rank] = memberships{
 			world:    join("world", rank, 1, l.Size()),
 			tensor:   join("tensor", rank, 1, l.Tensor),
 			data:     join("data", rank, l.Tensor, l.Data),

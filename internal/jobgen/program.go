@@ -8,8 +8,8 @@ import (
 
 // step is one launch in a rank's program.
 type step struct {
-	seat seat
-	ops  []snapshot.Op
+	membership membership
+	ops        []snapshot.Op
 	// async work runs beside what follows it.
 	async bool
 	// joins is an async step that must finish first, or nil.
@@ -25,19 +25,19 @@ type step struct {
 
 type writer struct {
 	Layout
-	seats seats
-	steps []*step
-	join  *step
+	memberships memberships
+	steps       []*step
+	join        *step
 }
 
-func (w *writer) add(s seat, async bool, ops ...snapshot.Op) *step {
+func (w *writer) add(s membership, async bool, ops ...snapshot.Op) *step {
 	if s.group == nil {
 		return nil
 	}
-	next := &step{seat: s, ops: ops, async: async, joins: w.join}
+	next := &step{membership: s, ops: ops, async: async, joins: w.join}
 	next.stream = uintptr(1 + len(w.steps)%max(w.Streams, 1))
 	if async {
-		next.stream += uintptr(10 * (1 + slices.Index(w.seats.all(), s)))
+		next.stream += uintptr(10 * (1 + slices.Index(w.memberships.all(), s)))
 	} else {
 		w.join = nil
 	}
@@ -58,8 +58,8 @@ func transfer(kind snapshot.OpKind, peer int) snapshot.Op {
 }
 
 // program writes a rank's steps: all microbatches forward, all backward, then the gradients.
-func (l Layout) program(s seats) []*step {
-	w := &writer{Layout: l, seats: s}
+func (l Layout) program(s memberships) []*step {
+	w := &writer{Layout: l, memberships: s}
 	for range l.Iterations {
 		w.pass(+1)
 		w.pass(-1)
@@ -77,19 +77,19 @@ func (l Layout) program(s seats) []*step {
 }
 
 func (w *writer) pass(direction int) {
-	stage := w.seats.pipeline.rank
+	stage := w.memberships.pipeline.rank
 	link := func(kind snapshot.OpKind, peer int, async bool) *step {
 		if peer < 0 || peer >= w.Pipeline {
 			return nil
 		}
-		return w.add(w.seats.pipeline, async, transfer(kind, peer))
+		return w.add(w.memberships.pipeline, async, transfer(kind, peer))
 	}
 	var early *step
 	for microbatch := range w.Microbatches {
 		if w.join = early; early == nil {
 			link(snapshot.Recv, stage-direction, false)
 		}
-		w.add(w.seats.tensor, false, collective(snapshot.Broadcast, 512))
+		w.add(w.memberships.tensor, false, collective(snapshot.Broadcast, 512))
 		if w.EarlyRecvs && microbatch+1 < w.Microbatches {
 			early = link(snapshot.Recv, stage-direction, true)
 		}
@@ -102,8 +102,8 @@ func (w *writer) pass(direction int) {
 
 func (w *writer) layer() {
 	first := len(w.steps)
-	w.add(w.seats.tensor, false, collective(snapshot.AllGather, 8192))
-	if expert := w.seats.expert; w.Plugin && expert.group != nil {
+	w.add(w.memberships.tensor, false, collective(snapshot.AllGather, 8192))
+	if expert := w.memberships.expert; w.Plugin && expert.group != nil {
 		var ops []snapshot.Op
 		for peer := range expert.group.Members {
 			ops = append(ops, transfer(snapshot.Send, peer), transfer(snapshot.Recv, peer))
@@ -113,7 +113,7 @@ func (w *writer) layer() {
 		// Each rank routes a different number of tokens.
 		w.add(expert, false, collective(snapshot.AllToAll, uint64(2000+expert.rank)))
 	}
-	w.add(w.seats.tensor, false, collective(snapshot.ReduceScatter, 8192))
+	w.add(w.memberships.tensor, false, collective(snapshot.ReduceScatter, 8192))
 	for i, s := range w.steps[first:] {
 		s.syncs = w.SyncEvery > 0 && (first+i)%w.SyncEvery == 0
 	}
@@ -142,10 +142,10 @@ type channel struct {
 func (s *step) channel(op snapshot.Op) channel {
 	switch op.Kind {
 	case snapshot.Send:
-		return channel{s.seat.group, s.seat.rank, op.Peer, false}
+		return channel{s.membership.group, s.membership.rank, op.Peer, false}
 	case snapshot.Recv:
-		return channel{s.seat.group, op.Peer, s.seat.rank, true}
+		return channel{s.membership.group, op.Peer, s.membership.rank, true}
 	default:
-		return channel{s.seat.group, -1, -1, false}
+		return channel{s.membership.group, -1, -1, false}
 	}
 }

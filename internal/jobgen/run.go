@@ -21,9 +21,9 @@ type Job struct {
 }
 
 type rank struct {
-	number int
-	seats  seats
-	steps  []*step
+	number      int
+	memberships memberships
+	steps       []*step
 	// issued counts the steps that the host has launched; settled, the finished ones in front.
 	issued, settled int
 
@@ -61,9 +61,9 @@ func Random(seed uint64) *Job {
 // New returns a job that has not begun.
 func New(layout Layout, seed uint64, faults ...Fault) *Job {
 	j := &Job{Layout: layout, Faults: faults, random: rand.New(rand.NewPCG(seed, 1)), operations: map[operationKey]*operation{}, members: map[*Group]snapshot.Ranks{}}
-	for i, s := range layout.seatRanks() {
+	for i, s := range layout.placeRanks() {
 		steps := layout.program(s)
-		j.ranks = append(j.ranks, &rank{number: i, seats: s, steps: steps, hostLimit: len(steps), deviceLimit: len(steps), watcher: newWatcher(i, s, layout.Plugin)})
+		j.ranks = append(j.ranks, &rank{number: i, memberships: s, steps: steps, hostLimit: len(steps), deviceLimit: len(steps), watcher: newWatcher(i, s, layout.Plugin)})
 		j.numbers = append(j.numbers, i)
 	}
 	for _, f := range faults {
@@ -153,7 +153,7 @@ func streamOrder(earlier, s *step) bool {
 	return !earlier.async || earlier.stream == s.stream || earlier == s.joins
 }
 
-func communicatorOrder(earlier, s *step) bool { return earlier.seat == s.seat }
+func communicatorOrder(earlier, s *step) bool { return earlier.membership == s.membership }
 
 func (j *Job) done(s *step, op snapshot.Op) bool {
 	o := j.operation(s, op)
@@ -162,8 +162,8 @@ func (j *Job) done(s *step, op snapshot.Op) bool {
 		return buffered && !o.jammed
 	}
 	// What is stuck in a link may have reached some members. The first to arrive never finishes.
-	spared := j.Layout.Lenient && o.spared>>(s.seat.rank%64)&1 != 0
-	return !o.jammed && (!o.differs || buffered || spared) || spared && s.seat.group.Members[s.seat.rank] != o.arrived[0]
+	spared := j.Layout.Lenient && o.spared>>(s.membership.rank%64)&1 != 0
+	return !o.jammed && (!o.differs || buffered || spared) || spared && s.membership.group.Members[s.membership.rank] != o.arrived[0]
 }
 
 func (j *Job) operation(s *step, op snapshot.Op) *operation {

@@ -28,7 +28,7 @@ var (
 type watcher struct {
 	registry *core.Registry
 	device   *core.Device
-	groups   []seat
+	groups   []membership
 	plugin   bool
 	// launched are the steps by their marks: 2i+1 before the ith, and 2i+2 after it.
 	launched []*step
@@ -39,8 +39,8 @@ type watcher struct {
 	stood time.Duration
 }
 
-func newWatcher(number int, seats seats, plugin bool) *watcher {
-	w := &watcher{registry: core.NewRegistry(core.Policy{Warn: Warn, Timeout: Timeout}), groups: seats.all(), plugin: plugin}
+func newWatcher(number int, memberships memberships, plugin bool) *watcher {
+	w := &watcher{registry: core.NewRegistry(core.Policy{Warn: Warn, Timeout: Timeout}), groups: memberships.all(), plugin: plugin}
 	w.device = w.registry.AddDevice(number % ranksPerHost)
 	for i, s := range w.groups {
 		w.registry.Register(core.GroupID(i+1), core.GroupSpec{Key: s.group.ID, Name: s.group.Name, Rank: s.rank, Size: len(s.group.Members), Device: w.device})
@@ -51,7 +51,7 @@ func newWatcher(number int, seats seats, plugin bool) *watcher {
 func (w *watcher) issue(index int, s *step) {
 	id, launch := core.WorkID(index+1), core.Launch{Device: w.device, Stream: s.stream, Thread: s.thread}
 	w.launched = append(w.launched, s)
-	w.registry.Begin(id, core.GroupID(slices.Index(w.groups, s.seat)+1), launch, core.Mark(2*index+1))
+	w.registry.Begin(id, core.GroupID(slices.Index(w.groups, s.membership)+1), launch, core.Mark(2*index+1))
 	for _, op := range s.ops {
 		told := core.Op{Kind: core.OpKind(slices.Index(opKinds, op.Kind)), Count: op.Count, Type: ncclTypes[op.Type], Peer: int32(op.Peer)}
 		if w.plugin && op.Kind.IsTransfer() {

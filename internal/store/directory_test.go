@@ -85,7 +85,7 @@ func TestSweepRemovesOnlyAbandonedJobs(t *testing.T) {
 	}
 }
 
-func TestAPipeOnAShelfBlocksNobody(t *testing.T) {
+func TestAPipeOnAtableBlocksNobody(t *testing.T) {
 	root := t.TempDir()
 	s := open(t, root)
 	require.NoError(t, s.Put(t.Context(), table, "a", nil))

@@ -8,18 +8,18 @@ import (
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
-// finding is one place where waits end.
-type finding struct {
+// cause is one place where waits end.
+type cause struct {
 	kind   Kind
 	blamed []blame
 	// suspects may be at fault, but the evidence does not rule out that they are innocent.
 	suspects []blame
-	// summary is set unless the finding is about one rank, whose why then serves.
+	// summary is set unless the cause is about one rank, whose why then serves.
 	summary  string
 	evidence []string
 	advice   string
-	// meeting is where it happened, if that is known.
-	meeting *meeting
+	// operation is where it happened, if that is known.
+	operation *operation
 	// replay is where it happened otherwise.
 	replay   *snapshot.Replay
 	mismatch *mismatch
@@ -28,23 +28,23 @@ type finding struct {
 	// unsure says that the rank may itself be waiting, in a call or kernel that is not
 	// understood. It is named only when nothing else explains the stall.
 	unsure bool
-	// subject is the rank that a finding without blame is about.
-	subject *node
-	// unseen says that the meeting lacks ranks of which nothing is known.
+	// subject is the rank that a cause without blame is about.
+	subject *worker
+	// unseen says that the operation lacks ranks of which nothing is known.
 	unseen bool
 	// hostCall names the call in which the subject is blocked.
 	hostCall string
 }
 
 type blame struct {
-	node    *node
-	seat    *seat
-	meeting *meeting
-	why     string
+	worker    *worker
+	member    *member
+	operation *operation
+	why       string
 }
 
-func (j *job) record(f *finding) ends {
-	j.findings = append(j.findings, f)
+func (j *job) record(f *cause) ends {
+	j.causes = append(j.causes, f)
 	switch {
 	case f.kind == InPhase:
 		return endsInPhase
@@ -56,25 +56,25 @@ func (j *job) record(f *finding) ends {
 	return endsInTrouble
 }
 
-func rankFinding(kind Kind, n *node, a *absence, why string) *finding {
-	f := &finding{kind: kind, blamed: []blame{{node: n, why: why}}}
+func rankCause(kind Kind, n *worker, a *absence, why string) *cause {
+	f := &cause{kind: kind, blamed: []blame{{worker: n, why: why}}}
 	if a != nil {
-		f.meeting = a.meeting
-		f.blamed[0].seat, f.blamed[0].meeting = a.seat, a.meeting
+		f.operation = a.operation
+		f.blamed[0].member, f.blamed[0].operation = a.member, a.operation
 	}
 	return f
 }
 
-// failureFinding is for a rank that has failed, or has left the group of a.
-func failureFinding(n *node, a *absence) *finding {
+// failureCause is for a rank that has failed, or has left the group of a.
+func failureCause(n *worker, a *absence) *cause {
 	why := n.describeFailure(n.failure)
 	if a != nil {
 		why += " and never finished " + a.place()
 	}
-	return rankFinding(cmp.Or(n.failure, ExitedRank), n, a, why)
+	return rankCause(cmp.Or(n.failure, ExitedRank), n, a, why)
 }
 
-func (n *node) describeFailure(kind Kind) string {
+func (n *worker) describeFailure(kind Kind) string {
 	switch p := n.process; {
 	case kind == DeviceFault:
 		return "had a device fault (" + n.deviceFault().Message + ")"
@@ -92,65 +92,65 @@ func (n *node) describeFailure(kind Kind) string {
 	return "left the group"
 }
 
-func extraCallFinding(m *meeting) *finding {
+func extraCallCause(m *operation) *cause {
 	s := m.inside[0]
 	why := fmt.Sprintf("called %s after %s had finished", m.place(), nameAll(m.missing()))
-	return &finding{kind: ExtraCall, meeting: m, blamed: []blame{{s.node, s, m, why}}}
+	return &cause{kind: ExtraCall, operation: m, blamed: []blame{{s.worker, s, m, why}}}
 }
 
-// eitherFinding gives both readings of a call that one rank has made, and its peers never will.
-func eitherFinding(m *meeting) *finding {
+// eitherCause gives both readings of a call that one rank has made, and its peers never will.
+func eitherCause(m *operation) *cause {
 	caller := m.inside[0]
-	f := &finding{kind: Unknown, meeting: m, advice: adviceEither, unseen: m.unseen > 0}
+	f := &cause{kind: Unknown, operation: m, advice: adviceEither, unseen: m.unseen > 0}
 	f.summary = fmt.Sprintf("either %s made a call too many, or %s one too few: only the first issued %s",
-		caller.node.name(), nameAll(m.missing()), m.place())
-	f.suspects = []blame{{caller.node, caller, m, "may have called once more than it should"}}
+		caller.worker.name(), nameAll(m.missing()), m.place())
+	f.suspects = []blame{{caller.worker, caller, m, "may have called once more than it should"}}
 	for _, a := range m.absences {
-		f.suspects = append(f.suspects, blame{a.seat.node, a.seat, m, "may have called once less than it should"})
+		f.suspects = append(f.suspects, blame{a.member.worker, a.member, m, "may have called once less than it should"})
 	}
 	return f
 }
 
-func phaseFinding(n *node) *finding {
+func phaseCause(n *worker) *cause {
 	p := n.process
-	f := &finding{kind: InPhase, subject: n, holdMs: p.budgetLeftMs()}
+	f := &cause{kind: InPhase, subject: n, holdMs: p.budgetLeftMs()}
 	f.summary = fmt.Sprintf("%s is in phase %q, with %s of its budget left", n.name(), p.Phase.Name, duration(f.holdMs))
 	if p.Phase.BudgetMs >= snapshot.NoLimitMs {
 		f.summary = fmt.Sprintf("%s is in phase %q, which has no limit", n.name(), p.Phase.Name)
 	}
 	if n.wanted != nil {
-		f.meeting = n.wanted.meeting
+		f.operation = n.wanted.operation
 	}
 	return f
 }
 
 // judgeIdle explains a rank that is stalled or waited for, and that waits for no other rank.
-func judgeIdle(n *node) *finding {
+func judgeIdle(n *worker) *cause {
 	p, a := n.process, n.wanted
 	if f := n.doubt(); f != nil {
 		return f
 	}
-	var f *finding
+	var f *cause
 	switch {
 	case p.Phase != nil && a != nil:
-		f = rankFinding(PhaseOverrun, n, a, fmt.Sprintf("overran phase %q (%s of a budget of %s)",
+		f = rankCause(PhaseOverrun, n, a, fmt.Sprintf("overran phase %q (%s of a budget of %s)",
 			p.Phase.Name, duration(p.Phase.ElapsedMs), duration(p.Phase.BudgetMs)))
-	case n.queued != nil || a != nil && a.standing == queued || slices.ContainsFunc(n.waits, wait.heldInLaunch):
-		f = deviceStallFinding(n)
+	case n.queued != nil || a != nil && a.progress == queued || slices.ContainsFunc(n.waits, wait.heldInLaunch):
+		f = deviceStallCause(n)
 		f.unsure = n.replay() != nil && len(n.waits) == 0
 	case a == nil:
-		return aloneFinding(n)
+		return aloneCause(n)
 	case n.replay() != nil:
-		f = rankFinding(DeviceStall, n, a, fmt.Sprintf("never reached %s: the GPU is stuck in graph %q, replay %d",
+		f = rankCause(DeviceStall, n, a, fmt.Sprintf("never reached %s: the GPU is stuck in graph %q, replay %d",
 			a.place(), n.replay().Graph, n.replay().Number))
 		f.unsure = true
-	case p.OpenCaptures > 0 || a.seat.Captured && a.meeting.work.Graph == "":
-		f = rankFinding(Capturing, n, a, "recorded work into a CUDA graph instead of running "+a.place())
+	case p.OpenCaptures > 0 || a.member.Captured && a.operation.work.Graph == "":
+		f = rankCause(Capturing, n, a, "recorded work into a CUDA graph instead of running "+a.place())
 	case len(p.HostCalls) > 0:
-		f = rankFinding(Absent, n, a, fmt.Sprintf("never issued %s: the host is blocked in %q", a.place(), p.HostCalls[0].Name))
+		f = rankCause(Absent, n, a, fmt.Sprintf("never issued %s: the host is blocked in %q", a.place(), p.HostCalls[0].Name))
 		f.unsure = true
 	default:
-		f = rankFinding(Absent, n, a, "never issued "+a.place())
+		f = rankCause(Absent, n, a, "never issued "+a.place())
 	}
 	f.unsure = f.unsure || p.partial
 	return f
@@ -158,37 +158,37 @@ func judgeIdle(n *node) *finding {
 
 const mayWaitUnseen = "may be waiting in work that its files do not show"
 
-// doubt returns a finding where the rank's view is too poor to blame it on.
-func (n *node) doubt() *finding {
+// doubt returns a cause where the rank's view is too poor to blame it on.
+func (n *worker) doubt() *cause {
 	a := n.wanted
 	if a == nil {
 		return nil
 	}
-	unknown := func(reason string) *finding {
-		return &finding{kind: Unknown, meeting: a.meeting, subject: n,
+	unknown := func(reason string) *cause {
+		return &cause{kind: Unknown, operation: a.operation, subject: n,
 			summary:  fmt.Sprintf("%s has not reached %s, but %s", n.name(), a.place(), reason),
-			suspects: []blame{{n, a.seat, a.meeting, "has not reached " + a.place()}}}
+			suspects: []blame{{n, a.member, a.operation, "has not reached " + a.place()}}}
 	}
 	if n.process.hiddenWaits {
 		return unknown(mayWaitUnseen)
 	}
-	for _, s := range n.seats {
+	for _, s := range n.members {
 		if s.Unwatched != "" && !s.Left {
 			return unknown(fmt.Sprintf("may be waiting in %s, which is not fully watched (%s)", s.group.title(), s.Unwatched))
 		}
 	}
-	waitBegan := a.meeting.seat.node.process.TakenAt - a.meeting.work.AgeMs
+	waitBegan := a.operation.member.worker.process.TakenAt - a.operation.work.AgeMs
 	if n.process.liveness == Alive && n.process.State == snapshot.Running && n.process.TakenAt+momentMs < waitBegan {
 		return unknown("its last report is from before the stall")
 	}
 	return nil
 }
 
-func deviceStallFinding(n *node) *finding {
+func deviceStallCause(n *worker) *cause {
 	if i := slices.IndexFunc(n.waits, wait.heldInLaunch); i >= 0 {
 		w := n.waits[i]
-		return rankFinding(DeviceStall, n, &absence{w.seat, launching, w.meeting},
-			"never got "+w.meeting.place()+" onto the GPU: the launch blocks, although every peer's went through")
+		return rankCause(DeviceStall, n, &absence{w.member, launching, w.operation},
+			"never got "+w.operation.place()+" onto the GPU: the launch blocks, although every peer's went through")
 	}
 	a := n.wanted
 	if a == nil {
@@ -197,30 +197,30 @@ func deviceStallFinding(n *node) *finding {
 		if len(work.Ops) > 0 {
 			op = work.Ops[0]
 		}
-		a = &absence{n.queued, queued, n.queued.newMeeting(work, op)}
+		a = &absence{n.queued, queued, n.queued.newOperation(work, op)}
 	}
 	verb := "issued %s, but the GPU is stuck in earlier work"
-	if a.standing == notIssued {
+	if a.progress == notIssued {
 		verb = "never issued %s, and the GPU is stuck in earlier work"
 	}
-	return rankFinding(DeviceStall, n, a, fmt.Sprintf(verb, a.place()))
+	return rankCause(DeviceStall, n, a, fmt.Sprintf(verb, a.place()))
 }
 
-func (n *node) replay() *snapshot.Replay {
+func (n *worker) replay() *snapshot.Replay {
 	p := n.process
 	for i, replay := range p.Replays {
-		if replay.Device == n.device || len(p.nodes) == 1 {
+		if replay.Device == n.device || len(p.workers) == 1 {
 			return &p.Replays[i]
 		}
 	}
 	return nil
 }
 
-// aloneFinding is for a stall outside any operation that other ranks are known to be in.
-func aloneFinding(n *node) *finding {
+// aloneCause is for a stall outside any operation that other ranks are known to be in.
+func aloneCause(n *worker) *cause {
 	n.stalled = true
 	p := n.process
-	f := &finding{kind: Unknown, subject: n, replay: n.replay()}
+	f := &cause{kind: Unknown, subject: n, replay: n.replay()}
 	switch {
 	case len(p.HostCalls) > 0:
 		f.hostCall = p.HostCalls[0].Name
@@ -236,46 +236,46 @@ func aloneFinding(n *node) *finding {
 	return f
 }
 
-func busyFinding(n *node, w *wait, how string) *finding {
-	f := &finding{kind: Unknown, subject: n, summary: fmt.Sprintf("%s %s %s", n.name(), how, w.meeting.place())}
+func busyCause(n *worker, w *wait, how string) *cause {
+	f := &cause{kind: Unknown, subject: n, summary: fmt.Sprintf("%s %s %s", n.name(), how, w.operation.place())}
 	if a := n.wanted; a != nil {
-		f.meeting = a.meeting
-		f.summary = fmt.Sprintf("%s has not reached %s, and %s %s", n.name(), a.place(), how, w.meeting.place())
+		f.operation = a.operation
+		f.summary = fmt.Sprintf("%s has not reached %s, and %s %s", n.name(), a.place(), how, w.operation.place())
 	}
 	return f
 }
 
-func ncclErrorFinding(n *node, fault *snapshot.Fault) *finding {
-	return &finding{kind: Unknown, subject: n, advice: adviceNCCLError,
+func ncclErrorCause(n *worker, fault *snapshot.Fault) *cause {
+	return &cause{kind: Unknown, subject: n, advice: adviceNCCLError,
 		summary: fmt.Sprintf("%s got an NCCL error (%s), and no peer is known to have failed", n.name(), fault.Message)}
 }
 
-func unseenFinding(m *meeting) *finding {
-	f, g := &finding{kind: Unknown, meeting: m, unseen: true, advice: adviceUnseen}, m.seat.group
+func unseenCause(m *operation) *cause {
+	f, g := &cause{kind: Unknown, operation: m, unseen: true, advice: adviceUnseen}, m.member.group
 	if m.op.Kind.IsTransfer() && m.op.Peer < 0 {
 		f.unseen, f.advice = false, ""
-		f.summary = fmt.Sprintf("%s waits in %s, whose peer is not known", m.seat.node.name(), m.place())
-	} else if at := slices.IndexFunc(g.seats, func(s *seat) bool { return s.Unwatched != "" }); at >= 0 && g.unseen == 0 {
-		f.summary = fmt.Sprintf("whether %s reached %s is not known: %s", nameRanks(m.unseenRanks, m.unseen), m.place(), g.seats[at].Unwatched)
+		f.summary = fmt.Sprintf("%s waits in %s, whose peer is not known", m.member.worker.name(), m.place())
+	} else if at := slices.IndexFunc(g.members, func(s *member) bool { return s.Unwatched != "" }); at >= 0 && g.unseen == 0 {
+		f.summary = fmt.Sprintf("whether %s reached %s is not known: %s", nameRanks(m.unseenRanks, m.unseen), m.place(), g.members[at].Unwatched)
 	} else {
 		f.summary = fmt.Sprintf("nothing is known of %s, needed for %s", nameRanks(m.unseenRanks, m.unseen), m.place())
 	}
 	return f
 }
 
-func mismatchFinding(m *meeting, found *mismatch) *finding {
-	f := &finding{kind: Mismatch, meeting: m, mismatch: found}
-	var odd []*node
+func mismatchCause(m *operation, found *mismatch) *cause {
+	f := &cause{kind: Mismatch, operation: m, mismatch: found}
+	var odd []*worker
 	for _, s := range found.oddSides() {
-		for _, member := range s.seats {
-			odd = append(odd, member.node)
-			f.blamed = append(f.blamed, blame{member.node, member, member.newMeeting(m.work, s.op), "issued " + s.operation})
+		for _, member := range s.members {
+			odd = append(odd, member.worker)
+			f.blamed = append(f.blamed, blame{member.worker, member, member.newOperation(m.work, s.op), "issued " + s.description})
 		}
 	}
 	if m.op.Kind.IsTransfer() {
 		send, recv := found.sides[0], found.sides[1]
-		f.summary = fmt.Sprintf("%s sends %s, and %s expects %s, in transfer #%d between them in %s", send.seats[0].node.name(), amount(send.op),
-			recv.seats[0].node.name(), amount(recv.op), found.seq(), m.seat.group.title())
+		f.summary = fmt.Sprintf("%s sends %s, and %s expects %s, in transfer #%d between them in %s", send.members[0].worker.name(), amount(send.op),
+			recv.members[0].worker.name(), amount(recv.op), found.seq(), m.member.group.title())
 		return f
 	}
 	who := "ranks disagree"
@@ -285,12 +285,12 @@ func mismatchFinding(m *meeting, found *mismatch) *finding {
 	case len(odd) > 1:
 		who = nameAll(odd) + " disagree"
 	}
-	f.summary = fmt.Sprintf("%s on the %s of collective #%d in %s", who, found.about, found.seq(), m.seat.group.title())
+	f.summary = fmt.Sprintf("%s on the %s of collective #%d in %s", who, found.about, found.seq(), m.member.group.title())
 	return f
 }
 
-func vagueFinding(m *meeting) *finding {
-	f := &finding{kind: Unknown, meeting: m}
+func vagueCause(m *operation) *cause {
+	f := &cause{kind: Unknown, operation: m}
 	if m.work.Graph == "" {
 		f.summary = fmt.Sprintf("ranks wait in %s, and how far each has come cannot be told", m.place())
 		f.advice = adviceExact
@@ -300,25 +300,25 @@ func vagueFinding(m *meeting) *finding {
 	if len(m.inside) == 1 {
 		format = "%s is inside graph %q, replay %d, in %s, and how far it has come cannot be told"
 	}
-	f.summary = fmt.Sprintf(format, nameAll(m.waiters()), m.work.Graph, m.work.Replay, m.seat.group.title())
+	f.summary = fmt.Sprintf(format, nameAll(m.waiters()), m.work.Graph, m.work.Replay, m.member.group.title())
 	f.advice = adviceExact
 	return f
 }
 
-// fullMeetingFinding is for an operation that lacks nobody and yet does not finish.
-func fullMeetingFinding(m *meeting) *finding {
-	f := &finding{kind: Transport, meeting: m}
+// fullOperationCause is for an operation that lacks nobody and yet does not finish.
+func fullOperationCause(m *operation) *cause {
+	f := &cause{kind: Transport, operation: m}
 	switch {
-	case m.seat.node.process.partial:
+	case m.member.worker.process.partial:
 		f.kind, f.advice = Unknown, advicePartial
 		f.summary = fmt.Sprintf("%s reached %s, and whether any other rank is missing from it is not known", nameAll(m.waiters()), m.place())
 	case m.vague:
-		return vagueFinding(m)
-	case slices.ContainsFunc(m.inside, func(s *seat) bool { return !s.node.hasSettledWaitIn(s) }):
+		return vagueCause(m)
+	case slices.ContainsFunc(m.inside, func(s *member) bool { return !s.worker.hasSettledWaitIn(s) }):
 		f.kind = Unknown
 		f.summary = "every rank has now reached " + m.place() + ", some only just"
-	case m.seat.Size == 1:
-		return rankFinding(DeviceStall, m.seat.node, &absence{m.seat, running, m}, "never finished "+m.place()+", which needs no other rank")
+	case m.member.Size == 1:
+		return rankCause(DeviceStall, m.member.worker, &absence{m.member, running, m}, "never finished "+m.place()+", which needs no other rank")
 	case m.launchers > 0:
 		f.summary = "every rank called " + m.place() + ", and they do not get connected"
 	case m.finished > 0:
@@ -329,6 +329,6 @@ func fullMeetingFinding(m *meeting) *finding {
 	return f
 }
 
-func (n *node) hasSettledWaitIn(s *seat) bool {
-	return slices.ContainsFunc(n.waits, func(w wait) bool { return w.seat == s && w.settled })
+func (n *worker) hasSettledWaitIn(s *member) bool {
+	return slices.ContainsFunc(n.waits, func(w wait) bool { return w.member == s && w.settled })
 }

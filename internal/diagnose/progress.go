@@ -2,11 +2,11 @@ package diagnose
 
 import "github.com/collwatch/collwatch/internal/snapshot"
 
-// standing is how far one member has come with one operation.
-type standing int
+// progress is how far one member has come with one operation.
+type progress int
 
 const (
-	notIssued standing = iota
+	notIssued progress = iota
 	queued             // issued, and behind other work
 	launching
 	running
@@ -15,16 +15,16 @@ const (
 	untracked
 )
 
-// standingOf reads a work's state. A launch behind the rank's own running work is taken to
+// progressOf reads a work's state. A launch behind the rank's own running work is taken to
 // be held by that work, and not by the peers of the launch.
-func (s *seat) standingOf(work *snapshot.Work) standing {
+func (s *member) progressOf(work *snapshot.Work) progress {
 	switch work.State {
 	case snapshot.Started, snapshot.Reached:
 		return running
 	case snapshot.Replaying:
 		return perhapsRunning
 	case snapshot.Launching:
-		if work == &s.Pending[0] && !s.node.hasStartedWork() {
+		if work == &s.Pending[0] && !s.worker.hasStartedWork() {
 			return launching
 		}
 	case snapshot.Queued:
@@ -32,8 +32,8 @@ func (s *seat) standingOf(work *snapshot.Work) standing {
 	return queued
 }
 
-func (n *node) hasStartedWork() bool {
-	for _, s := range n.seats {
+func (n *worker) hasStartedWork() bool {
+	for _, s := range n.members {
 		if s.TimeoutMs != 0 && len(s.Pending) > 0 && s.Pending[0].State == snapshot.Started {
 			return true
 		}
@@ -41,38 +41,38 @@ func (n *node) hasStartedWork() bool {
 	return false
 }
 
-func (s *seat) collectiveStanding(seq uint64) standing {
+func (s *member) collectiveProgress(seq uint64) progress {
 	done := s.Finished
 	for i := range s.Pending {
 		for _, op := range s.Pending[i].Ops {
 			switch {
 			case op.Kind.IsTransfer():
 			case op.Seq == seq:
-				return s.trusted(s.standingOf(&s.Pending[i]))
+				return s.trusted(s.progressOf(&s.Pending[i]))
 			case op.Seq < seq:
 				done++ // Finished is a count, and work on another stream may be seen to finish first
 			}
 		}
 	}
-	return s.trusted(s.countedStanding(seq, min(done, s.Issued), s.Issued))
+	return s.trusted(s.countedProgress(seq, min(done, s.Issued), s.Issued))
 }
 
-// countedStanding places an operation that Pending does not list.
-func (s *seat) countedStanding(seq, done, issued uint64) standing {
+// countedProgress places an operation that Pending does not list.
+func (s *member) countedProgress(seq, done, issued uint64) progress {
 	switch {
 	case seq <= done:
 		return finished
 	case seq > issued:
 		return notIssued
-	case len(s.Pending) == 0 || s.Pending[0].OpsOmitted > 0 && s.standingOf(&s.Pending[0]) != queued:
+	case len(s.Pending) == 0 || s.Pending[0].OpsOmitted > 0 && s.progressOf(&s.Pending[0]) != queued:
 		return perhapsRunning
 	}
 	return queued
 }
 
 // trusted discounts what a rank says where it may have lost count.
-func (s *seat) trusted(st standing) standing {
-	off := s.node.process.State == snapshot.Off
+func (s *member) trusted(st progress) progress {
+	off := s.worker.process.State == snapshot.Off
 	if off && st != finished || s.Unwatched != "" && st <= queued {
 		return untracked
 	}
@@ -80,10 +80,10 @@ func (s *seat) trusted(st standing) standing {
 }
 
 // reached is the last collective that the member may have begun.
-func (s *seat) reached() uint64 {
+func (s *member) reached() uint64 {
 	last := s.Finished
 	for i := range s.Pending {
-		if work := &s.Pending[i]; s.standingOf(work) != queued {
+		if work := &s.Pending[i]; s.progressOf(work) != queued {
 			_, end := collectiveSpan(work)
 			last = max(last, end)
 		}
