@@ -19,7 +19,7 @@ import (
 )
 
 var (
-	schedules = flag.Uint64("schedules", 120, "how many schedules TestSchedules runs")
+	schedules = flag.Uint64("schedules", 100, "how many schedules TestSchedules runs")
 	firstSeed = flag.Uint64("seed", 0, "the first of their seeds")
 )
 

@@ -284,7 +284,7 @@ func (p *process) end(reason string) {
 		return
 	}
 	p.logf("rank %d ends: %s", p.Rank, reason)
-	p.final, p.ended = p.take(), true
+	p.final, p.ended, p.died = p.take(), true, p.now
 	p.final.State = snapshot.Ended
 	p.observe()
 	p.step(protocol.End{Reason: reason})

@@ -84,7 +84,10 @@ func ExpectedProcesses(snap *snapshot.Snapshot) int {
 	for i := range snap.Groups {
 		held[snap.Groups[i].ID]++
 	}
-	expected := snap.Process.WorldSize
+	expected := 0
+	if len(held) == len(snap.Groups) {
+		expected = snap.Process.WorldSize // with several ranks in a process, it may count either
+	}
 	for i := range snap.Groups {
 		expected = max(expected, snap.Groups[i].Size/held[snap.Groups[i].ID])
 	}

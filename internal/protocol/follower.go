@@ -1,5 +1,7 @@
 package protocol
 
+import "slices"
+
 // follower is what a session remembers of the rounds.
 type follower struct {
 	known Listing
@@ -82,12 +84,12 @@ func (s *session) takeResult(result Result) {
 	}
 }
 
-// announce prints a verdict once, for as long as it stands.
+// announce prints each verdict once for as long as the trouble lasts, even if they take turns.
 func (n *Node) announce(f *Finding) {
 	if f == nil {
-		n.announced, n.doomedBy = "", ""
-	} else if f.Text != "" && f.Key != n.announced {
-		n.announced = f.Key
+		n.announced, n.doomedBy = nil, ""
+	} else if f.Text != "" && !slices.Contains(n.announced, f.Key) {
+		n.announced = append(n.announced[max(0, len(n.announced)-8):], f.Key)
 		n.do(Announce{f.Text})
 	}
 }

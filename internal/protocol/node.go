@@ -57,7 +57,8 @@ type Node struct {
 
 	holds
 	// announced and doomedBy are the keys of the findings that it has printed and failed for.
-	announced, doomedBy string
+	announced []string
+	doomedBy  string
 	// consult is nil unless the watchdog waits for Consulted.
 	consult *consultation
 	// parting says that it waits for Done.

@@ -9,7 +9,9 @@ try:
 finally:
     # Step aside, and run the sitecustomize that this one hides.
     _folder = os.path.dirname(os.path.abspath(__file__))
-    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _folder]
+    # A Ray worker with no PYTHONPATH of its own gets ours with an empty entry, which would mean its directory.
+    _ours = [_folder, os.getcwd()] if os.environ.get("PYTHONPATH") == _folder + ":" else [_folder]
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) not in _ours]
     _this = sys.modules.pop(__name__)
     try:
         __import__(__name__)

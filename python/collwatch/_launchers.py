@@ -27,15 +27,18 @@ def hook_jax() -> None:
 
 def hook_ray() -> None:
     """Ray's workers inherit its daemons' environment, so the driver's settings go in the job's."""
-    worker = sys.modules["ray._private.worker"]
+    worker: Any = sys.modules["ray._private.worker"]
     connect = worker.connect
 
     @functools.wraps(connect)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if kwargs.get("mode") == worker.SCRIPT_MODE and kwargs.get("job_config") is not None:
-            config = kwargs["job_config"]
-            own = dict(config.runtime_env.get("env_vars") or {})
-            config.set_runtime_env({**config.runtime_env, "env_vars": _for_ray_workers(own)})
+        try:
+            if kwargs.get("mode") == worker.SCRIPT_MODE:
+                config = kwargs["job_config"]
+                own = dict(config.runtime_env.get("env_vars") or {})
+                config.set_runtime_env({**config.runtime_env, "env_vars": _for_ray_workers(own)})
+        except Exception as error:
+            sys.stderr.write(f"collwatch: note: Ray's workers do not get the settings: {error!r}\n")
         return connect(*args, **kwargs)
 
     worker.connect = wrapper

@@ -1,0 +1,53 @@
+package cluster
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/collwatch/collwatch/internal/diagnose"
+	"github.com/collwatch/collwatch/internal/evidence"
+	"github.com/collwatch/collwatch/internal/flightrecorder"
+	"github.com/collwatch/collwatch/internal/store"
+)
+
+// released is what release 1.0 left of a job of three ranks, which it ended because rank 1 hung.
+const released = "testdata/store-1.0"
+
+func TestAStoreOfRelease1IsStillDiagnosed(t *testing.T) {
+	read, err := evidence.Read([]string{released}, evidence.Options{})
+	require.NoError(t, err)
+	verdict, _ := read.Judge()
+	assert.Equal(t, diagnose.Absent, verdict.Kind)
+	assert.Equal(t, new(1), verdict.Culprits[0].Rank)
+}
+
+func TestANewRunReadsWhatRelease1LeftUnderItsKeyAndObeysNoneOfIt(t *testing.T) {
+	onBoth(t, func(t *testing.T, job *testJob) {
+		stored := job.stored()
+		paths, err := filepath.Glob(released + "/*/*")
+		require.NoError(t, err)
+		for _, path := range paths {
+			value, err := os.ReadFile(path)
+			require.NoError(t, err)
+			require.NoError(t, stored.Store.Put(t.Context(), stored.table(store.Kind(filepath.Base(filepath.Dir(path)))), filepath.Base(path), value))
+		}
+		ids, err := stored.processes(t.Context())
+		require.NoError(t, err)
+		entries, err := stored.entries(t.Context(), flightrecorder.Probe, ids...)
+		require.NoError(t, err)
+		require.Len(t, entries, 3)
+
+		time.Sleep(50 * time.Millisecond)
+		ranks := job.launch(entries[0].Groups[0].ID, here, here, here)
+		stall(ranks[0], ranks[1])
+		requireVerdict(t, "absent: rank 2", ranks...)
+		job.awaitRounds(3)
+		requireSpared(t, ranks...)
+		assert.Empty(t, ranks[0].Heard().Holds)
+	})
+}

@@ -1,0 +1,144 @@
+package protocol
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/collwatch/collwatch/internal/snapshot"
+)
+
+// script drives one node by hand. The simulation in package cluster drives whole jobs.
+type script struct {
+	*Node
+	t    *testing.T
+	now  Time
+	last Call
+}
+
+func newScript(t *testing.T, stores ...Store) *script {
+	s := &script{Node: NewNode(Config{Stores: stores}), t: t}
+	s.expect(observed(nil), "Poll")
+	s.answer(Reply{}, "Publish")
+	s.answer(Reply{}, "")
+	return s
+}
+
+func observed(stall *snapshot.Stall) Observed {
+	return Observed{Patience: time.Minute, Timeout: 9 * time.Minute, Snapshot: &snapshot.Snapshot{
+		State: snapshot.Running, Stall: stall, Process: snapshot.Process{ID: "me", Rank: 1, WorldSize: 2},
+	}}
+}
+
+// expect names each action by its type. A call to a store other than the first has its number.
+func (s *script) expect(event Event, want string) (actions []Action) {
+	s.t.Helper()
+	var names []string
+	for _, action := range s.Step(s.now, event) {
+		name := fmt.Sprintf("%T", action)
+		if call, isCall := action.(Call); isCall {
+			s.last, name = call, strings.TrimSuffix(fmt.Sprintf("%T@%d", call.Request, call.Store), "@0")
+		}
+		names, actions = append(names, strings.TrimPrefix(name, "protocol.")), append(actions, action)
+	}
+	assert.Equal(s.t, want, strings.Join(names, " "))
+	return actions
+}
+
+func (s *script) answer(reply Reply, want string) []Action {
+	s.t.Helper()
+	reply.Call = s.last
+	return s.expect(reply, want)
+}
+
+func (s *script) tick(after time.Duration, want string) {
+	s.t.Helper()
+	s.now += after
+	s.expect(Tick{}, want)
+}
+
+// round has another node lead one, which this one answers.
+func (s *script) round(number uint64, f Finding, role Role, want string) []Action {
+	s.t.Helper()
+	token := fmt.Sprint(number)
+	s.tick(time.Second, "Poll")
+	s.answer(Reply{Inbox: Inbox{Listing: Listing{Lease: number, Result: number - 1}, Lease: &Lease{Token: token}}}, "Publish")
+	s.answer(Reply{}, "ReportDeaths")
+	s.answer(Reply{}, "")
+	s.tick(time.Second, "Poll")
+	shard := Shard{[]Finding{f}, map[string]Assignment{"me": {0, int(role)}}}
+	return s.answer(Reply{Inbox: Inbox{Listing: Listing{Lease: number, Result: number}, Result: &Result{Token: token, RestMs: 500, AgainMs: 30_000, Shard: shard}}}, want)
+}
+
+func TestAHealthyNodePollsAtEachTickAndPublishesAtEachHeartbeat(t *testing.T) {
+	s := newScript(t, Store{})
+	for range 8 {
+		s.tick(time.Second, "Poll")
+		s.answer(Reply{}, "")
+	}
+	s.tick(time.Second, "Poll")
+	s.answer(Reply{}, "Publish")
+}
+
+func TestAStalledNodeClaimsTheNextLeaseAndLeads(t *testing.T) {
+	s := newScript(t, Store{})
+	s.expect(observed(&snapshot.Stall{}), "Poll")
+	s.answer(Reply{Inbox: Inbox{Listing: Listing{Lease: 4, Result: 4}}}, "Publish")
+	s.expect(observed(&snapshot.Stall{}), "")
+	s.answer(Reply{}, "Claim")
+	assert.Equal(t, uint64(5), s.last.Request.(Claim).Round)
+	s.answer(Reply{OK: true}, "Publish Collect")
+}
+
+func TestAHoldLastsForTheBudgetAndATimeoutUnlessItIsReleased(t *testing.T) {
+	s := newScript(t, Store{})
+	phase := Finding{HeldFor: []string{"peer"}, LeastMs: 3_600_000, MostMs: 3_600_000}
+	assert.Equal(t, []Action{Hold{PhaseHold, 69 * time.Minute}}, s.round(1, phase, Held, "Hold"))
+	s.round(2, Finding{}, 0, "")
+	s.round(3, Finding{}, Released, "Restart Hold")
+	s.round(4, phase, Held, "Hold")
+	s.round(5, Finding{Overrun: true, Key: "k", Text: "overrun"}, Released, "Announce Hold")
+}
+
+func TestAnOrderIsObeyedOnlyByItsRun(t *testing.T) {
+	s := newScript(t, Store{})
+	s.round(1, Finding{Run: "ours"}, 0, "")
+	for run, want := range []string{"", "Fail"} {
+		s.tick(time.Second, "Poll")
+		s.answer(Reply{Inbox: Inbox{Listing: s.sessions[0].known, Orders: []Order{{Run: []string{"theirs", "ours"}[run]}}}}, want)
+	}
+	s.expect(End{}, "Publish")
+	s.answer(Reply{}, "Done")
+	assert.False(t, s.HasStrandedPeers())
+}
+
+func TestANodeThatEndsAloneSaysThatItsPeersAreStranded(t *testing.T) {
+	for complete, stranded := range map[bool]bool{true: false, false: true} {
+		s := newScript(t, Store{})
+		s.round(1, Finding{Run: "ours", Complete: complete}, 0, "")
+		s.expect(End{}, "PostOrder")
+		s.answer(Reply{}, "Publish")
+		s.answer(Reply{}, "Depart")
+		s.answer(Reply{}, "Done")
+		assert.Equal(t, stranded, s.HasStrandedPeers())
+	}
+}
+
+func TestTheNextStoreIsUsedOnlyWhileTheFirstIsOffline(t *testing.T) {
+	s := newScript(t, Store{}, Store{Quiet: true})
+	s.tick(time.Second, "Poll")
+	s.answer(Reply{Err: errors.New("refused")}, "Note Poll@1")
+	s.answer(Reply{}, "Publish@1")
+	s.answer(Reply{}, "")
+
+	s.tick(time.Second, "Poll Poll@1")
+	s.answer(Reply{}, "")
+	s.expect(Reply{Call: Call{0, Poll{}}}, "Publish")
+	s.answer(Reply{}, "Note Unregister@1")
+	s.answer(Reply{}, "")
+	s.tick(time.Second, "Poll")
+}
