@@ -137,9 +137,12 @@ func (c client) collect(ctx context.Context, r protocol.Collect) ([]protocol.Ent
 		}
 		// A neighbour's record is newer than its entry, and has any exit that came before the probe.
 		if last := c.records.Sibling(e.Process); last != nil && last.Serial >= e.Serial {
-			own := c.take()
-			e.Heard = e.Presence == membership.Alive && millis(own.TakenAt-last.TakenAt) < membership.Overdue(last)
-			last.MoveTo(e.Process.StartedAt + last.TakenAt - last.Process.StartedAt)
+			now, err := c.Store.Now(ctx, c.Key)
+			if err != nil {
+				return nil, err
+			}
+			last.MoveTo(now.UnixMilli() - (c.take().TakenAt - last.TakenAt))
+			e.Heard = e.Presence == membership.Alive && membership.IsFresh(last, now)
 			if e.Snapshot = last; e.Presence == membership.Gone {
 				e.IntervalMs = recordLag.Milliseconds()
 			}

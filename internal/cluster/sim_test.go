@@ -45,8 +45,15 @@ type schedule struct {
 	excusable map[int]time.Duration
 	// began is when the run did. The last phase lasted until phaseEnd, and could have until budgetEnd.
 	began, phaseEnd, budgetEnd time.Duration
+	// stops are the moments from which a rank has kept the others waiting: at a fault, and at each end of a phase.
+	stops []stop
 	// quiet are the times in which the plot allows no disturbance.
 	quiet [][2]time.Duration
+}
+
+type stop struct {
+	rank int
+	at   time.Duration
 }
 
 func newSchedule(w *world) *schedule {
@@ -109,7 +116,7 @@ func (s *schedule) planEarlierRun() (over time.Duration) {
 
 // planReplacement kills a rank of a fault-tolerant job, whose peers then make their groups again with a new one.
 func (s *schedule) planReplacement(at time.Duration, rank int) (over time.Duration) {
-	s.tolerant, s.excusable[rank] = true, at
+	s.tolerant, s.excusable[rank], s.stops = true, at, append(s.stops, stop{rank, at})
 	s.at(at, func() {
 		s.logf("rank %d dies, to be replaced", rank)
 		s.ranks[rank].kill()
@@ -135,6 +142,7 @@ func (s *schedule) planPhase(at time.Duration, rank int, lasts, budget time.Dura
 	if _, known := s.excusable[rank]; !known {
 		s.excusable[rank] = at // were its budget not heard, it would be rightly named
 	}
+	s.stops = append(s.stops, stop{rank, at}, stop{rank, at + lasts})
 	s.phaseEnd, s.budgetEnd = at+lasts, max(s.budgetEnd, at+budget)
 	return s.phaseEnd
 }
@@ -143,7 +151,7 @@ func (s *schedule) planFault(at time.Duration, fault faultKind, rank int) {
 	s.fault, s.faultAt = fault, at
 	for r := range s.size {
 		if r == rank && fault != noFault || fault == hostDeath && r/s.perHost == rank/s.perHost {
-			s.culprits = append(s.culprits, r)
+			s.culprits, s.stops = append(s.culprits, r), append(s.stops, stop{r, at})
 		}
 	}
 	if fault == overrun {
@@ -224,16 +232,10 @@ func (s *schedule) earliestEnd() time.Duration {
 // looksLikeAHostDeath is the one case that nothing tells apart: a rank stops, and its host's last
 // reports come from the same moment. Its neighbour is then said to have stopped reporting too.
 func (s *schedule) looksLikeAHostDeath(rank int, verdict string) bool {
-	stoppedAt := maps.Clone(s.excusable)
-	for _, culprit := range s.culprits {
-		stoppedAt[culprit] = s.faultAt
-	}
-	for other, at := range stoppedAt {
-		if host := rank / s.perHost; other/s.perHost == host && !s.isCalm(1<<host, at-20*time.Second, at+15*time.Second) {
-			return strings.HasPrefix(verdict, "silent: ")
-		}
-	}
-	return false
+	host := rank / s.perHost
+	return strings.HasPrefix(verdict, "silent: ") && slices.ContainsFunc(s.stops, func(st stop) bool {
+		return st.rank/s.perHost == host && !s.isCalm(1<<host, st.at-20*time.Second, st.at+15*time.Second)
+	})
 }
 
 func (s *schedule) checkEnding(count tally, complain func(string, ...any)) {
@@ -285,6 +287,10 @@ func (s *schedule) checkNaming(count tally, complain func(string, ...any)) {
 	from, to := s.faultAt-time.Minute, s.faultAt+simWarn+time.Minute
 	if s.fault == overrun {
 		to = max(to, s.budgetEnd+time.Minute)
+	}
+	// Once the store's clock has been set, a dead process cannot be told from the one that it replaced.
+	if s.fault != hang && len(s.processes) > s.size && slices.ContainsFunc(s.disturbances, func(d disturbance) bool { return d.kind == storeClock }) {
+		return
 	}
 	needed := 1 << (s.culprits[0] / s.perHost)
 	if s.fault != hang || s.paired {

@@ -53,23 +53,18 @@ func (r *roster) dropEarlierRuns() {
 	}
 }
 
-// dropOusted settles two claims to one place, unless both report and so are of different jobs.
-// It keeps the one that reports, or else the one that came further.
+// dropOusted drops a process that does not report, if another claims its place too. Where neither
+// reports, which of them held it is not known. Two that both do are of different jobs.
 func dropOusted(holdings []holding) {
 	if !slices.ContainsFunc(holdings, func(h holding) bool { return !h.Reports() }) {
 		return
 	}
-	holders := map[[2]int]holding{}
+	claims := map[[2]int]int{}
 	for _, h := range holdings {
-		loser, taken := holders[h.place()]
-		if !taken || h.Reports() || !loser.Reports() && h.group.Finished > loser.group.Finished {
-			holders[h.place()] = h
-		} else {
-			loser = h
-		}
-		if taken && !loser.Reports() {
-			loser.dropped = true
-		}
+		claims[h.place()]++
+	}
+	for _, h := range holdings {
+		h.dropped = h.dropped || !h.Reports() && claims[h.place()] > 1
 	}
 }
 

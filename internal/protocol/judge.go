@@ -122,8 +122,8 @@ func (j *judgement) judge() bool {
 	excused := len(v.Held) == len(v.Stalled) && len(v.Held) > 0 || released && len(v.Held) == 0 && v.Kind != diagnose.DeviceFault
 	alarming := v.Kind != diagnose.Healthy && v.Kind != diagnose.InPhase && len(v.Culprits)+len(v.Stalled) > 0
 	alarming = alarming && (doomed || j.Overrun || troubled && !excused)
-	// Ranks pass warn one by one, so a first look that names nobody is often just early.
-	if alarming && (v.Kind != diagnose.Unknown || repeated || j.consulted || j.anyReports(isFailing)) {
+	// Ranks pass warn one by one, and answer one by one while a stall clears. So a first look that names nobody may be just that.
+	if alarming && (v.Kind != diagnose.Unknown && v.Kind != diagnose.Transport || repeated || j.consulted || j.anyReports(isFailing)) {
 		j.Text = report.Text(v)
 	}
 	return alarming || j.Proof != "" || len(j.roles) > 0 || j.anyReports(func(_ *membership.Member, h *Header) bool { return h.Held })
