@@ -24,6 +24,7 @@ const (
 	leastRecent = 4
 	// recentInJob bounds the finished operations that one round reads from all of a job's ranks.
 	recentInJob = 1 << 17
+	largeJob    = 1 << 15
 )
 
 // Job is one attempt of one job in a store.
@@ -64,6 +65,11 @@ func (j Job) processes(ctx context.Context) ([]string, error) {
 
 // entries passes over what this version cannot read: that process is then unseen.
 func (j Job) entries(ctx context.Context, probe func(snapshot.Process) membership.Presence, ids ...string) ([]protocol.Entry, error) {
+	if len(ids) > largeJob {
+		// Or decoding piles its garbage on that of the last diagnosis, and the next diagnosis on this.
+		runtime.GC()
+		defer runtime.GC()
+	}
 	entries := make([]protocol.Entry, len(ids))
 	read := func(from int) error {
 		names := slices.Clone(ids[from:min(from+batch, len(ids))])
@@ -91,9 +97,6 @@ func (j Job) entries(ctx context.Context, probe func(snapshot.Process) membershi
 		readers.Go(func() error { return read(from) })
 	}
 	err := errors.Join(read(0), readers.Wait())
-	if len(ids) > recentInJob/4 {
-		runtime.GC() // or the diagnosis piles its own garbage on that of decoding
-	}
 	return slices.DeleteFunc(entries, func(e protocol.Entry) bool { return e.Snapshot == nil }), err
 }
 
