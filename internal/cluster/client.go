@@ -132,7 +132,10 @@ func (c client) collect(ctx context.Context, r protocol.Collect) ([]protocol.Ent
 	entries, err := c.entries(ctx, c.probe, slices.DeleteFunc(ids, func(id string) bool { return r.Settled[id] })...)
 	for i := range entries {
 		e := &entries[i]
-		if e.Heard = e.Header.Token == r.Token; e.Heard || e.Presence == membership.Elsewhere || e.State != snapshot.Running {
+		if e.Heard = e.Header.Token == r.Token; e.Heard && e.Presence == membership.Gone {
+			e.Presence = membership.Alive // an answer outranks the probe, which an emulator can mislead
+		}
+		if e.Heard || e.Presence == membership.Elsewhere || e.State != snapshot.Running {
 			continue
 		}
 		// A neighbour's record is newer than its entry, and has any exit that came before the probe.
