@@ -133,7 +133,7 @@ func (c client) collect(ctx context.Context, r protocol.Collect) ([]protocol.Ent
 	for i := range entries {
 		e := &entries[i]
 		if e.Heard = e.Header.Token == r.Token; e.Heard && e.Presence == membership.Gone {
-			e.Presence = membership.Alive // an answer outranks the probe, which an emulator can mislead
+			e.Presence = membership.Alive // it died after it answered, so this may not be its last snapshot
 		}
 		if e.Heard || e.Presence == membership.Elsewhere || e.State != snapshot.Running {
 			continue

@@ -90,7 +90,8 @@ type procStat struct {
 }
 
 func readStat(pid int) (procStat, error) {
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	// The first thread's file says the same as the process's, for which qemu makes up the start time.
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/stat", pid))
 	if err != nil {
 		return procStat{}, err
 	}

@@ -10,7 +10,6 @@ from installing import shell
 from support.build_tree import REPO
 
 COMPILER, EMULATOR = "aarch64-linux-gnu-g++", "qemu-aarch64"
-# None is about verdicts: qemu makes up a process's own start time, so its peers take it for dead.
 SCENARIOS = ("c2_", "c4_", "c6_", "r1_", "r4_replayed", "r5_", "r7_", "calls_from_c", "cpp_owners")
 
 pytestmark = [
