@@ -223,7 +223,8 @@ def test_status_and_health_follow_a_live_job(start, scenario):
     eventually(lambda: re.search("[Rr]ank 1.*all_reduce #2", scenario.collwatch("status").stdout), "the verdict")
     job.post("go")
     eventually(lambda: scenario.collwatch("health").code == 0, "health to recover")
-    assert "all_reduce #2 " not in scenario.collwatch("status").stdout
+    # The store's entries follow the records by up to a poll.
+    eventually(lambda: "healthy: no stall" in scenario.collwatch("status").stdout, "status to recover")
     job.post("leave")
     assert_clean(job, tolerating=("warning", "verdict"))
 
