@@ -15,14 +15,12 @@ import (
 // launchedRank asks the launchers from the innermost out, since each inherits the
 // variables of those around it: torchrun under mpirun, mpirun in a Slurm allocation.
 func (env environment) launchedRank() (rank, size int) {
-	for _, names := range [][2]string{
+	if rank, size = env.firstRank([][2]string{
 		{"RANK", "WORLD_SIZE"},
 		{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
 		{"PMI_RANK", "PMI_SIZE"},
-	} {
-		if rank := env.number(names[0]); rank != snapshot.Unknown {
-			return rank, max(0, env.number(names[1]))
-		}
+	}); rank != snapshot.Unknown {
+		return rank, size
 	}
 	// A batch script and an interactive shell are task 0, and so is all that they start.
 	if tasks := env.number("SLURM_STEP_NUM_TASKS"); tasks > 1 {
@@ -31,12 +29,17 @@ func (env environment) launchedRank() (rank, size int) {
 	if tasks := env.number("SLURM_NTASKS"); tasks > 1 && env("SLURM_STEP_NUM_TASKS") == "" && env("SLURM_STEP_ID") != "" {
 		return env.number("SLURM_PROCID"), tasks
 	}
-	for _, names := range [][2]string{
+	return env.firstRank([][2]string{
 		{"PMIX_RANK"},
 		{"COLLWATCH_JAX_PROCESS_ID", "COLLWATCH_JAX_NUM_PROCESSES"},
 		{"LWS_WORKER_INDEX", "LWS_GROUP_SIZE"},
 		{"JOB_COMPLETION_INDEX"},
-	} {
+	})
+}
+
+// firstRank takes the names of a rank and a size for each launcher, and goes by the first that has a rank.
+func (env environment) firstRank(launchers [][2]string) (rank, size int) {
+	for _, names := range launchers {
 		if rank := env.number(names[0]); rank != snapshot.Unknown {
 			return rank, max(0, env.number(names[1]))
 		}

@@ -14,23 +14,19 @@ import (
 func Trim(ctx context.Context, s Store, job string, size int) error {
 	now, err := s.Now(ctx, job)
 	for _, kind := range Kinds {
-		quota := max(1024, 2*size)
+		quota, inUse := max(1024, 2*size), 10*time.Minute
 		if kind == Messages {
-			quota = 32 // every rank lists them at every poll
+			quota, inUse = 32, time.Minute // every rank lists them at every poll
 		}
 		if err == nil {
-			err = trim(ctx, s, Table{job, kind}, quota, now)
+			err = trim(ctx, s, Table{job, kind}, quota, inUse, now)
 		}
 	}
 	return err
 }
 
-func trim(ctx context.Context, s Store, table Table, quota int, now time.Time) error {
+func trim(ctx context.Context, s Store, table Table, quota int, inUse time.Duration, now time.Time) error {
 	const batch = 256
-	inUse := 10 * time.Minute
-	if table.Kind == Messages {
-		inUse = time.Minute
-	}
 	names, err := s.Names(ctx, table)
 	var items []Item
 	for some := range slices.Chunk(names, batch) {

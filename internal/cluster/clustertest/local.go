@@ -14,10 +14,8 @@ import (
 type Heard struct {
 	Verdicts, Notes, Failures []string
 	// Holds has the latest hold of each source.
-	Holds    []protocol.Hold
-	Restarts int
-	// Expecting says that its wait for a request is no idleness.
-	Expecting bool
+	Holds     []protocol.Hold
+	Restarts  int
 	Snapshots int
 }
 
@@ -146,8 +144,6 @@ func (l *Local) Apply(directive protocol.Directive) {
 		l.heard.Restarts++
 		l.state.Stall, l.changed = nil, time.Now()
 		l.revision++
-	case protocol.Expect:
-		l.heard.Expecting = d.Age >= 0
 	case protocol.Announce:
 		l.heard.Verdicts = append(l.heard.Verdicts, d.Verdict)
 	case protocol.Note:
