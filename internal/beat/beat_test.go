@@ -18,3 +18,8 @@ func TestLoopsThatStartApartWakeTogether(t *testing.T) {
 		}
 	})
 }
+
+func TestProcessesTickTogether(t *testing.T) {
+	assert.Zero(t, origin.UnixNano()%int64(100*time.Millisecond))
+	assert.Contains(t, origin.String(), " m=", "a step of the wall clock must not move the beat")
+}

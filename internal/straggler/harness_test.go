@@ -39,6 +39,7 @@ type history struct {
 	launches []launch
 	onHost   []span
 	inPhase  []span
+	inStep   bool
 }
 
 func (h *history) join(name string, id, rank, size int, peers ...int) *member {
@@ -85,7 +86,11 @@ func (h *history) publish(random *rand.Rand, until float64) (published []*snapsh
 		groups = append(groups, &m.timing)
 	}
 	origin, rate, next := 5*random.Float64(), 1+1e-4*random.NormFloat64(), heartbeat*random.Float64()
-	for now := tick * random.Float64(); now < until; now += tick {
+	phase := tick * random.Float64()
+	if h.inStep {
+		phase /= 100
+	}
+	for now := phase; now < until; now += tick {
 		clock := duration(origin + now*rate)
 		for ; len(h.launches) > 0 && h.launches[0].end <= now; h.launches = h.launches[1:] {
 			h.launches[0].take(&process, clock)

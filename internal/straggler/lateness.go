@@ -14,8 +14,9 @@ const leastLead, leastCost = 0.05, 0.02
 // norm is what is usual among likes in a window.
 type norm struct {
 	window
-	total, onHost middle
-	spread        float64
+	total       middle
+	spread      float64
+	usualOnHost [2]*rank
 	// steadiness is in the order of the likes, and groups in that of each one's Members.
 	steadiness []float64
 	groups     []groupNorm
@@ -30,8 +31,8 @@ func newNorm(likes []*rank, w window) *norm {
 	totals := mapped(likes, w.waited)
 	n := &norm{
 		window: w, total: middleOf(totals), spread: spread(totals),
-		onHost:     middleOf(mapped(likes, func(r *rank) float64 { return w.share(r, r.Timing.OnHost) })),
-		steadiness: steadiness(mapped(likes, func(r *rank) []float64 { return w.byBlock(r) })),
+		usualOnHost: usualOnHost(likes, w),
+		steadiness:  steadiness(mapped(likes, func(r *rank) []float64 { return w.byBlock(r) })),
 	}
 	for i := range likes[0].Members {
 		waits := mapped(likes, func(r *rank) float64 { return w.share(r, r.Members[i].Waits.Timeline) })

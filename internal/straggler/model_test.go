@@ -21,7 +21,11 @@ type model struct {
 	jitter, skew, moving float64
 	// lastStage is the share of work that it has more.
 	lastStage float64
-	faults    []fault
+	// loading is the share of a step that the hosts take for a batch, beyond the usual.
+	loading float64
+	// inStep says that the hosts' clocks agree, so that their watchdogs tick together.
+	inStep bool
+	faults []fault
 }
 
 type fault struct {
@@ -73,7 +77,7 @@ func (m model) run(random *rand.Rand, until float64) (histories []*history) {
 	}
 	for rank := range m.size() {
 		t, d, p := rank%m.tensor, rank/m.tensor%m.data, rank/m.tensor/m.data
-		g := &gpu{history: &history{rank: rank}, slowness: 1 + m.skew*min(max(random.NormFloat64(), -2), 2)}
+		g := &gpu{history: &history{rank: rank, inStep: m.inStep}, slowness: 1 + m.skew*min(max(random.NormFloat64(), -2), 2)}
 		g.tensor, g.data = g.join("tp", rank/m.tensor, t, m.tensor), g.join("dp", p*m.tensor+t, d, m.data)
 		if g.pipeline = g.join("pp", d*m.tensor+t, p, m.pipeline, p-1, p+1); p == m.pipeline-1 && p > 0 {
 			g.slowness *= 1 + m.lastStage
@@ -93,7 +97,7 @@ func (m model) run(random *rand.Rand, until float64) (histories []*history) {
 // load has the hosts fetch a batch. Now and then one collects garbage, and rank 0 saves a checkpoint.
 func (r *run) load() {
 	for _, g := range r.all {
-		delay := r.step * 0.02 * (1 + 0.2*r.random.NormFloat64())
+		delay := r.step*0.02*(1+0.2*r.random.NormFloat64()) + r.step*r.loading
 		if r.random.Float64() < r.step/300 {
 			delay += 0.05 + 0.15*r.random.Float64()
 		}

@@ -26,7 +26,7 @@ func (j *job) slowRanks(likes []*rank, heavyBusy float64) (found []snapshot.Stra
 		}
 		if l := j.latenessOf(r, n); l.matters(0.5) && (heavyBusy == 0 || 1-n.waited(r) >= heavyBusy) {
 			s := r.named(snapshot.SlowRank, l.cost, n.window)
-			if s.Group, s.Side = l.in.Name, sideOf(r, n, l.cost); s.Side == snapshot.UnknownSide && known {
+			if s.Group, s.Side = l.in.Name, n.sideOf(r, l.cost); s.Side == snapshot.UnknownSide && known {
 				s.Side = r.known.Side
 			}
 			found = append(found, s)
@@ -73,19 +73,4 @@ func (j *job) presentOf(r *rank) *norm {
 	}
 	w, _ := j.windowFor(fewSteps * step)
 	return r.norms[w]
-}
-
-// sideOf asks whether the time that a rank loses is time in which its GPU had nothing to do.
-func sideOf(r *rank, n *norm, cost float64) snapshot.Side {
-	const samplesPerSecond = 10
-	own, usual := min(n.share(r, r.Timing.OnHost), 1), min(n.onHost.low, 1)
-	noise := math.Sqrt((own*(1-own) + usual*(1-usual)) / (samplesPerSecond * n.length().Seconds()))
-	switch more := own - usual; {
-	case r.Shared:
-	case more > cost/2 && more > 3*noise:
-		return snapshot.HostSide
-	case more < cost/2 && cost-more > 3*noise:
-		return snapshot.GPUSide
-	}
-	return snapshot.UnknownSide
 }

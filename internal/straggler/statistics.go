@@ -60,18 +60,21 @@ func beyondChance(replicas int) float64 {
 
 const leastErrors = 5
 
-// steadiness is how many standard errors each row is below the others. Load that moves among the
-// rows counts against all of them. Blocks cut steps at random, which evens out over a batch of them.
-func steadiness(rows [][]float64) []float64 {
+// varianceOfMean is that of a row of blocks. Those cut steps at random, which evens out over a batch of them.
+func varianceOfMean(row []float64) (variance float64) {
 	const batch = 4
+	m, batches := mean(row), len(row)-batch+1
+	for b := range batches {
+		variance += math.Pow(mean(row[b:b+batch])-m, 2) * batch / float64(batches*(len(row)-batch))
+	}
+	return variance
+}
+
+// steadiness is how many standard errors each row is below the others. Load that moves among the
+// rows counts against all of them.
+func steadiness(rows [][]float64) []float64 {
 	rows = leads(rows)
-	variances := mapped(rows, func(row []float64) (ofMean float64) {
-		m, batches := mean(row), len(row)-batch+1
-		for b := range batches {
-			ofMean += math.Pow(mean(row[b:b+batch])-m, 2) * batch / float64(batches*(len(row)-batch))
-		}
-		return ofMean
-	})
+	variances := mapped(rows, varianceOfMean)
 	pooled, result := mean(variances), make([]float64, len(rows))
 	for i, row := range rows {
 		result[i] = mean(row) / math.Sqrt(max(variances[i], pooled, 1e-9))

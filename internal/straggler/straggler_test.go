@@ -43,6 +43,21 @@ func TestTheCostIsWhatTheJobLoses(t *testing.T) {
 	}
 }
 
+// A step that is nearly a multiple of the tick may leave it open.
+func TestTheSideIsKnownAtOnceWhereTheHostsTakeMostOfAStep(t *testing.T) {
+	for side, onHost := range map[snapshot.Side]bool{snapshot.HostSide: true, snapshot.GPUSide: false} {
+		given := map[snapshot.Side]int{}
+		for ms := range 40 {
+			m := plain(1, 4, 1, 1, fault{span: always, rank: 2, by: 0.27, onHost: onHost})
+			m.step, m.loading, m.inStep = float64(20+ms)/1000, 1.6, true
+			all := m.reviewed(60)
+			given[all[slices.IndexFunc(all, func(r review) bool { return len(r.found) > 0 })].found[0].Side]++
+		}
+		assert.Equal(t, 40, given[side]+given[snapshot.UnknownSide], given)
+		assert.GreaterOrEqual(t, given[side], 36, given)
+	}
+}
+
 func TestASmallLeadInEveryBucketIsNoFinding(t *testing.T) {
 	assert.Empty(t, everNamed(plain(1, 4, 1, 24, fault{span: always, rank: 0, by: 0.015, onHost: true}).reviewed(300), snapshot.SlowRank))
 }

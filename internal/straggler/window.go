@@ -55,14 +55,21 @@ func (w window) waited(r *rank) float64 {
 	return sum
 }
 
-// byBlock is what the ranks have waited on average in each block, oldest first.
-func (w window) byBlock(ranks ...*rank) []float64 {
-	shares := make([]float64, w.blocks)
-	for b := range shares {
-		block := window{w.scale, 1, w.end - time.Duration(w.blocks-1-b)*snapshot.Period(w.scale)}
-		for _, r := range ranks {
-			shares[b] += block.waited(r) / float64(len(ranks))
-		}
+// split gives its blocks, oldest first.
+func (w window) split() []window {
+	blocks := make([]window, w.blocks)
+	for b := range blocks {
+		blocks[b] = window{w.scale, 1, w.end - time.Duration(w.blocks-1-b)*snapshot.Period(w.scale)}
 	}
-	return shares
+	return blocks
+}
+
+// byBlock is what the ranks have waited on average in each block.
+func (w window) byBlock(ranks ...*rank) []float64 {
+	return mapped(w.split(), func(block window) (share float64) {
+		for _, r := range ranks {
+			share += block.waited(r) / float64(len(ranks))
+		}
+		return share
+	})
 }
