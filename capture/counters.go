@@ -13,41 +13,6 @@ import (
 
 const slotsPerChunk = 4096
 
-// counter is what the kernel writes. The times are the GPU's, in nanoseconds.
-type counter struct{ count, sumOfTimes, lastTime uint64 }
-
-// cell is memory that the GPU and the driver write, so it is read with plain atomics.
-type cell struct {
-	// begins counts a track's first step, and steps all its others.
-	begins, steps, ends counter
-	// dead is set when the graph is gone. Only a graph's first cell uses it.
-	dead uint64
-}
-
-// slot is a track's counters.
-type slot struct {
-	*cell
-	address Address
-	owner   *Counters
-}
-
-func (s slot) beginsAddress() Address { return s.address + Address(unsafe.Offsetof(cell{}.begins)) }
-func (s slot) stepsAddress() Address  { return s.address + Address(unsafe.Offsetof(cell{}.steps)) }
-func (s slot) endsAddress() Address   { return s.address + Address(unsafe.Offsetof(cell{}.ends)) }
-func (s slot) isDead() bool           { return atomic.LoadUint64(&s.dead) != 0 }
-
-func (s slot) observe(registry *core.Registry, track *core.Track) {
-	ends := atomic.LoadUint64(&s.ends.count)
-	spent := atomic.LoadUint64(&s.ends.sumOfTimes) - atomic.LoadUint64(&s.begins.sumOfTimes)
-	steps := atomic.LoadUint64(&s.steps.count)
-	begins := atomic.LoadUint64(&s.begins.count)
-	if begins > ends {
-		spent += atomic.LoadUint64(&s.begins.lastTime)
-	}
-	registry.Observe(track, begins+steps, ends)
-	registry.TimeReplays(track, core.Time(spent))
-}
-
 // Counters is a context's counter kernel and the memory that it counts in. It lasts as
 // long as the process, since graphs go on counting after a shutdown. The memory is mapped
 // here and only lent to CUDA, so it stays readable after the context is destroyed.
@@ -100,7 +65,7 @@ func (c *Counters) grow(driver Driver) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for offset := len(memory) - cellSize; offset >= 0; offset -= cellSize {
-		c.free = append(c.free, slot{(*cell)(unsafe.Pointer(&memory[offset])), address + Address(offset), c})
+		c.free = append(c.free, slot{cell: (*cell)(unsafe.Pointer(&memory[offset])), address: address + Address(offset), owner: c})
 	}
 	return nil
 }
@@ -112,7 +77,7 @@ func (c *Counters) take(driver Driver) (slot, error) {
 	}
 	for {
 		if s, found := c.pop(); found {
-			*s.cell = cell{}
+			*s.cell, s.seen = cell{}, totals{}
 			return s, nil
 		}
 		if c.reclaimOrphans() {

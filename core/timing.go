@@ -37,10 +37,8 @@ func (r *Registry) keepTimeOf(group *Group) {
 
 // TimeReplays takes the total, over a track's finished replays, of the time from its first step to its end.
 func (r *Registry) TimeReplays(track *Track, total time.Duration) {
-	// A reading in the middle of the kernel's writes is off by the whole of the GPU's clock.
-	const implausible = 24 * time.Hour
 	group, more := track.group, total-track.spent
-	if more <= 0 || more > implausible || track.timedReplays == track.endCount || track.dropped || group == nil || group.time == nil {
+	if more <= 0 || track.timedReplays == track.endCount || track.dropped || group == nil || group.time == nil {
 		return
 	}
 	if track.spent, track.timedReplays = total, track.endCount; !r.isRequest(group, track.ops[:min(1, len(track.ops))]) {

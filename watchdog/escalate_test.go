@@ -83,7 +83,7 @@ func TestADeadlineCanBePutOff(t *testing.T) {
 		},
 		"a phase": func(r *rig, _ core.GroupID) { r.BeginPhase(1, "compiling", timeoutAfter+extra) },
 		"a restart": func(r *rig, _ core.GroupID) {
-			r.local.Apply(protocol.Hold{Source: "rank 1", For: extra})
+			r.local.Apply(protocol.Hold{Source: "rank 1", For: extra + time.Second})
 			time.AfterFunc(extra, func() { r.local.Apply(protocol.Restart{}) })
 		},
 		"the process": func(r *rig, _ core.GroupID) { assert.NoError(r.t, r.SetTimeout(0, timeoutAfter+extra)) },

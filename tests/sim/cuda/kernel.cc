@@ -2,6 +2,7 @@
 #include "cuda/kernel.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <sstream>
 #include <string>
@@ -38,11 +39,11 @@ ActionPtr markKernel(void** arguments) {
 
 ActionPtr timedMarkKernel(void** arguments) {
   return quickAction(kKernel, [counter = argument<uint64_t*>(arguments, 0)](Context& context) {
-    if (!mayTouch(context, counter, 3 * sizeof *counter)) return;
-    const uint64_t now = (std::chrono::steady_clock::now().time_since_epoch() + 24h * 365) / 1ns;
-    __atomic_store_n(&counter[2], now, __ATOMIC_SEQ_CST);
-    __atomic_fetch_add(&counter[1], now, __ATOMIC_SEQ_CST);
-    __atomic_fetch_add(&counter[0], 1, __ATOMIC_SEQ_CST);
+    if (!mayTouch(context, counter, sizeof *counter)) return;
+    static std::atomic<uint32_t> last[16384];
+    const uint32_t now = std::chrono::steady_clock::now().time_since_epoch() / 1024ns;
+    const uint32_t before = last[reinterpret_cast<uintptr_t>(counter) / 32 % std::size(last)].exchange(now);
+    __atomic_fetch_add(counter, uint64_t{now - before} << 32 | 1, __ATOMIC_SEQ_CST);
   });
 }
 
