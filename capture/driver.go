@@ -44,7 +44,7 @@ type Driver interface {
 	// NewMark makes an event.
 	NewMark() (core.Mark, error)
 
-	// LoadCounter loads the kernel that adds 1 to a counter, and notes the time in the two words after it.
+	// LoadCounter loads the kernel that adds a mark to a counter: see total.
 	LoadCounter() (Kernel, error)
 	// Pin lets the GPU write to memory.
 	Pin(memory []byte) (Address, error)

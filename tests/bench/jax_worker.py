@@ -1,14 +1,16 @@
 """A training step in unmodified JAX, with command buffers. See turns.py."""
 
 import os
+import tempfile
 
 from turns import microseconds, serve
 
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+os.environ["JAX_COMPILATION_CACHE_DIR"] = os.path.join(tempfile.gettempdir(), "jax-cache")
 # Autotuning would choose other kernels in each process.
 os.environ["XLA_FLAGS"] = (
     "--xla_gpu_enable_command_buffer=FUSION,CUBLAS,CUBLASLT,CUSTOM_CALL,COLLECTIVES"
-    " --xla_gpu_graph_min_graph_size=1 --xla_gpu_autotune_level=0"
+    " --xla_gpu_graph_min_graph_size=1 --xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false"
 )
 
 import jax
