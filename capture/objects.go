@@ -44,8 +44,13 @@ func (gs *Graphs) StreamBegan(registry *core.Registry, stream Stream, hook ID) {
 	gs.countOpen(registry)
 }
 
-// StreamEnded takes the graph of that capture, or 0. The lock is held.
-func (gs *Graphs) StreamEnded(registry *core.Registry, stream Stream, handle GraphHandle) {
+// StreamEnded takes the graph of that capture, or 0.
+func (gs *Graphs) StreamEnded(stream Stream, handle GraphHandle) {
+	update(gs.ledger, func(registry *core.Registry) { gs.closeStream(registry, stream, handle) })
+	gs.spliceEnds(handle)
+}
+
+func (gs *Graphs) closeStream(registry *core.Registry, stream Stream, handle GraphHandle) {
 	capture, seen := gs.streams[stream]
 	delete(gs.streams, stream)
 	if gs.countOpen(registry); !seen || handle == 0 {

@@ -13,7 +13,7 @@ type track struct {
 	group *core.Group
 	slot  slot
 
-	// end is a leaf, so that it delays nothing. It moves behind each launch in turn, which
+	// end is a leaf while the capture is open. It moves behind each launch in turn, which
 	// needs no word of when the capture ends.
 	end Node
 	// last is its latest place, under the ledger's lock.

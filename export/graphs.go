@@ -40,8 +40,9 @@ func collwatchGoStreamBegan(stream C.uintptr_t, hook C.collwatchCapture) C.int {
 
 //export collwatchGoStreamEnded
 func collwatchGoStreamEnded(stream, graph C.uintptr_t) C.int {
-	return withGraphs(func(graphs *capture.Graphs, registry *core.Registry) {
-		graphs.StreamEnded(registry, capture.Stream(stream), capture.GraphHandle(graph))
+	return call(func(e *watchdog.Engine) error {
+		e.StreamEnded(capture.Stream(stream), capture.GraphHandle(graph))
+		return nil
 	})
 }
 

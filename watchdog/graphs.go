@@ -31,6 +31,11 @@ func (e *Engine) DrainBriefly(hook capture.ID) {
 	}
 }
 
+// StreamEnded is as for capture.Graphs.
+func (e *Engine) StreamEnded(stream capture.Stream, handle capture.GraphHandle) {
+	e.graphs.StreamEnded(stream, handle)
+}
+
 // WithGraphs runs change under the lock.
 func (e *Engine) WithGraphs(change func(*capture.Graphs, *core.Registry)) {
 	e.update(func(registry *core.Registry) { change(e.graphs, registry) })

@@ -159,13 +159,28 @@ func (CUDA) Ends(graph capture.GraphHandle) (roots, leaves []capture.Node, err e
 	if err := check("cuGraphGetNodes", C.cw_nodes(handle, first(nodes), C.size_t(len(nodes))).result); err != nil {
 		return nil, nil, err
 	}
-	counted = C.cw_edges(handle, nil, nil, nil, 0)
-	from, to := make([]capture.Node, counted.value), make([]capture.Node, counted.value)
-	if counted.result == 0 && counted.value > 0 {
-		data := make([]C.uint64_t, counted.value)
-		counted = C.cw_edges(handle, first(from), first(to), &data[0], C.size_t(len(from)))
+	from, to, _, err := edges(handle)
+	return absentFrom(to, nodes), absentFrom(from, nodes), err
+}
+
+// FullEdges leaves out programmatic edges, by which a kernel begins before another has ended.
+func (CUDA) FullEdges(graph capture.GraphHandle) (from, to []capture.Node, err error) {
+	allFrom, allTo, data, err := edges(C.uintptr_t(graph))
+	for i := range data {
+		if data[i] == 0 {
+			from, to = append(from, allFrom[i]), append(to, allTo[i])
+		}
 	}
-	return absentFrom(to, nodes), absentFrom(from, nodes), check("cuGraphGetEdges", counted.result)
+	return from, to, err
+}
+
+func edges(graph C.uintptr_t) (from, to []capture.Node, data []C.uint64_t, err error) {
+	counted := C.cw_edges(graph, nil, nil, nil, 0)
+	if n := counted.value; counted.result == 0 && n > 0 {
+		from, to, data = make([]capture.Node, n), make([]capture.Node, n), make([]C.uint64_t, n)
+		counted = C.cw_edges(graph, first(from), first(to), &data[0], C.size_t(n))
+	}
+	return from, to, data, check("cuGraphGetEdges", counted.result)
 }
 
 // absentFrom returns the nodes that are not among others.

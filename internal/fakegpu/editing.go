@@ -85,6 +85,17 @@ func (d *Driver) Ends(graph capture.GraphHandle) (roots, leaves []capture.Node, 
 	return roots, leaves, err
 }
 
+// FullEdges lists all of a graph's edges.
+func (d *Driver) FullEdges(graph capture.GraphHandle) (from, to []capture.Node, err error) {
+	err = d.call("FullEdges", func() error {
+		for id, n := range d.graphs[graph].nodes {
+			from, to = append(from, n.after...), append(to, slices.Repeat([]capture.Node{id}, len(n.after))...)
+		}
+		return nil
+	})
+	return from, to, err
+}
+
 // FlagOnDeath implements capture.Driver.
 func (d *Driver) FlagOnDeath(graph capture.GraphHandle, flag *uint64) error {
 	return d.call("FlagOnDeath", func() error {

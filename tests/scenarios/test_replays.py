@@ -84,8 +84,8 @@ def test_unusual_graphs_and_a_device_reset_are_counted_right(build, launch, tmp_
         f"-Xlinker=-rpath={build.library.parent}",
     ]
     program = compile_cuda(launch, tmp_path, "unusual_cuda", *library)
-    for exact in ("0", "1"):
-        job = launch([program], 1, {"COLLWATCH_TIMEOUT": "1", "COLLWATCH_EXACT": exact})
+    for way in ({}, {"COLLWATCH_EXACT": "1"}, {"LD_PRELOAD": build.preload}):
+        job = launch([program], 1, {"COLLWATCH_TIMEOUT": "1", **way})
         assert_clean(job)
         assert job[0].value("reset") == "ok"
 

@@ -28,15 +28,19 @@ __global__ void increment(int* value) {
 static collwatchGroup group;
 static int* counter;
 
-static void launch(cudaStream_t stream, bool programmatic = false) {
-  const collwatchOp op = {sizeof op, collwatchOpCustom, 0, 0, 0, 0};
+static void kernel(cudaStream_t stream, int* value, bool programmatic) {
   cudaLaunchAttribute attribute = {};
   attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   attribute.val.programmaticStreamSerializationAllowed = programmatic;
   const cudaLaunchConfig_t config = {1, 1, 0, stream, &attribute, 1};
+  OK(cudaLaunchKernelEx(&config, increment, value));
+}
+
+static void launch(cudaStream_t stream, bool programmatic = false) {
+  const collwatchOp op = {sizeof op, collwatchOpCustom, 0, 0, 0, 0};
   collwatchWork work;
   OK(collwatchWorkBegin(group, stream, &op, 1, &work));
-  OK(cudaLaunchKernelEx(&config, increment, counter));
+  kernel(stream, counter, programmatic);
   OK(collwatchWorkEnd(work));
 }
 
@@ -81,6 +85,7 @@ static void allocating(cudaStream_t stream) {
 
 static void programmatic(cudaStream_t stream) {
   for (int i = 0; i < 3; ++i) launch(stream, true);
+  kernel(stream, counter + 1, true);
 }
 
 static void acrossStreams(cudaStream_t stream) {
@@ -93,6 +98,7 @@ static void acrossStreams(cudaStream_t stream) {
   launch(side);
   OK(cudaEventRecord(event, side) || cudaStreamWaitEvent(stream, event));
   launch(stream);
+  kernel(stream, counter + 1, false);
 }
 
 int main() {
@@ -100,7 +106,7 @@ int main() {
   collwatchGroupConfig config = {sizeof config, "unusual", 0, 1};
   OK(collwatchGroupRegister(&config, &group));
   for (int round = 0; round < 2; ++round) {
-    OK(cudaMalloc(&counter, sizeof *counter));
+    OK(cudaMalloc(&counter, 2 * sizeof *counter));
     replay("allocating", allocating);
     replay("programmatic", programmatic);
     replay("across_streams", acrossStreams);
