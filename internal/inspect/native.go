@@ -9,6 +9,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"time"
 
 	"github.com/go-delve/delve/pkg/dwarf/frame"
 	"github.com/prometheus/procfs"
@@ -22,6 +23,7 @@ const (
 	maxDepth   = 256
 	maxThreads = 256
 	stackBytes = 1 << 20
+	turnLimit  = 250 * time.Millisecond
 )
 
 var errNotAllowed = errors.New(helper.NotAllowed)
@@ -96,7 +98,7 @@ func (t *target) at(pc uint64, registers map[uint64]uint64) moment {
 func (t *target) interrupt(tid int) (m moment, err error) {
 	runtime.LockOSThread() // a tracer is a thread
 	defer runtime.UnlockOSThread()
-	if err := unix.PtraceSeize(tid); err != nil {
+	if err := t.seize(tid); err != nil {
 		return m, err
 	}
 	var status unix.WaitStatus
@@ -118,6 +120,15 @@ func (t *target) interrupt(tid int) (m moment, err error) {
 		return m, err
 	}
 	return t.at(all.PC(), byNumber(&all)), nil
+}
+
+// seize waits its turn for the main thread, which other ranks may be reading too. A debugger never lets go.
+func (t *target) seize(tid int) error {
+	for began := time.Now(); ; time.Sleep(time.Millisecond) {
+		if err := unix.PtraceSeize(tid); !errors.Is(err, unix.EPERM) || tid != t.pid || time.Since(began) > turnLimit {
+			return err
+		}
+	}
 }
 
 func (t *target) mappingAt(address uint64) *procfs.ProcMap {
