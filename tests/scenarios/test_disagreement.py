@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from support.scenario import assert_clean, every_way, variants
 
 CULPRIT = 2
@@ -30,6 +31,8 @@ def test_v2_one_warning_while_the_job_runs(scenario, way, how):
     assert_one_warning(job, scenario)
 
 
+# Ranks that share a busy GPU do not end before the first review.
+@pytest.mark.simulator_only
 def test_v2_a_job_that_ends_before_a_review_is_warned_at_its_end(scenario):
     job = scenario.run("finished_mismatch eager", ranks=4, env={"SCENARIO_TIMEOUT_MS": 540_000})
     job.post("go")

@@ -1,5 +1,6 @@
 """Unmodified DDP that runs until it is killed, and in which one rank may be slow."""
 
+import signal
 import time
 
 import torch
@@ -10,6 +11,8 @@ from torch import nn
 
 CULPRIT = 2
 STEP, DELAY = 0.05, 0.02
+# The even run outlasts the harness's own alarm.
+LIFETIME = 420
 
 
 def cycles_in(seconds):
@@ -22,6 +25,7 @@ def train(fault):
     model = nn.parallel.DistributedDataParallel(model, bucket_cap_mb=0.25)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     late = RANK == CULPRIT
+    signal.alarm(LIFETIME)
     print("training", flush=True)
     while True:
         time.sleep(STEP + DELAY * (late and fault == "loader"))
