@@ -13,8 +13,8 @@ CULPRIT = 2
 EVEN_SECONDS = 300
 
 
-def stragglers(launch, build):
-    return json.loads(launch.run([build.command, "status", "--json"]).stdout)["stragglers"]
+def status(launch, build):
+    return json.loads(launch.run([build.command, "status", "--json"]).stdout)
 
 
 @pytest.mark.parametrize(("fault", "side"), [("loader", "host"), ("kernel", "gpu")])
@@ -22,7 +22,7 @@ def test_the_slow_rank_is_named_with_its_side(launch, program, watched, build, f
     job = launch(watched(program("uneven", "train", fault)), ranks=4)
     job.wait_for("^training")
     job[CULPRIT].wait_for(": slow: rank 2 .* MHz")
-    named = eventually(lambda: stragglers(launch, build), "a straggler in the status", interval=0.5)
+    named = eventually(lambda: status(launch, build)["stragglers"], "a straggler in the status", interval=0.5)
     assert [(rank["rank"], rank["side"]) for rank in named] == [(CULPRIT, side)]
 
 
@@ -30,5 +30,8 @@ def test_an_even_run_is_silent(launch, program, watched, build):
     job = launch(watched(program("uneven", "train", "none")), ranks=4)
     job.wait_for("^training")
     time.sleep(EVEN_SECONDS)
-    assert stragglers(launch, build) == []
+    assert job.codes == [None] * 4, "a job that has ended is silent too"
+    found = status(launch, build)
+    assert [process["pace"] > 0 for process in found["processes"]] == [True] * 4
+    assert found["stragglers"] == []
     assert [line for label in ("slow", *FINDINGS) for line in job.lines(label)] == []
