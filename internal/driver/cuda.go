@@ -178,7 +178,7 @@ func edges(graph C.uintptr_t) (from, to []capture.Node, data []C.uint64_t, err e
 	counted := C.cw_edges(graph, nil, nil, nil, 0)
 	if n := counted.value; counted.result == 0 && n > 0 {
 		from, to, data = make([]capture.Node, n), make([]capture.Node, n), make([]C.uint64_t, n)
-		counted = C.cw_edges(graph, first(from), first(to), &data[0], C.size_t(n))
+		counted = C.cw_edges(graph, first(from), first(to), &data[0], n)
 	}
 	return from, to, data, check("cuGraphGetEdges", counted.result)
 }
