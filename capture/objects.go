@@ -46,8 +46,14 @@ func (gs *Graphs) StreamBegan(registry *core.Registry, stream Stream, hook ID) {
 
 // StreamEnded takes the graph of that capture, or 0.
 func (gs *Graphs) StreamEnded(stream Stream, handle GraphHandle) {
-	update(gs.ledger, func(registry *core.Registry) { gs.closeStream(registry, stream, handle) })
-	gs.spliceEnds(handle)
+	var ended []bracket
+	update(gs.ledger, func(registry *core.Registry) {
+		gs.closeStream(registry, stream, handle)
+		ended = gs.lastBrackets(handle)
+	})
+	for _, b := range ended {
+		_ = b.gpu.inside(b.spliceEnd) // a mark that stays a leaf counts as well
+	}
 }
 
 func (gs *Graphs) closeStream(registry *core.Registry, stream Stream, handle GraphHandle) {

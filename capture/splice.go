@@ -1,34 +1,26 @@
 package capture
 
-import (
-	"slices"
-
-	"github.com/collwatch/collwatch/core"
-)
+import "slices"
 
 // edgeLister is a Driver that lists the edges by which one node waits for the whole of another.
+// It stands apart because a new method in Driver would break its other implementations.
 type edgeLister interface {
 	FullEdges(graph GraphHandle) (from, to []Node, err error)
 }
 
-// spliceEnds puts a finished graph's end marks in line, since a branch slows every replay.
-// A mark that stays a leaf counts as well, so nothing here is an error.
-func (gs *Graphs) spliceEnds(handle GraphHandle) {
-	var ended []bracket
-	update(gs.ledger, func(*core.Registry) {
-		if g := gs.byHandle[handle]; g != nil && !g.own.isDead() {
-			for _, t := range g.tracks {
-				if t.last.gpu != nil {
-					ended = append(ended, t.last.bracket)
-				}
+// lastBrackets gives those that a graph's end marks follow. The lock is held.
+func (gs *Graphs) lastBrackets(handle GraphHandle) (last []bracket) {
+	if g := gs.byHandle[handle]; g != nil && !g.own.isDead() {
+		for _, t := range g.tracks {
+			if t.last.gpu != nil {
+				last = append(last, t.last.bracket)
 			}
 		}
-	})
-	for _, b := range ended {
-		_ = b.gpu.inside(b.spliceEnd)
 	}
+	return last
 }
 
+// spliceEnd puts a finished graph's end mark in line, since a branch slows every replay.
 func (b bracket) spliceEnd() error {
 	driver, handle := b.gpu.Driver, b.graph.handle
 	lister, can := driver.(edgeLister)
