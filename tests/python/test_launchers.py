@@ -1,7 +1,6 @@
 """Real launchers that say little in the environment, with the simulated GPU."""
 
 import importlib.util
-import json
 import secrets
 import shutil
 import sys
@@ -35,7 +34,7 @@ def hang_rank_1(scenario, training):
 
     def hang():
         training.advance(30)
-        status = json.loads(scenario.collwatch("status", "--json").stdout)
+        status = scenario.status()
         assert sorted(process["rank"] for process in status["processes"]) == [0, 1, 2]
         training.post("hang-1")
         return status["job"]

@@ -1,6 +1,5 @@
 """Servers, jobs that outlive a rank, and other waits that are easily misjudged."""
 
-import json
 import signal
 import time
 
@@ -21,7 +20,7 @@ def test_k1_workers_that_wait_for_a_request_are_idle(launch, python, scenario, t
     job = launch(python("jobs", "server", timeout), ranks=3, env=env)
     job.wait_for("ready=")
     time.sleep(2.5 * TIMEOUT)
-    health, status = scenario.collwatch("health"), json.loads(scenario.collwatch("status", "--json").stdout)
+    health, status = scenario.collwatch("health"), scenario.status()
     assert (health.code, health.stdout.split(":")[0]) == (0, "healthy")
     assert (status["verdict"]["kind"], {process["state"] for process in status["processes"]}) == ("healthy", {"idle"})
     job.post("request")

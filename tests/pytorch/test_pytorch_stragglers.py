@@ -1,6 +1,5 @@
 """A slow rank in unmodified DDP, at the default thresholds. Run these with -n 0: jobs on one GPU slow each other."""
 
-import json
 import time
 
 import pytest
@@ -13,25 +12,21 @@ CULPRIT = 2
 EVEN_SECONDS = 300
 
 
-def status(launch, build):
-    return json.loads(launch.run([build.command, "status", "--json"]).stdout)
-
-
 @pytest.mark.parametrize(("fault", "side"), [("loader", "host"), ("kernel", "gpu")])
-def test_the_slow_rank_is_named_with_its_side(launch, program, watched, build, fault, side):
+def test_the_slow_rank_is_named_with_its_side(launch, program, watched, scenario, fault, side):
     job = launch(watched(program("uneven", "train", fault)), ranks=4)
     job.wait_for("^training")
     job[CULPRIT].wait_for(": slow: rank 2 .* MHz")
-    named = eventually(lambda: status(launch, build)["stragglers"], "a straggler in the status", interval=0.5)
+    named = eventually(lambda: scenario.status()["stragglers"], "a straggler in the status", interval=0.5)
     assert [(rank["rank"], rank["side"]) for rank in named] == [(CULPRIT, side)]
 
 
-def test_an_even_run_is_silent(launch, program, watched, build):
+def test_an_even_run_is_silent(launch, program, watched, scenario):
     job = launch(watched(program("uneven", "train", "none")), ranks=4)
     job.wait_for("^training")
     time.sleep(EVEN_SECONDS)
     assert job.codes == [None] * 4, "a job that has ended is silent too"
-    found = status(launch, build)
+    found = scenario.status()
     assert [process["pace"] > 0 for process in found["processes"]] == [True] * 4
     assert found["stragglers"] == []
     assert [line for label in ("slow", *FINDINGS) for line in job.lines(label)] == []

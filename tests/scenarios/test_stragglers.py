@@ -1,6 +1,5 @@
 """Jobs that never hang, and that a rank holds up. Each takes half a minute, as it would a user's."""
 
-import json
 import re
 import urllib.request
 
@@ -14,12 +13,8 @@ CULPRIT = 2
 DEFAULT_TIMEOUT = 540
 
 
-def status(scenario):
-    return json.loads(scenario.collwatch("status", "--json").stdout)
-
-
 def named(scenario):
-    return eventually(lambda: status(scenario)["stragglers"], "a straggler in the status", interval=0.5)
+    return eventually(lambda: scenario.status()["stragglers"], "a straggler in the status", interval=0.5)
 
 
 def assert_unharmed(job, scenario):
@@ -55,7 +50,7 @@ def test_from_beginning_to_end_at_the_default_thresholds(scenario, launch, build
     assert re.search("the GPU is late.*GPU-simulated.*1000 of 2000 MHz, throttled by heat", line)
     assert named(scenario)[0]["gpu"]["troubles"] == ["throttled by heat"]
 
-    assert all(5 < process["pace"] < 17 for process in status(scenario)["processes"])
+    assert all(5 < process["pace"] < 17 for process in scenario.status()["processes"])
     assert "slow:     rank 2 " in scenario.collwatch("status").stdout
     with urllib.request.urlopen(server.wait_for(r"http://\S+")[0]) as metrics:
         assert re.search(r'^collwatch_straggler_cost_ratio\{.*rank="2",side="gpu"\} 0\.', metrics.read().decode(), re.M)
@@ -65,7 +60,7 @@ def test_from_beginning_to_end_at_the_default_thresholds(scenario, launch, build
 
     job.post("mend")
     job[CULPRIT].wait_for(": recovered: rank 2 no longer holds up the job")
-    eventually(lambda: status(scenario)["stragglers"] == [], "an empty list", interval=0.5)
+    eventually(lambda: scenario.status()["stragglers"] == [], "an empty list", interval=0.5)
     assert (len(job.lines("slow")), len(job.lines("recovered"))) == (1, 1)
     assert_unharmed(job, scenario)
 

@@ -50,6 +50,9 @@ class Scenarios:
     def collwatch(self, *words, env=None):
         return self.launch.run([self.build.command, *words], env)
 
+    def status(self):
+        return json.loads(self.collwatch("status", "--json").stdout)
+
     def run(self, command, *flags, ranks=1, env=None):
         """Starts each rank under `collwatch run`."""
         words = [self.build.command, "run", *flags, "--", self.build.program("scenario"), *command.split()]
