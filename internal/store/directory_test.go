@@ -108,3 +108,34 @@ func TestAWriteSurvivesAnotherProcessRemovingTheEmptyFolders(t *testing.T) {
 	}
 	writers.Wait()
 }
+
+func TestRanksThatCreateARootTogetherLeaveItOpenToOtherUsers(t *testing.T) {
+	for parent, want := range map[fs.FileMode]fs.FileMode{
+		0o777 | fs.ModeSticky: 0o777 | fs.ModeSticky,
+		0o770 | fs.ModeSetgid: 0o770 | fs.ModeSetgid | fs.ModeSticky,
+		0o755:                 0o700,
+	} {
+		for range 200 {
+			common := t.TempDir()
+			require.NoError(t, os.Chmod(common, parent))
+			s := open(t, filepath.Join(common, "a/b/c/d"))
+			var ranks sync.WaitGroup
+			for rank := range 4 {
+				ranks.Go(func() { assert.NoError(t, s.Put(t.Context(), table, fmt.Sprint(rank), nil)) })
+			}
+			ranks.Wait()
+
+			for _, made := range []string{"a", "a/b", "a/b/c", "a/b/c/d"} {
+				info, err := os.Stat(filepath.Join(common, made))
+				require.NoError(t, err)
+				require.Equal(t, fs.ModeDir|want, info.Mode(), made)
+				beside, err := os.ReadDir(filepath.Join(common, made, ".."))
+				require.NoError(t, err)
+				require.Len(t, beside, 1, "beside %s", made)
+			}
+			names, err := s.Names(t.Context(), table)
+			require.NoError(t, err)
+			require.Len(t, names, 4)
+		}
+	}
+}

@@ -138,13 +138,32 @@ func makeLikeParent(path string) error {
 		return err
 	}
 	parent, err := os.Stat(filepath.Dir(path))
-	if err == nil {
-		err = os.Mkdir(path, 0o700)
-	}
-	if err != nil || parent.Mode()&0o022 == 0 {
+	if err != nil {
 		return err
 	}
-	return os.Chmod(path, parent.Mode()&(fs.ModePerm|fs.ModeSetgid)|0o700|fs.ModeSticky)
+	if parent.Mode()&0o022 != 0 {
+		err := makeWithMode(path, parent.Mode()&(fs.ModePerm|fs.ModeSetgid)|0o700|fs.ModeSticky)
+		if err == nil || errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		// Another process came first, or this is a mounted bucket, which has no modes to set.
+	}
+	return os.Mkdir(path, 0o700)
+}
+
+// makeWithMode names a folder only once it has its mode, which other ranks copy as soon as they see it.
+func makeWithMode(path string, mode fs.FileMode) error {
+	staged, err := os.MkdirTemp(filepath.Dir(path), ".collwatch")
+	if err != nil {
+		return err
+	}
+	if err = os.Chmod(staged, mode); err == nil {
+		err = os.Rename(staged, path)
+	}
+	if err != nil {
+		_ = os.Remove(staged)
+	}
+	return err
 }
 
 func makePrivate(path string) error {
