@@ -5,6 +5,7 @@ import shutil
 import sys
 
 import pytest
+from support.scenario import needs_nccl
 
 
 @pytest.fixture
@@ -29,6 +30,7 @@ def assert_both_caught(process):
 
 
 def test_catches_both_hangs(selftest, machine, launch):
+    needs_nccl(machine, (2, 28), "selftest")
     process = selftest(COLLWATCH_DISABLE="1", COLLWATCH_ACTION="report")
     assert_both_caught(process)
     assert ("simulated" in process.stdout) != machine.is_gpu

@@ -1,7 +1,7 @@
 """Communicators that unmodified programs make, split, shrink and destroy."""
 
 import pytest
-from support.scenario import assert_clean, assert_ended, assert_timed_out, printed_verdicts, variants
+from support.scenario import assert_clean, assert_ended, assert_timed_out, needs_nccl, printed_verdicts, variants
 
 LATECOMER = 2
 
@@ -38,7 +38,9 @@ def test_w3_pairs_are_made_in_a_ring(scenario):
 
 
 @variants("command, group", [("split", "half"), ("split nonblocking", "half"), ("shrink", "rest")])
-def test_a_child_communicator_is_watched_with_its_own_members(scenario, command, group):
+def test_a_child_communicator_is_watched_with_its_own_members(scenario, machine, command, group):
+    if command == "shrink":
+        needs_nccl(machine, (2, 27), "ncclCommShrink")
     job = scenario(f"hang_after_{command}", ranks=4, way="preload")
     assert_ended(job)
     assert any(f'all_reduce #2 in group "{group}"' in line for line in job.lines("timeout"))

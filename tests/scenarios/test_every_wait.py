@@ -13,6 +13,7 @@ from support.scenario import (
     assert_ended,
     assert_timed_out,
     lateness,
+    needs_nccl,
     printed_verdicts,
     simulated,
     variants,
@@ -29,7 +30,8 @@ def test_w1_an_old_nccl_is_watched(scenario, command, words):
 
 
 @variants("how", ["variable", "default_name", pytest.param("nccl_conf", marks=pytest.mark.gpu_only)])
-def test_w2_a_sites_profiler_works_too(scenario, build, launch, tmp_path, how):
+def test_w2_a_sites_profiler_works_too(scenario, build, launch, machine, tmp_path, how):
+    needs_nccl(machine, (2, 28), "this profiler")
     profiler = shutil.copy(build.file("sim/librecorder.so"), tmp_path / "libnccl-profiler.so")
     (tmp_path / "nccl.conf").write_text(f"NCCL_PROFILER_PLUGIN={profiler}\n")
     env = {
@@ -128,7 +130,8 @@ def test_w9_the_peer_of_a_nonblocking_communicator_dies(scenario):
 
 
 @variants("how", ["eager", "replay"])
-def test_r7_abort_makes_an_unmodified_programs_calls_fail(scenario, how):
+def test_r7_abort_makes_an_unmodified_programs_calls_fail(scenario, machine, how):
+    needs_nccl(machine, (2, 28), "ncclCommRevoke")
     job = scenario(f"abort_unmodified {how}", ranks=2, way="preload", env={"COLLWATCH_ACTION": "abort"}).wait()
     assert job.codes == [0, 0]
     assert -0.1 < float(job[0].value("released")) - float(job[0].value("stuck_at")) - TIMEOUT < SLACK

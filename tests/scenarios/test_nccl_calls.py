@@ -77,8 +77,10 @@ def test_an_old_nccl_is_reported_as_unwatched_by_the_plugin(scenario):
     assert "2.28" in job[0].stderr
 
 
-def test_results_are_the_same_bit_for_bit(scenario):
-    runs = [("bare", "0"), ("api", "0"), ("plugin", "0"), ("preload", "0"), ("preload", "1")]
+def test_results_are_the_same_bit_for_bit(scenario, machine):
+    runs = [("bare", "0"), ("api", "0"), ("preload", "0"), ("preload", "1")]
+    if machine.nccl >= (2, 28):
+        runs.append(("plugin", "0"))
     jobs = [scenario("checksum_of_results", ranks=2, way=way, env={"COLLWATCH_EXACT": exact}) for way, exact in runs]
     for job in jobs:
         assert_clean(job)

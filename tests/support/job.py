@@ -61,7 +61,7 @@ class Launcher:
         self.records = folder / "records"
         self.env = machine.environment()
         self.env.update(COLLWATCH_STORE=str(self.store), COLLWATCH_RECORD_DIR=str(self.records))
-        self._machine = machine
+        self.machine = machine
         self.folder = folder
         self._processes = []
 
@@ -77,7 +77,7 @@ class Launcher:
         }
         job = Job(rendezvous)
         for rank in range(ranks):
-            place = {"RANK": rank, **self._machine.placement(rank, ranks)}
+            place = {"RANK": rank, **self.machine.placement(rank, ranks)}
             own = (rank_env or {}).get(rank, {})
             job.append(self.start(command, shared | place | (env or {}) | own, f"rank{rank}"))
         return job

@@ -15,14 +15,16 @@ class Machine:
     is_gpu: bool
     devices: int
     library_dir: Path | None
+    nccl: tuple[int, int]
 
     @classmethod
     def simulated(cls, build):
-        return cls(is_gpu=False, devices=1, library_dir=build.simulator)
+        return cls(is_gpu=False, devices=1, library_dir=build.simulator, nccl=(2, 28))
 
     @classmethod
     def real(cls):
-        return cls(is_gpu=True, devices=_count_devices(), library_dir=_packaged_nccl())
+        folder = _packaged_nccl()
+        return cls(is_gpu=True, devices=_count_devices(), library_dir=folder, nccl=_nccl_version(folder))
 
     def environment(self):
         env = {name: value for name, value in os.environ.items() if not name.startswith(_FOREIGN)}
@@ -48,6 +50,12 @@ def _count_devices():
     status = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
     assert status == 0, f"--gpu needs a working GPU, but the driver returned error {status}"
     return count.value
+
+
+def _nccl_version(folder):
+    code = ctypes.c_int()
+    ctypes.CDLL(os.path.join(folder or "", "libnccl.so.2")).ncclGetVersion(ctypes.byref(code))
+    return divmod(code.value // 100, 100)
 
 
 def _packaged_nccl():

@@ -31,6 +31,11 @@ preload_on_gpu = variants("way", ["preload"], "api", "plugin")
 api_on_gpu = variants("way", ["api"], "plugin", "preload")
 
 
+def needs_nccl(machine, version, feature):
+    if machine.nccl < version:
+        pytest.skip(f"{feature} needs NCCL {version[0]}.{version[1]}")
+
+
 def way_in(build, way, timeout=TIMEOUT):
     """The variables for the "api", the "plugin" or the "preload", or "bare"."""
     loading = {"plugin": {"NCCL_PROFILER_PLUGIN": build.library}, "preload": {"LD_PRELOAD": build.preload}}
@@ -44,6 +49,8 @@ class Scenarios:
 
     def __call__(self, command, ranks=1, way="api", timeout=TIMEOUT, env=None, rank_env=None):
         """Starts "NAME [ARGUMENT]"."""
+        if way == "plugin":
+            needs_nccl(self.launch.machine, (2, 28), "the plugin")
         words = [self.build.program("scenario"), *command.split()]
         return self.launch(words, ranks, way_in(self.build, way, timeout) | (env or {}), rank_env)
 
