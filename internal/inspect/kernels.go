@@ -19,8 +19,10 @@ import (
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
-// entryOffset is where a row of the grid table has its kernel's address.
-const entryOffset = 24
+const (
+	entryOffset   = 24 // of the kernel's address, in a row of the grid table
+	versionOffset = 20 // of e_version, in an ELF header
+)
 
 // Kernels has the driver write a core dump, and names the kernels in it. That destroys the process's contexts.
 func Kernels(ctx context.Context, gpus []snapshot.GPU, pipe, file string) ([]string, error) {
@@ -97,6 +99,10 @@ func sections(file *elf.File, prefix string) []*elf.Section {
 
 func symbolsOf(image *elf.Section) (symbols []elf.Symbol) {
 	data, _ := image.Data()
+	// Older toolkits put their own version there, which debug/elf refuses.
+	if len(data) >= versionOffset+4 {
+		binary.LittleEndian.PutUint32(data[versionOffset:], uint32(elf.EV_CURRENT))
+	}
 	if module, err := elf.NewFile(bytes.NewReader(data)); err == nil {
 		symbols, _ = module.Symbols()
 	}

@@ -112,19 +112,24 @@ def test_a_program_reads_the_verdict(run):
     assert [": verdict: " in process.stderr.split("all clear")[-1] for process in job[::2]] == [False, False]
 
 
-def make_dump(folder, kernel):
+def make_dump(folder, kernel, elf_version):
     """A GPU's core dump with one grid, whose kernel is at address 0 of one module."""
     module, table, dump = (folder / f"{kernel}.{suffix}" for suffix in ("o", "table", "dump"))
     subprocess.run(["c++", "-c", "-xc++", "-", "-o", module], input=f"void {kernel}(int) {{}}", text=True, check=True)
     table.write_bytes(struct.pack("<5Q", 7, 7, 7, 0, 7))
     parts = [f"--add-section=.cudbg.relfimg.dev0.ctx0={module}", f"--add-section=.cudbg.gridtbl.dev0={table}"]
-    subprocess.run(["objcopy", *parts, module, dump], check=True)
+    shutil.copy(module, dump)
+    with module.open("r+b") as header:
+        header.seek(20)
+        header.write(struct.pack("<I", elf_version))
+    subprocess.run(["objcopy", *parts, dump], check=True)
     return dump
 
 
 @simulated
 def test_r9_the_kernels_tell_ranks_in_one_replay_apart(run, scenario, tmp_path):
-    dumps = [make_dump(tmp_path, kernel) for kernel in ("ncclDevKernel_AllReduce", "attention")]
+    # CUDA 12.4, which built NCCL 2.21, gives its own version as the ELF version.
+    dumps = [make_dump(tmp_path, "ncclDevKernel_AllReduce", 124), make_dump(tmp_path, "attention", 1)]
     job = run("dumps_when_asked", *dumps, flags=[*LIMITS, "--gpu-dump"], env={"TMPDIR": tmp_path})
     assert_ended(job)
     assert printed_verdicts(job.stderr)[0] == ("unknown", [])
