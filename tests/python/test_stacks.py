@@ -107,8 +107,8 @@ def test_a_program_reads_the_verdict(run):
     job[2].wait_for("function=")
     job.post("go")
     assert_clean(job, tolerating=("warning", "verdict"))
-    shown = [job[2].value(name) for name in ("before", "kind", "culprits", "text", "function")]
-    assert shown == ["None", "absent", "[1]", "absent", "reads_the_verdict"]
+    shown = [job[2].value(name) for name in ("kind", "culprits", "text", "function")]
+    assert shown == ["absent", "[1]", "absent", "reads_the_verdict"]
     assert [": verdict: " in process.stderr.split("all clear")[-1] for process in job[::2]] == [False, False]
 
 

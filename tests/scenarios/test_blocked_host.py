@@ -9,6 +9,7 @@ from support.scenario import (
     assert_timed_out,
     every_way,
     lateness,
+    needs_nccl,
     simulated,
 )
 
@@ -23,7 +24,8 @@ def test_h1_blocked_connection_times_out(scenario, way):
 
 
 @every_way
-def test_h1_a_connection_blocked_in_a_capture_times_out(scenario, way):
+def test_h1_a_connection_blocked_in_a_capture_times_out(scenario, machine, way):
+    needs_nccl(machine, (2, 22), "connecting in the first collective")
     assert_timed_out(scenario("blocked_connection capturing", ranks=2, way=way)[0], "capturing a launch", "world")
 
 

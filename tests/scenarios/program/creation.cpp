@@ -86,8 +86,10 @@ SCENARIO(communicators_come_and_go) {
   for (int round = 0; round < 5; ++round) {
     TeamOptions options;
     options.blocking = round % 2 == 0;
+    // The split comes first: NCCL 2.21 crashes on one that follows another communicator's non-blocking call.
+    const ncclComm_t whole = split(me, 0, "whole");
     const Team visitor("visitor" + std::to_string(round), me.stream, options);
-    check(ncclCommDestroy(split(me, 0, "whole")));
+    check(ncclCommDestroy(whole));
   }
   me.arm();
   eventually([] { return collwatch::stats().groups == 1; }, "the visitors to have left");
