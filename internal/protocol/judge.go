@@ -38,7 +38,7 @@ func (s *session) conclude(r *round, excuse string) Conclude {
 	again := max(rest, min(2*millis(s.result.AgainMs), s.pace.longestRest()))
 	for _, run := range membership.Running(members) {
 		c.Result.Departed = c.Result.Departed || slices.ContainsFunc(run.Members, (*membership.Member).HasDeparted)
-		j := judgement{round: r, run: run, tolerant: s.config.Tolerant, consulted: s.consult != nil}
+		j := judgement{round: r, run: run, tolerant: s.config.Tolerant, consulted: s.consult != nil, afterthought: excuse != "" && len(s.announced) > 0}
 		if j.judge() {
 			c.assign(j)
 			r.urgent = r.urgent || excuse != "" || j.isNew
@@ -76,6 +76,8 @@ type judgement struct {
 	run   membership.Run
 	// consulted says that the leader is about to take its action.
 	tolerant, consulted bool
+	// afterthought says that a verdict stands, and that this round could not wait for every answer.
+	afterthought bool
 
 	Finding
 	roles map[string]Role
@@ -133,7 +135,8 @@ func (j *judgement) judge() bool {
 	urgent := j.consulted || j.Dumped || j.anyReports(isFailing)
 	// Ranks pass warn one by one, and answer one by one while a stall clears. So a first look that names nobody may be just that.
 	settled := v.Kind != diagnose.Unknown && v.Kind != diagnose.Transport || repeated
-	if j.Alarming && (urgent || settled) {
+	knowsLess := j.afterthought && v.Kind == diagnose.Unknown && !j.Complete && !j.Dumped
+	if j.Alarming && (urgent || settled) && !knowsLess {
 		j.Early = !urgent && !doomed && j.anyReports(func(m *membership.Member, h *Header) bool { return h.Inspects && m.Inspection == nil })
 		j.publish(v)
 	}

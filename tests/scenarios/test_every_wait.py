@@ -94,6 +94,16 @@ def test_w7_the_progress_timeout_acts(scenario):
 
 
 @simulated
+def test_w7_the_verdict_stands_when_the_idle_culprit_times_out_first(scenario, tmp_path):
+    # As on another host, it cannot read its peers' records.
+    culprit = {"COLLWATCH_PROGRESS_TIMEOUT": 8, "COLLWATCH_RECORD_DIR": tmp_path / "elsewhere"}
+    job = scenario("absent_rank", ranks=4, timeout=60, env={"COLLWATCH_WARN": 4}, rank_env={2: culprit})
+    assert_ended(job)
+    assert "COLLWATCH_PROGRESS_TIMEOUT" in job[2].lines("timeout")[0]
+    assert {line.split(":")[0] for line in job.lines("verdict")} == {"absent"}
+
+
+@simulated
 @pytest.mark.parametrize("where", ["peers", "phase"])
 def test_w7_progress_anywhere_or_a_phase_keeps_the_job_alive(scenario, where):
     job = scenario.run(
