@@ -101,14 +101,15 @@ def test_an_ended_rank_leaves_no_worker_on_the_gpu(run):
     eventually(lambda: not worker.exists() or not worker.read_text(), "the worker to be gone", timeout=SLACK)
 
 
-def test_a_program_reads_the_verdict(run):
-    job = run("reads_the_verdict", flags=["--warn=2"])
+def test_a_program_reads_the_verdict(run, machine):
+    # On a busy GPU, making the communicator takes seconds, and would get a verdict of its own.
+    job = run("reads_the_verdict", flags=[f"--warn={15 if machine.is_gpu else 2}"])
     job[0].wait_for("function=")
     job[2].wait_for("function=")
     job.post("go")
     assert_clean(job, tolerating=("warning", "verdict"))
-    shown = [job[2].value(name) for name in ("kind", "culprits", "text", "function")]
-    assert shown == ["absent", "[1]", "absent", "reads_the_verdict"]
+    shown = [job[2].value(name) for name in ("before", "kind", "culprits", "text", "function")]
+    assert shown == ["None", "absent", "[1]", "absent", "reads_the_verdict"]
     assert [": verdict: " in process.stderr.split("all clear")[-1] for process in job[::2]] == [False, False]
 
 

@@ -111,11 +111,11 @@ def reads_the_verdict():
     import collwatch
 
     gpu, comm = start()
+    show(before=collwatch.verdict())
     if RANK == 1:
         late()
     comm.all_reduce()
-    # On a busy GPU, making the communicator can get a verdict of its own, which blames nobody.
-    while RANK != 1 and not ((verdict := collwatch.verdict()) and verdict.culprits):
+    while RANK != 1 and not (verdict := collwatch.verdict()):
         time.sleep(0.01)
     if RANK != 1:
         function = verdict.details["culprits"][0]["stack"][-3]["function"]
