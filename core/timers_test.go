@@ -84,6 +84,18 @@ func TestReplaysAreTimed(t *testing.T) {
 	assert.True(t, r.view(group).Waits.Blurred)
 }
 
+// A rank whose waits went unseen would be taken for the slow one.
+func TestReplaysAreStillTimedAfterTheTotalFalls(t *testing.T) {
+	r, group, _ := newTimedRig()
+	_, track := r.recordLaunches(group, 1, false)
+	for replays := range uint64(300) {
+		r.Advance(r.now + 100*time.Millisecond)
+		r.Observe(track, replays+1, replays+1)
+		r.TimeReplays(track, time.Duration(replays+1)*40*time.Millisecond-time.Hour)
+	}
+	assert.InDelta(t, 0.4, r.waited(group), 0.005)
+}
+
 func TestEveryTimerIsGivenBackOnce(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		r, group, _ := newTimedRig()

@@ -38,10 +38,11 @@ func (r *Registry) keepTimeOf(group *Group) {
 // TimeReplays takes the total, over a track's finished replays, of the time from its first step to its end.
 func (r *Registry) TimeReplays(track *Track, total time.Duration) {
 	group, more := track.group, total-track.spent
-	if more <= 0 || track.timedReplays == track.endCount || track.dropped || group == nil || group.time == nil {
+	if track.timedReplays == track.endCount || track.dropped || group == nil || group.time == nil {
 		return
 	}
-	if track.spent, track.timedReplays = total, track.endCount; !r.isRequest(group, track.ops[:min(1, len(track.ops))]) {
+	// The total falls if the GPU's clock is set back, or after a wait too long for the counter.
+	if track.spent, track.timedReplays = total, track.endCount; more > 0 && !r.isRequest(group, track.ops[:min(1, len(track.ops))]) {
 		group.time.AddReplays(r.now, more, len(track.launches) > 1)
 		r.keepTimeOf(group)
 	}
