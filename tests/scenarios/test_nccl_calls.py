@@ -34,7 +34,9 @@ ON_GPU = [
     *((calls, ending) for calls in CALLS for ending in ("hang", "replay") if (calls, ending) not in ON_GPU),
 )
 @unmodified
-def test_calls_are_counted_and_a_hang_in_them_is_seen(scenario, way, calls, ending):
+def test_calls_are_counted_and_a_hang_in_them_is_seen(scenario, machine, way, calls, ending):
+    if calls == "nested" and machine.nccl == (2, 21):
+        pytest.skip("NCCL 2.21 faults by itself on transfers and a collective of one communicator in one group call")
     name, env, operation = CALLS[calls]
     job = scenario(f"{name} {ending}", ranks=2, way=way, env=env)
     assert_timed_out(job[0], operation, "replay 4" if ending == "replay" else "")
