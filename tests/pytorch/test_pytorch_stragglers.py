@@ -1,4 +1,4 @@
-"""A slow rank in unmodified DDP, at the default thresholds. Run these with -n 0: jobs on one GPU slow each other."""
+"""A slow rank in unmodified PyTorch, at the default thresholds. Run with -n 0: jobs on one GPU slow each other."""
 
 import time
 
@@ -12,9 +12,11 @@ CULPRIT = 2
 EVEN_SECONDS = 300
 
 
-@pytest.mark.parametrize(("fault", "side"), [("loader", "host"), ("kernel", "gpu")])
-def test_the_slow_rank_is_named_with_its_side(launch, program, watched, scenario, fault, side):
-    job = launch(watched(program("uneven", "train", fault)), ranks=4)
+@pytest.mark.parametrize(
+    ("loop", "fault", "side"), [("train", "loader", "host"), ("train", "kernel", "gpu"), ("replay", "loader", "host")]
+)
+def test_the_slow_rank_is_named_with_its_side(launch, program, watched, scenario, loop, fault, side):
+    job = launch(watched(program("uneven", loop, fault)), ranks=4)
     job.wait_for("^training")
     job[CULPRIT].wait_for(": slow: rank 2 .* MHz")
     named = eventually(lambda: scenario.status()["stragglers"], "a straggler in the status", interval=0.5)

@@ -1,4 +1,4 @@
-"""Unmodified DDP that runs until it is killed, and in which one rank may be slow."""
+"""Unmodified PyTorch that runs until it is killed, and in which one rank may be slow."""
 
 import signal
 import time
@@ -6,7 +6,7 @@ import time
 import torch
 import torch.distributed as dist
 from harness import RANK, main
-from job import join
+from job import capture, join, warm
 from torch import nn
 
 CULPRIT = 2
@@ -37,6 +37,27 @@ def train(fault):
         optimizer.step()
         total = loss.detach()
         dist.all_reduce(total)
+        total.item()
+
+
+def replay(fault):
+    device = join(eager=True)
+    layers = nn.ModuleList(nn.Linear(256, 256) for _ in range(3)).to(device)
+    batch = torch.randn(8, 256, device=device)
+
+    @torch.no_grad()
+    def step():
+        hidden = batch
+        for layer in layers:
+            dist.all_reduce(hidden := layer(hidden))
+        return hidden.sum()
+
+    warm(step)
+    graph, total = capture(step)
+    print("training", flush=True)
+    while True:
+        time.sleep(STEP + DELAY * (RANK == CULPRIT and fault == "loader"))
+        graph.replay()
         total.item()
 
 
