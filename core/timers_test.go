@@ -73,27 +73,28 @@ func TestAServersWaitForARequestIsNotTimed(t *testing.T) {
 }
 
 func TestReplaysAreTimed(t *testing.T) {
-	r, group, _ := newTimedRig()
-	_, track := r.recordLaunches(group, 2, false)
-	for replays := range uint64(100) {
-		r.Advance(r.now + 100*time.Millisecond)
-		r.Observe(track, replays+1, replays+1)
-		r.TimeReplays(track, time.Duration(replays+1)*40*time.Millisecond)
+	for name, c := range map[string]struct {
+		launches int
+		replays  uint64
+		fall     time.Duration
+		blurred  bool
+	}{
+		"of two launches": {launches: 2, replays: 100, blurred: true},
+		// A rank whose waits went unseen would be taken for the slow one.
+		"after the total falls": {launches: 1, replays: 300, fall: time.Hour},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, group, _ := newTimedRig()
+			_, track := r.recordLaunches(group, c.launches, false)
+			for replays := range c.replays {
+				r.Advance(r.now + 100*time.Millisecond)
+				r.Observe(track, replays+1, replays+1)
+				r.TimeReplays(track, time.Duration(replays+1)*40*time.Millisecond-c.fall)
+			}
+			assert.InDelta(t, 0.4, r.waited(group), 0.005)
+			assert.Equal(t, c.blurred, r.view(group).Waits.Blurred)
+		})
 	}
-	assert.InDelta(t, 0.4, r.waited(group), 0.005)
-	assert.True(t, r.view(group).Waits.Blurred)
-}
-
-// A rank whose waits went unseen would be taken for the slow one.
-func TestReplaysAreStillTimedAfterTheTotalFalls(t *testing.T) {
-	r, group, _ := newTimedRig()
-	_, track := r.recordLaunches(group, 1, false)
-	for replays := range uint64(300) {
-		r.Advance(r.now + 100*time.Millisecond)
-		r.Observe(track, replays+1, replays+1)
-		r.TimeReplays(track, time.Duration(replays+1)*40*time.Millisecond-time.Hour)
-	}
-	assert.InDelta(t, 0.4, r.waited(group), 0.005)
 }
 
 func TestEveryTimerIsGivenBackOnce(t *testing.T) {
