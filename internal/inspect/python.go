@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,35 +47,78 @@ func findPySpy(pid int) (string, error) {
 	return "", errors.New("py-spy is not installed; pip install py-spy")
 }
 
-// dump does not stop the process, and so can fail on one that is running.
-func dump(ctx context.Context, pid int) (threads []spiedThread, err error) {
-	pySpy, err := findPySpy(pid)
-	for tries := 0; pySpy != "" && tries < 5; tries++ {
-		var complaint bytes.Buffer
-		cmd := exec.CommandContext(ctx, pySpy, "dump", "--nonblocking", "--json", "--pid", strconv.Itoa(pid))
-		cmd.Stderr, cmd.WaitDelay = &complaint, 50*time.Millisecond
-		output, failure := cmd.Output()
-		switch line, _, _ := strings.Cut(complaint.String(), "\n"); {
-		case failure == nil && json.Unmarshal(output, &threads) == nil:
-			return threads, nil
-		case ctx.Err() != nil:
-			return nil, errors.New("py-spy did not finish in time")
-		case strings.Contains(strings.ToLower(line), "permission denied"):
-			return nil, errNotAllowed
-		default:
-			err = fmt.Errorf("py-spy failed: %.200s", cmp.Or(line, fmt.Sprint(cmp.Or(failure, errors.New("its output cannot be read")))))
+// dump has the main thread first.
+func dump(ctx context.Context, pySpy string, pid int) (threads []spiedThread, err error) {
+	var complaint bytes.Buffer
+	cmd := exec.CommandContext(ctx, pySpy, "dump", "--nonblocking", "--json", "--pid", strconv.Itoa(pid))
+	cmd.Stderr, cmd.WaitDelay = &complaint, 50*time.Millisecond
+	output, failure := cmd.Output()
+	switch line, _, _ := strings.Cut(complaint.String(), "\n"); {
+	case failure == nil && json.Unmarshal(output, &threads) == nil:
+		slices.Reverse(threads) // the oldest comes last, and before Python 3.11 that is all that tells the main one
+		if at := slices.IndexFunc(threads, func(t spiedThread) bool { return t.TID == pid }); at > 0 {
+			threads[0], threads[at] = threads[at], threads[0]
 		}
+		return threads, nil
+	case ctx.Err() != nil:
+		return nil, errors.New("py-spy did not finish in time")
+	case strings.Contains(strings.ToLower(line), "permission denied"):
+		return nil, errNotAllowed
+	default:
+		return nil, fmt.Errorf("py-spy failed: %.200s", cmp.Or(line, fmt.Sprint(cmp.Or(failure, errors.New("its output cannot be read")))))
+	}
+}
+
+// entryPoints are the outermost functions of the threads that Python starts.
+var entryPoints = []string{"<module>", "_run_module_as_main", "_bootstrap"}
+
+func (t spiedThread) isWhole() bool {
+	return len(t.Frames) > 0 && slices.Contains(entryPoints, t.Frames[len(t.Frames)-1].Name)
+}
+
+// completeness counts the whole stacks, and the frames of all. Only the main thread is expected to have any.
+func completeness(threads []spiedThread) (whole, frames int) {
+	for i, t := range threads {
+		if t.isWhole() || i > 0 && len(t.Frames) == 0 {
+			whole++
+		}
+		frames += len(t.Frames)
+	}
+	return whole, frames
+}
+
+// A dump does not stop the process. Of one that spins in Python, over half fail or lose frames from the outer end.
+const (
+	minDumps, maxDumps = 5, 20
+	dumpPatience       = time.Second
+)
+
+// bestDump tries until every stack is whole, or the main one is and the rest stand still, as in threads that C has started.
+func bestDump(ctx context.Context, pid int) (best []spiedThread, err error) {
+	pySpy, err := findPySpy(pid)
+	for tries, began := 0, time.Now(); pySpy != "" && tries < maxDumps && (tries < minDumps || time.Since(began) < dumpPatience); tries++ {
+		var threads []spiedThread
+		if threads, err = dump(ctx, pySpy, pid); err == nil {
+			whole, frames := completeness(threads)
+			if whole == len(threads) || threads[0].isWhole() && reflect.DeepEqual(threads, best) {
+				return threads, nil
+			}
+			if mostWhole, mostFrames := completeness(best); cmp.Or(whole-mostWhole, frames-mostFrames) >= 0 {
+				best = threads
+			}
+		} else if ctx.Err() != nil || errors.Is(err, errNotAllowed) {
+			break
+		}
+	}
+	if best != nil {
+		return best, nil
 	}
 	return nil, err
 }
 
 // pythonThreads returns none for a program that only embeds Python, and whose main thread is outside it.
 func pythonThreads(ctx context.Context, pid int) (threads []snapshot.Thread, err error) {
-	spied, err := dump(ctx, pid)
-	slices.Reverse(spied) // the oldest comes last, and before Python 3.11 that is all that tells the main one
-	if at := slices.IndexFunc(spied, func(t spiedThread) bool { return t.TID == pid }); at > 0 {
-		spied[0], spied[at] = spied[at], spied[0]
-	}
+	spied, err := bestDump(ctx, pid)
 	if len(spied) == 0 || len(spied[0].Frames) == 0 {
 		return nil, err
 	}
