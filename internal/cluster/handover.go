@@ -25,7 +25,16 @@ type handover struct {
 	writing sync.Mutex
 	// postedAt is when the stall's first verdict was written.
 	postedAt time.Time
-	hooked   atomic.Bool
+	// ending keeps the verdict, since a round that comes after the waiting ranks have ended finds nothing stalled.
+	ending atomic.Bool
+	// run is from the latest finding, which may have no verdict.
+	run    atomic.Pointer[storedRun]
+	hooked atomic.Bool
+}
+
+type storedRun struct {
+	Job
+	name string
 }
 
 type judged struct {
@@ -45,9 +54,9 @@ func (m *Member) writer() handoff.Writer {
 func (m *Member) takeFinding(finding protocol.Judged, from client) {
 	m.inspector.ask(finding.Inspect)
 	next := &judged{finding, &from}
-	if !finding.Alarming {
+	if !finding.Alarming && !m.handover.ending.Load() {
 		next = nil
-	} else if finding.Text == "" {
+	} else if !finding.Alarming || finding.Text == "" {
 		return
 	}
 	if last := m.handover.latest.Swap(next); (last == nil) != (next == nil) || next != nil && last.Key != next.Key {
@@ -94,10 +103,10 @@ func (m *Member) startHook() {
 		return
 	}
 	v := m.verdict()
-	if v.store != nil {
+	if run := m.handover.run.Load(); run != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), backgroundLimit)
 		defer cancel()
-		if won, err := v.store.post(ctx, store.Messages, protocol.HookKind+"-"+v.Run, struct{}{}); !won && err == nil {
+		if won, err := run.post(ctx, store.Messages, protocol.HookKind+"-"+run.name, struct{}{}); !won && err == nil {
 			return
 		}
 	}

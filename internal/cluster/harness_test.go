@@ -42,6 +42,8 @@ type testJob struct {
 	env      []string
 	// wrap, if set, stands between each new rank and the store.
 	wrap func(store.Store) store.Store
+	// configure, if set, changes each new rank's settings.
+	configure func(*Config)
 }
 
 func newJob(t *testing.T, setting string) *testJob {
@@ -109,8 +111,12 @@ func (j *testJob) bare(number, size int, where place) *rank {
 		}
 		return stores, err
 	}
+	config := Config{Store: j.setting, Job: "job", Getenv: storetest.Env(env...)}
+	if j.configure != nil {
+		j.configure(&config)
+	}
 	var err error
-	r.Member, err = join(Config{Store: j.setting, Job: "job", Getenv: storetest.Env(env...)}, r.Local, process, time.Now(), choose)
+	r.Member, err = join(config, r.Local, process, time.Now(), choose)
 	require.NoError(j.t, err)
 	j.t.Cleanup(func() { r.Leave(nil, ample) })
 	return r

@@ -114,6 +114,11 @@ func (l *loop) perform(ctx context.Context, actions []protocol.Action) {
 		}
 		*waiting = nil
 	}
+	if name, index := l.node.Run(); name != "" {
+		l.handover.run.Store(&storedRun{l.clients[index].Job, name})
+	} else if !l.handover.ending.Load() {
+		l.handover.run.Store(nil)
+	}
 	for _, action := range actions {
 		switch a := action.(type) {
 		case protocol.Call:

@@ -142,6 +142,7 @@ func (m *Member) Consult(limit time.Duration) { m.tell(protocol.Consult{Limit: l
 // End saves the evidence, orders the run to end and hands over the verdict, each within limit. A dump
 // of the GPU takes seconds more, and so does having the scheduler end the ranks that cannot be reached.
 func (m *Member) End(reason string, limit time.Duration) {
+	m.handover.ending.Store(true)
 	m.freeze(snapshot.Ended, nil, "")
 	m.tell(protocol.End{Reason: reason}, limit, m.recorder.write)
 	if m.config.GPUDump && m.config.Helper != nil {

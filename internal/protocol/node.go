@@ -132,6 +132,14 @@ func (n *Node) TickInterval() time.Duration {
 // HasStrandedPeers reports whether the process has ended its job, and some may never learn of it.
 func (n *Node) HasStrandedPeers() bool { return n.stranded }
 
+// Run is the latest finding's, with the store that it came from. It is empty while there is none.
+func (n *Node) Run() (name string, store int) {
+	if s := n.active(); s != nil && s.finding != nil {
+		return s.finding.Run, s.index
+	}
+	return "", 0
+}
+
 func (n *Node) do(action Action) { n.actions = append(n.actions, action) }
 
 func (n *Node) note(format string, args ...any) { n.do(Note{fmt.Sprintf(format, args...)}) }
