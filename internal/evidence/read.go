@@ -39,6 +39,7 @@ type file struct {
 	path   string
 	source Source
 	record *snapshot.Snapshot
+	onDisk bool
 	dump   *infer.Digest
 	log    []torchlog.Line
 	err    error
@@ -114,7 +115,7 @@ func (r *reader) read(path string, from io.Reader, size int64, depth int) error 
 }
 
 func (f *file) readRecord(in io.Reader, size int64, onDisk bool) error {
-	if onDisk {
+	if f.onDisk = onDisk; onDisk {
 		// The record of a live process is reread if it was caught in the middle of a write.
 		target, err := filepath.EvalSymlinks(f.path)
 		if err == nil {

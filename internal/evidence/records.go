@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"time"
@@ -21,9 +22,9 @@ func (e *Evidence) takeRecords(files []*file, nth int) error {
 	now, full := time.Now(), map[string]error{}
 	byAttempt := map[[2]string][]*membership.Member{}
 	for _, f := range newestOfEach(files) {
-		m := &membership.Member{Snapshot: f.record, Presence: flightrecorder.Probe(f.record.Process)}
+		m := f.member()
 		// The writer's clock may be a little behind.
-		if m.Heard = membership.IsFresh(f.record, now.Add(-5*time.Second)); !m.Heard && m.State == snapshot.Running {
+		if m.Heard = membership.IsFresh(m.Snapshot, now.Add(-5*time.Second)); !m.Heard && m.State == snapshot.Running {
 			dir := filepath.Dir(f.path)
 			if _, asked := full[dir]; !asked {
 				full[dir] = folder.Full(dir)
@@ -44,6 +45,19 @@ func (e *Evidence) takeRecords(files []*file, nth int) error {
 	run, err := chooseRun(runs, nth)
 	e.Inputs = run.Inputs()
 	return err
+}
+
+// member rereads the record of a process that seems to have died, since it may have ended in good order after the first read.
+func (f *file) member() *membership.Member {
+	m := &membership.Member{Snapshot: f.record, Presence: flightrecorder.Probe(f.record.Process)}
+	if f.onDisk && m.Presence == membership.Gone && m.State == snapshot.Running {
+		if err := f.readRecord(nil, 0, true); err == nil {
+			m.Snapshot = f.record
+		} else if errors.Is(err, fs.ErrNotExist) {
+			m.Presence = membership.Alive // a clean run removes its records
+		}
+	}
+	return m
 }
 
 // explainAbsenceByFullDisk makes a verdict possible where there are no records, and the reason is plain.
