@@ -108,7 +108,7 @@ func (s *session) announce(urgent bool) {
 		f.Text, f.JSON = "", nil
 	}
 	// Once those that waited have been ended, nothing is stalled. The last verdict still says why.
-	if f.Inspect || s.judged && s.role&Ordered == 0 {
+	if f.Alarming || (f.Inspect || s.judged) && s.role&Ordered == 0 {
 		s.do(Judged{f, s.role, s.index})
 		s.judged = f.Inspect
 	}

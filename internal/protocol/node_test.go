@@ -121,6 +121,14 @@ func TestAVerdictWaitsForStacksUnlessTheWatchdogIsAboutToAct(t *testing.T) {
 	s.expect(Consult{Limit: time.Second}, "Judged Announce Poll Consulted")
 }
 
+func TestTheRoundThatOrdersTheEndLeavesTheVerdict(t *testing.T) {
+	for _, idle := range []bool{false, true} {
+		s := newScript(t, Store{})
+		s.round(1, Finding{Key: "absent", Text: "absent: rank 1", Alarming: true, Inspect: true}, Named, "Judged Announce")
+		s.round(2, Finding{Inspect: idle}, Ordered, "Fail")
+	}
+}
+
 func TestAnOrderIsObeyedOnlyByItsRun(t *testing.T) {
 	s := newScript(t, Store{})
 	s.round(1, Finding{Run: "ours"}, 0, "")
