@@ -54,9 +54,12 @@ func (m *Member) writer() handoff.Writer {
 func (m *Member) takeFinding(finding protocol.Judged, from client) {
 	m.inspector.ask(finding.Inspect)
 	next := &judged{finding, &from}
-	if !finding.Alarming && !m.handover.ending.Load() {
+	if !finding.Alarming {
+		if m.handover.ending.Load() {
+			return
+		}
 		next = nil
-	} else if !finding.Alarming || finding.Text == "" {
+	} else if finding.Text == "" {
 		return
 	}
 	if last := m.handover.latest.Swap(next); (last == nil) != (next == nil) || next != nil && last.Key != next.Key {

@@ -104,7 +104,8 @@ func (r *reader) read(path string, from io.Reader, size int64, depth int) error 
 	case len(magic) == 0:
 		f.err = errors.New("the file is empty")
 	case flightrecorder.Sniff(magic):
-		f.source, f.err = Records, f.readRecord(in, size, depth == 0)
+		f.source, f.onDisk = Records, depth == 0
+		f.err = f.readRecord(in, size)
 	case torchdump.IsPickle(magic):
 		f.err = f.readDump(in, size)
 	default:
@@ -114,14 +115,18 @@ func (r *reader) read(path string, from io.Reader, size int64, depth int) error 
 	return nil
 }
 
-func (f *file) readRecord(in io.Reader, size int64, onDisk bool) error {
-	if f.onDisk = onDisk; onDisk {
-		// The record of a live process is reread if it was caught in the middle of a write.
-		target, err := filepath.EvalSymlinks(f.path)
-		if err == nil {
-			f.record, err = flightrecorder.Read(target)
-		}
-		return err
+// readRecordOnDisk rereads the record of a live process if it was caught in the middle of a write.
+func (f *file) readRecordOnDisk() error {
+	target, err := filepath.EvalSymlinks(f.path)
+	if err == nil {
+		f.record, err = flightrecorder.Read(target)
+	}
+	return err
+}
+
+func (f *file) readRecord(in io.Reader, size int64) error {
+	if f.onDisk {
+		return f.readRecordOnDisk()
 	}
 	data, err := load(in, size, int64(flightrecorder.MaxFileSize))
 	if err == nil {

@@ -51,7 +51,7 @@ func (e *Evidence) takeRecords(files []*file, nth int) error {
 func (f *file) member() *membership.Member {
 	m := &membership.Member{Snapshot: f.record, Presence: flightrecorder.Probe(f.record.Process)}
 	if f.onDisk && m.Presence == membership.Gone && m.State == snapshot.Running {
-		if err := f.readRecord(nil, 0, true); err == nil {
+		if err := f.readRecordOnDisk(); err == nil {
 			m.Snapshot = f.record
 		} else if errors.Is(err, fs.ErrNotExist) {
 			m.Presence = membership.Alive // a clean run removes its records

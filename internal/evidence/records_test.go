@@ -25,8 +25,8 @@ func TestARankThatEndsJustAfterItsRecordIsReadIsNotDead(t *testing.T) {
 	}
 	after := func(change func()) diagnose.Input {
 		write(snapshot.Running)
-		f, e := &file{path: path}, new(Evidence)
-		require.NoError(t, f.readRecord(nil, 0, true))
+		f, e := &file{path: path, onDisk: true}, new(Evidence)
+		require.NoError(t, f.readRecordOnDisk())
 		change()
 		require.NoError(t, e.takeRecords([]*file{f}, 0))
 		return e.Inputs[0]

@@ -96,18 +96,23 @@ const (
 // bestDump tries until every stack is whole, or the main one is and the rest stand still, as in threads that C has started.
 func bestDump(ctx context.Context, pid int) (best []spiedThread, err error) {
 	pySpy, err := findPySpy(pid)
-	for tries, began := 0, time.Now(); pySpy != "" && tries < maxDumps && (tries < minDumps || time.Since(began) < dumpPatience); tries++ {
+	if err != nil {
+		return nil, err
+	}
+	for tries, began := 0, time.Now(); tries < maxDumps && (tries < minDumps || time.Since(began) < dumpPatience); tries++ {
 		var threads []spiedThread
-		if threads, err = dump(ctx, pySpy, pid); err == nil {
-			whole, frames := completeness(threads)
-			if whole == len(threads) || threads[0].isWhole() && reflect.DeepEqual(threads, best) {
-				return threads, nil
+		if threads, err = dump(ctx, pySpy, pid); err != nil {
+			if ctx.Err() != nil || errors.Is(err, errNotAllowed) {
+				break
 			}
-			if mostWhole, mostFrames := completeness(best); cmp.Or(whole-mostWhole, frames-mostFrames) >= 0 {
-				best = threads
-			}
-		} else if ctx.Err() != nil || errors.Is(err, errNotAllowed) {
-			break
+			continue
+		}
+		whole, frames := completeness(threads)
+		if whole == len(threads) || threads[0].isWhole() && reflect.DeepEqual(threads, best) {
+			return threads, nil
+		}
+		if mostWhole, mostFrames := completeness(best); cmp.Or(whole-mostWhole, frames-mostFrames) >= 0 {
+			best = threads
 		}
 	}
 	if best != nil {
