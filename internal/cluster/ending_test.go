@@ -85,30 +85,6 @@ func TestAnOrderThatWasNeverPostedIsPassedOn(t *testing.T) {
 	})
 }
 
-func TestAFailedProcessRunsAgainOnceItHasANewGroup(t *testing.T) {
-	onBoth(t, func(t *testing.T, job *testJob) {
-		ranks := job.launch("old", here, here)
-		stall(ranks[0])
-		requireVerdict(t, "absent: rank 1", ranks...)
-		ranks[0].Failed("timeout")
-		ranks[0].Finish()
-		requireFailure(t, "has failed", ranks[1])
-		ranks[1].Failed("ordered")
-		job.awaitPolls(ranks...)
-		assert.NotNil(t, ranks[0].record().Stall, "the release does not erase the evidence")
-
-		for _, r := range ranks {
-			r.Change(func(s *snapshot.Snapshot) { s.Groups = nil })
-			r.Register("new", r.Rank(), 2)
-			eventually(t, "it runs again", func() bool { return job.entry(r).State == snapshot.Running })
-		}
-		job.awaitPolls(ranks...)
-		assert.Len(t, ranks[1].Heard().Failures, 1)
-		ranks[0].Failed("again")
-		eventually(t, "a second order", func() bool { return len(ranks[1].Heard().Failures) == 2 })
-	})
-}
-
 func TestTurnOffShowsWithoutAnotherSnapshot(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {
 		r := job.launch("tp", here)[0]
@@ -188,20 +164,6 @@ func TestAProcessWithNothingToWatchTouchesNothing(t *testing.T) {
 	r.Leave(new(0), ample)
 	assert.Empty(t, contents(t, job.setting))
 	assert.Empty(t, contents(t, job.records))
-}
-
-func TestAFailureJustAfterARecoveryIsNotTakenForTheOldOne(t *testing.T) {
-	r := newJob(t, "off").bare(0, 2, here)
-	r.Register("old", 0, 2)
-	stall(r)
-	r.Failed("timeout")
-	r.Change(func(s *snapshot.Snapshot) { s.Groups, s.Stall = nil, nil })
-	r.Register("new", 0, 2)
-	require.Equal(t, snapshot.Running, r.take().State)
-
-	r.Failed("again")
-	assert.Equal(t, snapshot.Ended, r.take().State)
-	assert.Equal(t, "new", r.take().Groups[0].Name)
 }
 
 func TestTheVerdictOutlastsTheRanksThatWaited(t *testing.T) {

@@ -74,7 +74,8 @@ func (l *loop) run(ctx context.Context) {
 }
 
 func (l *loop) step(ctx context.Context, now protocol.Time, d delivery) {
-	if _, isReply := d.event.(protocol.Reply); !isReply {
+	// A reply that can end the process is judged by how the process is now, not by how it was when it asked.
+	if reply, isReply := d.event.(protocol.Reply); !isReply || reply.Inbox.Result != nil || len(reply.Inbox.Orders) > 0 {
 		// A process with nothing to watch keeps away from the store.
 		observed := l.current().Observed
 		if !l.active.Load() {

@@ -143,8 +143,7 @@ func (m *Member) Consult(limit time.Duration) { m.tell(protocol.Consult{Limit: l
 // of the GPU takes seconds more, and so does having the scheduler end the ranks that cannot be reached.
 func (m *Member) End(reason string, limit time.Duration) {
 	m.handover.ending.Store(true)
-	m.freeze(snapshot.Ended, nil, "")
-	m.tell(protocol.End{Reason: reason}, limit, m.recorder.write)
+	m.tell(m.fail(reason), limit, m.recorder.write)
 	if m.config.GPUDump && m.config.Helper != nil {
 		m.addDump(m.config.Helper.DumpGPU(devicesOf(m.current().Snapshot)))
 		m.tell(protocol.Consult{Limit: dumpsLimit}, dumpsLimit, m.recorder.write)
@@ -162,9 +161,15 @@ func (m *Member) End(reason string, limit time.Duration) {
 // Failed is End for a process that lives on. It takes a Snapshot, and waits for nothing.
 // The process counts as running again once it has a new group.
 func (m *Member) Failed(reason string) {
-	m.freeze(snapshot.Ended, nil, "")
-	m.local.Go(func() { m.tell(protocol.End{Reason: reason}, backgroundLimit, m.recorder.write) })
+	end := m.fail(reason)
+	m.local.Go(func() { m.tell(end, backgroundLimit, m.recorder.write) })
 	m.Reported()
+}
+
+// fail keeps the evidence, and returns the news for the node.
+func (m *Member) fail(reason string) protocol.End {
+	m.freeze(snapshot.Ended, nil, "")
+	return protocol.End{Reason: reason, Recoveries: m.current().Recoveries}
 }
 
 // Reported says that the action was report. It waits for nothing.

@@ -33,7 +33,8 @@
 // A wait that is proven hopeless in two rounds in a row, at the same positions, dooms its ranks:
 // they act without waiting for the timeout. A node whose watchdog acts posts an [Order] for its
 // run, and the others follow. It also posts failure-N, which brings about a round, for any that
-// the order does not reach. Processes that dump their GPUs stay for the rounds until all have.
+// the order does not reach. Neither binds a process that has since made new groups and runs again.
+// Processes that dump their GPUs stay for the rounds until all have.
 //
 // Ranks that wait for a peer's phase are held. Only news of that peer releases them: if the store
 // or the peer falls silent, the budget stands, and a full timeout follows it.

@@ -25,7 +25,11 @@ type (
 	// Consult asks for a current verdict before the watchdog acts. Consulted answers it.
 	Consult struct{ Limit time.Duration }
 	// End says that the watchdog has taken its action. Done answers it.
-	End struct{ Reason string }
+	End struct {
+		Reason string
+		// Recoveries is from when it acted. The process may have run again since.
+		Recoveries int
+	}
 	// Leave says that the process exits, or is no longer watched. Done answers it.
 	Leave struct{}
 	// Reply is the outcome of a Call. With Err set, the rest is empty.

@@ -56,7 +56,7 @@ func (s *session) read(inbox Inbox) {
 		s.round = nil // another node has taken over, or the lease was lost and nobody was asked
 	}
 	for _, order := range inbox.Orders {
-		if s.finding != nil && s.finding.Run == order.Run {
+		if s.finding != nil && s.finding.Run == order.Run && s.own.Recoveries <= order.Recoveries {
 			s.follow(order.Reason)
 		}
 	}

@@ -195,6 +195,8 @@ type Finding struct {
 type Order struct {
 	Run    string `json:"run"`
 	Reason string `json:"reason"`
+	// Recoveries is the giver's. A process with more has got over this failure.
+	Recoveries int `json:"recoveries,omitempty"`
 }
 
 // Extension is an operator's. It puts off deadlines, in place of any extension before it.

@@ -96,7 +96,7 @@ func (n *Node) Step(now Time, event Event) []Action {
 		n.announceEarly()
 		n.tick()
 	case End:
-		n.end(e.Reason)
+		n.end(e)
 	case Leave:
 		n.leave()
 	case Reply:
@@ -258,20 +258,23 @@ func (n *Node) follow(reason string) {
 }
 
 // end publishes the evidence, and orders the run to end unless that was a peer's decision.
-func (n *Node) end(reason string) {
+func (n *Node) end(e End) {
 	if n.state == left {
 		return
 	}
 	own := n.own.Snapshot
 	decided := n.state == running && endsTheJob(own, n.config.Tolerant)
-	n.state, n.parting, n.stranded = ended, true, decided
+	if n.parting = true; e.Recoveries == n.own.Recoveries {
+		n.state, n.stranded = ended, decided
+	}
 	for _, s := range n.sessions {
 		if s.state == closed {
 			continue
 		}
 		// Processes that fail together pick the same name, so one order serves them all.
 		if f := s.finding; decided && f != nil {
-			s.send(PostOrder{fmt.Sprintf("%s-%s-%s", OrderKind, s.findingToken, f.Run), Order{f.Run, describe(own.Process) + " has failed: " + reason}})
+			name := fmt.Sprintf("%s-%s-%s-%d", OrderKind, s.findingToken, f.Run, e.Recoveries)
+			s.send(PostOrder{name, Order{f.Run, describe(own.Process) + " has failed: " + e.Reason, e.Recoveries}})
 		}
 		if s.send(s.publication()); decided {
 			s.send(Depart{FailureKind})

@@ -61,6 +61,14 @@ def test_k3_one_that_does_not_recover_ends_at_its_timeout(launch, python):
     assert_timed_out(job[0], "all_reduce #2", timeout=8)
 
 
+@simulated
+@pytest.mark.parametrize("late_rank", [0, 1])
+def test_a_job_that_starts_over_is_not_ended_for_the_failure_before(launch, python, build, late_rank):
+    command = [build.command, "run", "--action=abort", "--", *python("jobs", "starts_over", late_rank)]
+    job = launch(command, ranks=2).wait()
+    assert (job.codes, [rank.value("failures") for rank in job]) == ([0, 0], ["3", "3"])
+
+
 def test_v9_an_untimed_replay_hides_no_hang_on_another_stream(launch, python):
     job = launch(python("jobs", "untimed_replay_beside_a_hang"), ranks=2)
     assert_timed_out(job[1], 'all_reduce #1 in group "world"')

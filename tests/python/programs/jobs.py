@@ -5,7 +5,7 @@ import signal
 import time
 
 import collwatch
-from harness import RANK, WORLD_SIZE, idle, main, meet, show, start_clock, wait_for
+from harness import RANK, WORLD_SIZE, idle, main, meet, show, start_clock, until_it_raises, wait_for
 from rig import COUNT, FLOAT32, Communicator
 from watched import Watched
 
@@ -46,6 +46,28 @@ def survivors(ending):
     wait_for("recover")
     rank.group.unregister()
     rank.comm.abort()
+
+
+def starts_over(late_rank):
+    """Rank 1 skips a call in each of three attempts. The late rank pauses before it joins the next."""
+    rank = Watched(action="abort")
+    for attempt in range(3):
+        rank.register(timeout=2, release_hook=rank.comm.abort)
+        meet()
+        rank.all_reduce()
+        rank.gpu.synchronize()
+        meet()
+        if RANK == 0:
+            rank.all_reduce()
+        until_it_raises(rank.group.check)
+        rank.gpu.synchronize()
+        rank.group.unregister()
+        time.sleep(2 if int(late_rank) == RANK else 0)
+        rank.comm = Communicator(rank.gpu, f"after-{attempt}")
+    rank.register().all_reduce()
+    time.sleep(2)
+    rank.group.check()
+    show(failures=collwatch.stats().failures)
 
 
 def replaced():
