@@ -137,7 +137,7 @@ func (c client) collect(ctx context.Context, r protocol.Collect) ([]protocol.Ent
 	if err != nil {
 		return nil, err
 	}
-	entries, err := c.entries(ctx, c.probe, slices.DeleteFunc(ids, func(id string) bool { return r.Settled[id] })...)
+	entries, err := c.lastEntries(ctx, c.probe, slices.DeleteFunc(ids, func(id string) bool { return r.Settled[id] })...)
 	for i := range entries {
 		e := &entries[i]
 		if e.Heard = e.Header.Token == r.Token; e.Heard && e.Presence != membership.Elsewhere {
@@ -157,11 +157,6 @@ func (c client) collect(ctx context.Context, r protocol.Collect) ([]protocol.Ent
 			e.Heard = e.Presence == membership.Alive && membership.IsFresh(last, now)
 			if e.Snapshot = last; e.Presence == membership.Gone {
 				e.IntervalMs = recordLag.Milliseconds()
-			}
-		} else if e.Presence == membership.Gone && err == nil {
-			var again []protocol.Entry
-			if again, err = c.entries(ctx, c.probe, e.Process.ID); len(again) > 0 {
-				*e = again[0]
 			}
 		}
 	}

@@ -100,6 +100,24 @@ func (j Job) entries(ctx context.Context, probe func(snapshot.Process) membershi
 	return slices.DeleteFunc(entries, func(e protocol.Entry) bool { return e.Snapshot == nil }), err
 }
 
+// lastEntries rereads those of processes that seem to have died, since they may have exited after the first read.
+func (j Job) lastEntries(ctx context.Context, probe func(snapshot.Process) membership.Presence, ids ...string) ([]protocol.Entry, error) {
+	entries, err := j.entries(ctx, probe, ids...)
+	var gone []string
+	entries = slices.DeleteFunc(entries, func(e protocol.Entry) bool {
+		seemsDead := e.Presence == membership.Gone && e.State == snapshot.Running
+		if seemsDead {
+			gone = append(gone, e.Process.ID)
+		}
+		return seemsDead
+	})
+	if err != nil || len(gone) == 0 {
+		return entries, err
+	}
+	again, err := j.entries(ctx, probe, gone...)
+	return append(entries, again...), err
+}
+
 func (j Job) listing(ctx context.Context) (protocol.Listing, error) {
 	names, err := j.Store.Names(ctx, j.table(store.Messages))
 	return protocol.NewListing(names), err

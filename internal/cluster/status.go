@@ -63,7 +63,7 @@ func (j Job) status(ctx context.Context, full error) (*Status, error) {
 		now, err = time.Now(), nil
 	}
 	ids, idsErr := j.processes(ctx)
-	entries, readErr := j.lastEntries(ctx, ids)
+	entries, readErr := j.lastEntries(ctx, flightrecorder.Probe, ids...)
 	if err := cmp.Or(err, idsErr, readErr); err != nil {
 		return nil, err
 	}
@@ -101,24 +101,6 @@ func (j Job) status(ctx context.Context, full error) (*Status, error) {
 	}
 	status.Verdict = whole.Diagnose()
 	return status, nil
-}
-
-// lastEntries rereads those of processes that seem to have died, since they may have exited after the first read.
-func (j Job) lastEntries(ctx context.Context, ids []string) ([]protocol.Entry, error) {
-	entries, err := j.entries(ctx, flightrecorder.Probe, ids...)
-	var gone []string
-	entries = slices.DeleteFunc(entries, func(e protocol.Entry) bool {
-		seemsDead := e.Presence == membership.Gone && e.State == snapshot.Running
-		if seemsDead {
-			gone = append(gone, e.Process.ID)
-		}
-		return seemsDead
-	})
-	if err != nil || len(gone) == 0 {
-		return entries, err
-	}
-	again, err := j.entries(ctx, flightrecorder.Probe, gone...)
-	return append(entries, again...), err
 }
 
 // OnThisHost describes the watched processes that exist now, from their records alone.
