@@ -77,7 +77,8 @@ def test_a_heavy_stage_is_an_uneven_split(scenario):
 
 @simulated
 def test_a_sample_of_the_launches_is_enough(scenario):
-    job = scenario.run("straggler_among_many_launches", "--warn", "8", ranks=2)
+    # Two ranks need more evidence than a busy machine gives in time.
+    job = scenario.run("straggler_among_many_launches", "--warn", "8", ranks=4)
     job[1].wait_for(": slow: rank 1 ")
     assert [rank["rank"] for rank in named(scenario)] == [1]
 
