@@ -73,6 +73,8 @@ def test_j8_ray_gives_its_workers_the_drivers_settings(launch, python, run, scen
     host = hosts.Host(launch, "ray", "/mnt")
     unwatched = {"COLLWATCH_STORE": None, "COLLWATCH_RECORD_DIR": None}
     launch.env.update(HOME="/mnt", RAY_TMPDIR="/mnt", RAY_USAGE_STATS_ENABLED=0, RAY_DEDUP_LOGS=0)
+    # Workers that start ahead of the job are never used, and can crash inside Ray.
+    launch.env.update(RAY_enable_worker_prestart=0, RAY_prestart_worker_first_driver=0)
     launch.env["RAY_AUTH_TOKEN"] = secrets.token_hex()
     options = ["--head", "--block", "--num-cpus=3", "--include-dashboard=false", "--object-store-memory=100000000"]
     start = [sys.executable, "-m", "ray.scripts.scripts", "start", "--node-ip-address=127.0.0.2", *options]

@@ -9,6 +9,7 @@ from rig import Communicator, Gpu
 
 def train():
     gpu = Gpu()
+    meet()  # a launcher may start its ranks seconds apart
     comm = Communicator(gpu)
     meet()
     post(f"training-{RANK}")
