@@ -69,6 +69,9 @@ lint() {
   shellcheck --external-sources build.sh .ci/run scripts/*.sh examples/*.sh
 }
 
+# Go tests that sweep generated jobs. They are deterministic, and several times slower under the race detector.
+sweeps='Generated|Schedule|Renumbering|TakingAway'
+
 command=${1:-product}
 shift || true
 case $command in
@@ -81,7 +84,7 @@ case $command in
   quick)
     use_python_tools quick
     build_all
-    go test -short -parallel 8 -skip 'Generated|Schedule|Renumbering|TakingAway|Browser' ./...
+    go test -short -parallel 8 -skip "$sweeps|Browser" ./...
     pytest -n 8 --quick tests/{sim,scenarios,cli,python}
     ;;
   test)
@@ -92,7 +95,8 @@ case $command in
     wait $!
     use_python_tools test
     lint
-    go test -race -parallel 6 ./...
+    go test -race -parallel 6 -skip "$sweeps" ./...
+    go test -run "$sweeps" ./...
     pytest -n 4 --ignore=tests/install
     pytest tests/install # on its own, since its builds would starve the tests that have deadlines
     ;;
