@@ -39,6 +39,8 @@ type cause struct {
 	stuckOnHost bool
 	// diagnosed says that the peers have had their say.
 	diagnosed bool
+	// unposted says that its notice waits for the action, so that a check after the notice finds the trouble.
+	unposted bool
 	// recoverable says that the program has not asked for an early end after such an error.
 	recoverable bool
 	// device is set for a device fault.
@@ -64,8 +66,8 @@ func (e *Engine) timedOut(finding core.Finding) {
 		return
 	}
 	e.failures.Inc()
-	e.announce(NoticeFailure, finding.Group, "timeout", finding.Message)
-	e.act(cause{reason: finding.Message, group: finding.Group, stuckOnHost: !finding.OnGPU})
+	e.say(finding.Group, "timeout", finding.Message)
+	e.act(cause{reason: finding.Message, group: finding.Group, stuckOnHost: !finding.OnGPU, unposted: true})
 }
 
 // reportFault announces an error from CUDA or NCCL, and if it has stranded work, schedules
@@ -130,11 +132,20 @@ func (e *Engine) followIncident() {
 func (e *Engine) act(c cause) {
 	switch e.settings.Action {
 	case core.Exit:
+		e.postFailure(c)
 		e.exit(c.reason, "COLLWATCH_ACTION is exit")
 	case core.Abort:
 		e.abort(c)
 	case core.Report:
+		e.deciding.Store(false)
+		e.postFailure(c)
 		e.peers.Reported()
+	}
+}
+
+func (e *Engine) postFailure(c cause) {
+	if c.unposted {
+		e.post(NoticeFailure, c.group, c.reason)
 	}
 }
 
@@ -162,6 +173,7 @@ func (e *Engine) abort(c cause) {
 		return
 	}
 	if !releasable && !revocable {
+		e.postFailure(c)
 		e.exit(c.reason, "COLLWATCH_ACTION is abort, but no hook or communicator can release this work")
 		return
 	}
@@ -173,6 +185,7 @@ func (e *Engine) abort(c cause) {
 			e.host.Refuse(m.group.ID)
 			m.aborted = true
 		}
+		e.postFailure(c)
 		e.say(nil, "note", "failing and releasing every group: COLLWATCH_ACTION is abort")
 		for _, m := range e.members {
 			if m.releasable() || revocable && m.Wrapped {

@@ -65,6 +65,35 @@ func TestReportKeepsWatching(t *testing.T) {
 	})
 }
 
+func TestACheckAgreesWithTheNoticeOfAFailure(t *testing.T) {
+	for name, c := range map[string]struct {
+		action core.Action
+		byPeer bool
+		want   core.Status
+	}{
+		"report":         {core.Report, false, core.Stalled},
+		"abort":          {core.Abort, false, core.GroupFailed},
+		"abort, by peer": {core.Abort, true, core.GroupFailed},
+	} {
+		t.Run(name, func(t *testing.T) {
+			watch(t, c.action, func(t *testing.T, r *rig) {
+				r.job.onNews.set(func() { time.Sleep(time.Millisecond) })
+				tp := r.register("tp", GroupConfig{Comm: &fakeComm{log: r.log}})
+				if r.submit(tp); c.byPeer {
+					r.local.Apply(protocol.Fail{Reason: "rank 1 has died"})
+				}
+				for notice := (Notice{}); notice.Kind != NoticeFailure; {
+					var err error
+					notice, err = r.WaitForNotice(notice.Serial, timeoutAfter)
+					require.NoError(t, err)
+				}
+				assertStatus(t, c.want, r.Check(tp))
+				pass(slack)
+			})
+		})
+	}
+}
+
 func TestWorkThatFinishesWhileThePeersAreAskedIsSpared(t *testing.T) {
 	watch(t, core.Exit, func(t *testing.T, r *rig) {
 		w := r.submit(r.group("tp"))

@@ -149,16 +149,17 @@ func (h *fakeHost) Getenv(string) string { return "" }
 type fakePeers struct {
 	log       *journal
 	onConsult hook
+	onNews    hook
 	ticks     atomic.Int64
 }
 
 func (p *fakePeers) Rank() int                 { return 3 }
 func (p *fakePeers) Tick(uint64)               { p.ticks.Inc() }
-func (p *fakePeers) Reported()                 {}
+func (p *fakePeers) Reported()                 { p.onNews.run() }
 func (p *fakePeers) Poke()                     {}
 func (p *fakePeers) Consult(time.Duration)     { p.log.add("peers.Consult"); p.onConsult.run() }
 func (p *fakePeers) End(string, time.Duration) { p.log.add("peers.End") }
-func (p *fakePeers) Failed(string)             { p.log.add("peers.Failed") }
+func (p *fakePeers) Failed(string)             { p.log.add("peers.Failed"); p.onNews.run() }
 func (p *fakePeers) TurnOff(string)            { p.log.add("peers.TurnOff") }
 func (p *fakePeers) Leave(*int, time.Duration) { p.log.add("peers.Leave") }
 

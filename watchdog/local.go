@@ -68,8 +68,8 @@ func (e *Engine) fail(registry *core.Registry, reason string) {
 		return
 	}
 	e.failures.Inc()
-	e.announce(NoticeFailure, nil, "failure", reason)
-	e.schedule(cause{reason: reason, diagnosed: true}, registry.Now())
+	e.say(nil, "failure", reason)
+	e.schedule(cause{reason: reason, diagnosed: true, unposted: true}, registry.Now())
 }
 
 func (l local) Go(task func()) {

@@ -79,6 +79,10 @@ func (e *Engine) say(group *core.Group, label, message string) {
 // announce prints a line and posts it as a notice.
 func (e *Engine) announce(kind NoticeKind, group *core.Group, label, message string) {
 	e.say(group, label, message)
+	e.post(kind, group, message)
+}
+
+func (e *Engine) post(kind NoticeKind, group *core.Group, message string) {
 	var id core.GroupID
 	if group != nil {
 		id = group.ID
