@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support.scenario import assert_clean, every_way, variants
+from support.scenario import assert_clean, every_way, needs_nccl, variants
 
 CULPRIT = 2
 
@@ -41,6 +41,11 @@ def test_v2_a_job_that_ends_before_a_review_is_warned_at_its_end(scenario):
     assert "all_reduce of 3 x float32" in job.stderr
 
 
+def replayed_by_one(scenario, **options):
+    needs_nccl(scenario.launch.machine, (2, 24), "not crashing on eager calls beside a live graph")
+    return scenario("replayed_by_one", **options)
+
+
 def test_the_next_run_on_the_same_store_is_judged_by_itself(scenario, launch):
     launch.env["COLLWATCH_JOB"] = "again"
     for _ in range(2):
@@ -49,10 +54,10 @@ def test_the_next_run_on_the_same_store_is_judged_by_itself(scenario, launch):
         assert_clean(job, tolerating=["warning"])
         [warning] = job.lines("warning")
         assert "mismatch: rank 2 " in warning
-    assert_clean(scenario("replayed_by_one", ranks=4))
+    assert_clean(replayed_by_one(scenario, ranks=4))
 
 
 @every_way
 def test_a_rank_may_replay_what_its_peers_issue_eagerly(scenario, launch, way):
-    assert_clean(scenario("replayed_by_one", ranks=3, way=way))
+    assert_clean(replayed_by_one(scenario, ranks=3, way=way))
     assert list(launch.records.rglob("*.collwatch")) == []
