@@ -2,6 +2,7 @@
 #ifndef COLLWATCH_FRONT_H_
 #define COLLWATCH_FRONT_H_
 
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -92,6 +93,13 @@ int cw_step_out(void);
 void cw_step_in(int depth);
 void cw_save_signal_actions(void);
 void cw_restore_signal_actions(void);
+/* As they were before Go loaded. */
+extern struct sigaction cw_host_actions[NSIG];
+
+/* ---- faults.c ---- */
+
+/* Call it once, when the Go library has loaded. */
+void cw_route_faults(void* library);
 
 /* ---- state.c ---- */
 

@@ -86,6 +86,7 @@ static collwatchStatus open_library(void) {
                    path);
   CW_GO_EXPORTS(RESOLVE)
   cw_go = exports;
+  cw_route_faults(library);
   return (collwatchStatus)cw_go.Boot(&front);
 }
 

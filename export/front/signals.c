@@ -12,7 +12,7 @@ static _Thread_local struct {
   sigset_t host_mask;
 } caller;
 
-static struct sigaction host_actions[NSIG];
+struct sigaction cw_host_actions[NSIG];
 
 static bool is_fault(int signal) {
   return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL || signal == SIGTRAP ||
@@ -67,14 +67,14 @@ void cw_doze(int64_t nanoseconds) {
 }
 
 void cw_save_signal_actions(void) {
-  for (int signal = 1; signal < NSIG; signal++) sigaction(signal, NULL, &host_actions[signal]);
+  for (int signal = 1; signal < NSIG; signal++) sigaction(signal, NULL, &cw_host_actions[signal]);
 }
 
 /* Go takes over SIGPIPE and SIGURG, and adds SA_ONSTACK to other handlers. Its threads never
- * receive those signals here. It keeps the faults, and passes on those that are not its own. */
+ * receive those signals here. The faults are shared: see faults.c. */
 void cw_restore_signal_actions(void) {
   for (int signal = 1; signal < NSIG; signal++) {
-    const struct sigaction* before = &host_actions[signal];
+    const struct sigaction* before = &cw_host_actions[signal];
     struct sigaction now;
     if (is_fault(signal) || sigaction(signal, NULL, &now) != 0) continue;
     bool flagged = now.sa_handler == before->sa_handler && now.sa_flags != before->sa_flags;

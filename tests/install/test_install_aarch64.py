@@ -19,6 +19,7 @@ SCENARIOS = (
     "r5_",
     "r7_",
     "w8_r5_",
+    "a_panic",
     "another_preload",
     "calls_from_c",
     "cpp_owners",
@@ -42,6 +43,8 @@ def test_scenarios_under_emulation(tmp_path, figure):
     shell("cmake", "-S", REPO, "-B", tmp_path, toolchain, "-DCOLLWATCH_BUILD_TESTS=ON")
     targets = (
         "collwatch_command",
+        "collwatch_faulty",
+        "collwatch_faulty_go",
         "collwatch_helper",
         "collwatch_preload",
         "scenario",

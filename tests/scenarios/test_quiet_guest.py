@@ -73,7 +73,13 @@ class TestWithoutGpu:
     def test_h5_dispositions_and_masks_are_unchanged(self, scenario, handlers):
         assert_clean(scenario(f"dispositions_unchanged {handlers}"))
 
-    @pytest.mark.parametrize("handler, code", [("handled", 42), ("unhandled", -signal.SIGSEGV)])
+    @pytest.mark.parametrize(
+        "handler, code",
+        [
+            *((handler, 42) for handler in ("handled", "traced")),
+            *((handler, -signal.SIGSEGV) for handler in ("unhandled", "ignored", "sent", "returning", "raising")),
+        ],
+    )
     def test_h5_the_hosts_own_crash_stays_its_own(self, scenario, handler, code):
         job = scenario(f"host_crashes {handler}").wait()
         assert (job.codes, job.stderr) == ([code], "")

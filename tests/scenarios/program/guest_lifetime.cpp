@@ -133,21 +133,3 @@ SCENARIO(many_restarts) {
   collwatch::setTimeout(2s);
   hangOnHost();
 }
-
-// The test preloads a build that panics, in the place that it names.
-SCENARIO(survives_panic) {
-  const Rank me;
-  if (argument() == "export") me.arm();
-  me.launchStuck(me.world);
-  eventually([] { return collwatch::stats().watching == 0; }, "watching to turn off");
-  expectAdvice(collwatch::waitForAllPendingWorks(), collwatchSuccess);
-  print("off", now());
-  await("go");
-  me.gate.open();
-  me.arm();
-  const GraphExec step(me.captureAllReduces("step", 2));
-  step.launch(me.stream);
-  me.world.allReduce(me.stream);
-  me.expectSum();
-  expectAdvice(me.world.group.check(), collwatchSuccess);
-}

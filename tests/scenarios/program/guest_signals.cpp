@@ -31,7 +31,7 @@ void handleWithoutAltStack(int number, void (*handler)(int)) {
   sigaction(number, &action, nullptr);
 }
 
-// Go needs these three to turn its own faults into panics, and forwards the host's.
+// Go needs these three to turn its own faults into panics.
 bool isFault(int number) { return number == SIGSEGV || number == SIGBUS || number == SIGFPE; }
 
 struct Disposition {
@@ -126,12 +126,4 @@ SCENARIO(dispositions_unchanged) {
     expectUnchanged();
   }
   expectUnchanged();
-}
-
-SCENARIO(host_crashes) {
-  if (argument() == "handled") handleWithoutAltStack(SIGSEGV, [](int) { _exit(42); });
-  const collwatch::Watchdog watchdog;
-  keepWatchdogBusy(10ms);
-  volatile int* volatile nowhere = nullptr;
-  *nowhere = 1;
 }
