@@ -7,13 +7,9 @@
 
 #include "front.h"
 
-static struct {
-  int signal;
-  struct sigaction host, go;
-} faults[] = {{.signal = SIGSEGV}, {.signal = SIGBUS}, {.signal = SIGFPE}};
+static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE};
 
-enum { FAULTS = sizeof faults / sizeof *faults };
-
+static void (*go_handlers[NSIG])(int, siginfo_t*, void*);
 static const struct link_map* go_library;
 
 /* A library's code lies between its base and its dynamic section. */
@@ -30,16 +26,16 @@ static uintptr_t interrupted_at(const ucontext_t* context) {
 }
 
 /* Does what the kernel would have. */
-static void deliver(const struct sigaction* action, int signal, siginfo_t* info, ucontext_t* context) {
+static void deliver_to_host(int signal, siginfo_t* info, ucontext_t* context) {
+  const struct sigaction* action = &cw_host_actions[signal];
   if (action->sa_handler == SIG_DFL || action->sa_handler == SIG_IGN || action->sa_flags & SA_RESETHAND) {
     /* The process is about to end, so the kernel can have it back. A fault comes again by itself. */
     sigaction(signal, action, NULL);
     if (info->si_code <= 0) raise(signal);
     return;
   }
-  sigset_t mask = action->sa_mask;
-  for (int other = 1; other < NSIG; other++)
-    if (sigismember(&context->uc_sigmask, other) == 1) sigaddset(&mask, other);
+  sigset_t mask;
+  sigorset(&mask, &action->sa_mask, &context->uc_sigmask);
   if (!(action->sa_flags & SA_NODEFER)) sigaddset(&mask, signal);
   pthread_sigmask(SIG_SETMASK, &mask, NULL);
   if (action->sa_flags & SA_SIGINFO)
@@ -49,22 +45,21 @@ static void deliver(const struct sigaction* action, int signal, siginfo_t* info,
 }
 
 static void route(int signal, siginfo_t* info, void* context) {
-  int i = 0;
-  while (faults[i].signal != signal) i++;
   if (info->si_code > 0 && is_go_code(interrupted_at(context)))
-    faults[i].go.sa_sigaction(signal, info, context);
+    go_handlers[signal](signal, info, context);
   else
-    deliver(&faults[i].host, signal, info, context);
+    deliver_to_host(signal, info, context);
 }
 
 void cw_route_faults(void* library) {
   if (dlinfo(library, RTLD_DI_LINKMAP, &go_library) != 0) return;
-  for (int i = 0; i < FAULTS; i++) {
-    faults[i].host = cw_host_actions[faults[i].signal];
-    sigaction(faults[i].signal, NULL, &faults[i].go);
-    struct sigaction routed = faults[i].go;
-    routed.sa_sigaction = route;
+  for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) {
+    struct sigaction action;
+    sigaction(faults[i], NULL, &action);
     /* Another thread of the host may have set a handler meanwhile. */
-    if (is_go_code((uintptr_t)faults[i].go.sa_sigaction)) sigaction(faults[i].signal, &routed, NULL);
+    if (!is_go_code((uintptr_t)action.sa_sigaction)) continue;
+    go_handlers[faults[i]] = action.sa_sigaction;
+    action.sa_sigaction = route;
+    sigaction(faults[i], &action, NULL);
   }
 }
