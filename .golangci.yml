@@ -5,6 +5,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errorlint
     - intrange
@@ -18,6 +19,13 @@ linters:
     - usetesting
     - wastedassign
   settings:
+    depguard:
+      rules:
+        product:
+          files: ["!$test", "!**/internal/testing/**"]
+          deny:
+            - pkg: github.com/collwatch/collwatch/internal/testing
+              desc: only tests may import test helpers
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/collwatch/collwatch/capture"
-	"github.com/collwatch/collwatch/internal/fakegpu"
+	"github.com/collwatch/collwatch/internal/testing/fakegpu"
 )
 
 // graphsPerPin is how many graphs of one group fill a stretch of pinned memory.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/collwatch/collwatch/capture"
 	"github.com/collwatch/collwatch/core"
-	"github.com/collwatch/collwatch/internal/fakegpu"
+	"github.com/collwatch/collwatch/internal/testing/fakegpu"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 
 	"github.com/collwatch/collwatch/capture"
 	"github.com/collwatch/collwatch/core"
-	"github.com/collwatch/collwatch/internal/fakegpu"
+	"github.com/collwatch/collwatch/internal/testing/fakegpu"
 )
 
 func TestTheEndMarkMovesAlongAStreamAndDelaysNothing(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 )
 
 // cell is memory that the GPU and the driver write, so it is read with plain atomics. The
-// kernel in internal/driver knows its size.
+// kernel in internal/process/driver knows its size.
 type cell struct {
 	// begins counts a track's first step, and steps all its others.
 	begins, steps, ends uint64

@@ -8,7 +8,7 @@ import (
 
 	"github.com/collwatch/collwatch/capture"
 	"github.com/collwatch/collwatch/core"
-	"github.com/collwatch/collwatch/internal/fakegpu"
+	"github.com/collwatch/collwatch/internal/testing/fakegpu"
 )
 
 func TestWholeMarksSurroundEveryRootAndLeaf(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/collwatch/collwatch/internal/timing"
+	"github.com/collwatch/collwatch/internal/process/timing"
 )
 
 // Timer is the events around a timed launch, which keep the time as marks do not.

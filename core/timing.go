@@ -3,8 +3,8 @@ package core
 import (
 	"time"
 
+	"github.com/collwatch/collwatch/internal/process/timing"
 	"github.com/collwatch/collwatch/internal/snapshot"
-	"github.com/collwatch/collwatch/internal/timing"
 )
 
 // processTime is where the process's time goes, for comparing it with its peers.

@@ -10,7 +10,7 @@ import (
 	"unsafe"
 
 	"github.com/collwatch/collwatch/core"
-	"github.com/collwatch/collwatch/internal/driver"
+	"github.com/collwatch/collwatch/internal/process/driver"
 	"github.com/collwatch/collwatch/watchdog"
 )
 

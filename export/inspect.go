@@ -10,10 +10,10 @@ import (
 
 	"go.uber.org/atomic"
 
-	"github.com/collwatch/collwatch/internal/driver"
-	"github.com/collwatch/collwatch/internal/helper"
+	"github.com/collwatch/collwatch/internal/evidence/torchdump"
+	"github.com/collwatch/collwatch/internal/process/driver"
+	"github.com/collwatch/collwatch/internal/process/helper"
 	"github.com/collwatch/collwatch/internal/snapshot"
-	"github.com/collwatch/collwatch/internal/torchdump"
 	"github.com/collwatch/collwatch/watchdog"
 )
 

@@ -3,7 +3,7 @@ package main
 import (
 	"sync"
 
-	"github.com/collwatch/collwatch/internal/handoff"
+	"github.com/collwatch/collwatch/internal/process/handoff"
 	"github.com/collwatch/collwatch/watchdog"
 )
 

@@ -14,7 +14,7 @@ import (
 	"go.uber.org/atomic"
 
 	"github.com/collwatch/collwatch/core"
-	"github.com/collwatch/collwatch/internal/driver"
+	"github.com/collwatch/collwatch/internal/process/driver"
 	"github.com/collwatch/collwatch/watchdog"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/collwatch/collwatch/internal/driver"
+	"github.com/collwatch/collwatch/internal/process/driver"
 	"github.com/collwatch/collwatch/internal/settings"
 	"github.com/collwatch/collwatch/watchdog"
 )

@@ -14,7 +14,7 @@ import (
 	"unsafe"
 
 	"github.com/collwatch/collwatch/core"
-	"github.com/collwatch/collwatch/internal/driver"
+	"github.com/collwatch/collwatch/internal/process/driver"
 )
 
 // frontTimers is the C front and the driver as watchdog.Timers.

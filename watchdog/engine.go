@@ -16,7 +16,7 @@ import (
 
 	"github.com/collwatch/collwatch/capture"
 	"github.com/collwatch/collwatch/core"
-	"github.com/collwatch/collwatch/internal/cluster"
+	"github.com/collwatch/collwatch/internal/job/cluster"
 	"github.com/collwatch/collwatch/internal/settings"
 )
 

@@ -12,7 +12,7 @@ import (
 	"go.uber.org/atomic"
 
 	"github.com/collwatch/collwatch/core"
-	"github.com/collwatch/collwatch/internal/cluster"
+	"github.com/collwatch/collwatch/internal/job/cluster"
 )
 
 func TestStartReportsAJobThatCannotBeJoined(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/collwatch/collwatch/core"
-	"github.com/collwatch/collwatch/internal/protocol"
+	"github.com/collwatch/collwatch/internal/job/protocol"
 )
 
 func TestAStallWarnsOnceAndThenClears(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/collwatch/collwatch/capture"
 	"github.com/collwatch/collwatch/core"
-	"github.com/collwatch/collwatch/internal/fakegpu"
+	"github.com/collwatch/collwatch/internal/testing/fakegpu"
 )
 
 // inFirstContext makes each driver call there run fault first.

@@ -14,9 +14,9 @@ import (
 
 	"github.com/collwatch/collwatch/capture"
 	"github.com/collwatch/collwatch/core"
-	"github.com/collwatch/collwatch/internal/cluster"
-	"github.com/collwatch/collwatch/internal/fakegpu"
+	"github.com/collwatch/collwatch/internal/job/cluster"
 	"github.com/collwatch/collwatch/internal/settings"
+	"github.com/collwatch/collwatch/internal/testing/fakegpu"
 )
 
 const (

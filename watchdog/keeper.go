@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/collwatch/collwatch/core"
-	"github.com/collwatch/collwatch/internal/beat"
+	"github.com/collwatch/collwatch/internal/process/beat"
 )
 
 // idleProbe is the longest between questions to a context with no eager work.

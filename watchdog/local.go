@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/collwatch/collwatch/core"
-	"github.com/collwatch/collwatch/internal/protocol"
+	"github.com/collwatch/collwatch/internal/job/protocol"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/collwatch/collwatch/capture"
 	"github.com/collwatch/collwatch/core"
-	"github.com/collwatch/collwatch/internal/cluster"
-	"github.com/collwatch/collwatch/internal/driver"
+	"github.com/collwatch/collwatch/internal/job/cluster"
+	"github.com/collwatch/collwatch/internal/process/driver"
 	"github.com/collwatch/collwatch/internal/settings"
 )
 

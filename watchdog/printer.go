@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/collwatch/collwatch/core"
-	"github.com/collwatch/collwatch/internal/report"
+	"github.com/collwatch/collwatch/internal/analysis/report"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 

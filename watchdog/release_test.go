@@ -11,7 +11,7 @@ import (
 	"go.uber.org/atomic"
 
 	"github.com/collwatch/collwatch/core"
-	"github.com/collwatch/collwatch/internal/protocol"
+	"github.com/collwatch/collwatch/internal/job/protocol"
 )
 
 func TestAbortFailsEveryGroupBeforeItRunsAHook(t *testing.T) {

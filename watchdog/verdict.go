@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/collwatch/collwatch/core"
-	"github.com/collwatch/collwatch/internal/protocol"
+	"github.com/collwatch/collwatch/internal/job/protocol"
 )
 
 // Verdict is the ranks' diagnosis of a stall.

@@ -15,8 +15,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/collwatch/collwatch/internal/helper"
-	"github.com/collwatch/collwatch/internal/inspect"
+	"github.com/collwatch/collwatch/internal/process/helper"
+	"github.com/collwatch/collwatch/internal/process/inspect"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 

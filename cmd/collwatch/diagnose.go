@@ -12,13 +12,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/collwatch/collwatch/internal/diagnose"
+	"github.com/collwatch/collwatch/internal/analysis/diagnose"
+	"github.com/collwatch/collwatch/internal/analysis/report"
+	"github.com/collwatch/collwatch/internal/analysis/report/page"
 	"github.com/collwatch/collwatch/internal/evidence"
-	"github.com/collwatch/collwatch/internal/flightrecorder"
-	"github.com/collwatch/collwatch/internal/report"
-	"github.com/collwatch/collwatch/internal/report/page"
+	"github.com/collwatch/collwatch/internal/evidence/torchdump/export"
+	"github.com/collwatch/collwatch/internal/process/flightrecorder"
 	"github.com/collwatch/collwatch/internal/snapshot"
-	"github.com/collwatch/collwatch/internal/torchdump/export"
 )
 
 func init() { commands = append(commands, newDiagnoseCommand) }

@@ -12,12 +12,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/collwatch/collwatch/internal/diagnose"
+	"github.com/collwatch/collwatch/internal/analysis/diagnose"
 	"github.com/collwatch/collwatch/internal/evidence"
-	"github.com/collwatch/collwatch/internal/flightrecorder"
-	"github.com/collwatch/collwatch/internal/jobgen"
+	"github.com/collwatch/collwatch/internal/evidence/torchdump"
+	"github.com/collwatch/collwatch/internal/process/flightrecorder"
 	"github.com/collwatch/collwatch/internal/snapshot"
-	"github.com/collwatch/collwatch/internal/torchdump"
+	"github.com/collwatch/collwatch/internal/testing/jobgen"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/collwatch/collwatch/internal/cluster"
+	"github.com/collwatch/collwatch/internal/job/cluster"
 	"github.com/collwatch/collwatch/internal/settings"
 )
 

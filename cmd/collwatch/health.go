@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/collwatch/collwatch/internal/cluster"
-	"github.com/collwatch/collwatch/internal/flightrecorder"
-	"github.com/collwatch/collwatch/internal/report"
-	"github.com/collwatch/collwatch/internal/store/folder"
+	"github.com/collwatch/collwatch/internal/analysis/report"
+	"github.com/collwatch/collwatch/internal/job/cluster"
+	"github.com/collwatch/collwatch/internal/job/store/folder"
+	"github.com/collwatch/collwatch/internal/process/flightrecorder"
 )
 
 const exitUnhealthy = 1

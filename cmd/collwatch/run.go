@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/collwatch/collwatch/internal/run"
+	"github.com/collwatch/collwatch/internal/cli/run"
 	"github.com/collwatch/collwatch/internal/settings"
 )
 

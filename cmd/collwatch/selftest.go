@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/collwatch/collwatch/internal/selftest"
+	"github.com/collwatch/collwatch/internal/cli/selftest"
 	"github.com/collwatch/collwatch/internal/settings"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/spf13/cobra"
 
-	"github.com/collwatch/collwatch/internal/cluster"
+	"github.com/collwatch/collwatch/internal/job/cluster"
 )
 
 const (

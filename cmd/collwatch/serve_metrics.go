@@ -9,8 +9,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/atomic"
 
-	"github.com/collwatch/collwatch/internal/cluster"
-	"github.com/collwatch/collwatch/internal/report"
+	"github.com/collwatch/collwatch/internal/analysis/report"
+	"github.com/collwatch/collwatch/internal/job/cluster"
 )
 
 // Prometheus keeps the label "job" for itself.

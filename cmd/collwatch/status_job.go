@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/collwatch/collwatch/internal/cluster"
-	"github.com/collwatch/collwatch/internal/report"
+	"github.com/collwatch/collwatch/internal/analysis/report"
+	"github.com/collwatch/collwatch/internal/job/cluster"
+	"github.com/collwatch/collwatch/internal/job/store"
 	"github.com/collwatch/collwatch/internal/settings"
-	"github.com/collwatch/collwatch/internal/store"
 )
 
 // exitNoJob is the code for a store that works and holds no such job.

@@ -17,11 +17,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/collwatch/collwatch/internal/cluster"
-	"github.com/collwatch/collwatch/internal/cluster/clustertest"
-	"github.com/collwatch/collwatch/internal/protocol"
+	"github.com/collwatch/collwatch/internal/job/cluster"
+	"github.com/collwatch/collwatch/internal/job/protocol"
 	"github.com/collwatch/collwatch/internal/snapshot"
-	"github.com/collwatch/collwatch/internal/store/storetest"
+	"github.com/collwatch/collwatch/internal/testing/clustertest"
+	"github.com/collwatch/collwatch/internal/testing/storetest"
 )
 
 type liveRank struct {

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-#include "../../internal/driver/table.h"
+#include "../../internal/process/driver/table.h"
 #include "bridge.h"
 
 #define CW_EXPORT __attribute__((visibility("default")))

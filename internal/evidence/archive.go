@@ -11,8 +11,8 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/collwatch/collwatch/internal/pickle"
-	"github.com/collwatch/collwatch/internal/torchdump"
+	"github.com/collwatch/collwatch/internal/evidence/pickle"
+	"github.com/collwatch/collwatch/internal/evidence/torchdump"
 )
 
 // The limits of one archive on disk.

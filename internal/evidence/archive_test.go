@@ -17,9 +17,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/collwatch/collwatch/internal/diagnose"
-	"github.com/collwatch/collwatch/internal/jobgen"
-	"github.com/collwatch/collwatch/internal/torchdump"
+	"github.com/collwatch/collwatch/internal/analysis/diagnose"
+	"github.com/collwatch/collwatch/internal/evidence/torchdump"
+	"github.com/collwatch/collwatch/internal/testing/jobgen"
 )
 
 // files maps names to contents.

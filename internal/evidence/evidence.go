@@ -10,9 +10,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/collwatch/collwatch/internal/diagnose"
-	"github.com/collwatch/collwatch/internal/torchdump/infer"
-	"github.com/collwatch/collwatch/internal/torchlog"
+	"github.com/collwatch/collwatch/internal/analysis/diagnose"
+	"github.com/collwatch/collwatch/internal/evidence/torchdump/infer"
+	"github.com/collwatch/collwatch/internal/evidence/torchlog"
 )
 
 // maxReaders bounds the files that are in memory at once.

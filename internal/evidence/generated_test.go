@@ -7,10 +7,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/collwatch/collwatch/internal/diagnose"
-	"github.com/collwatch/collwatch/internal/flightrecorder"
-	"github.com/collwatch/collwatch/internal/jobgen"
-	"github.com/collwatch/collwatch/internal/report"
+	"github.com/collwatch/collwatch/internal/analysis/diagnose"
+	"github.com/collwatch/collwatch/internal/analysis/report"
+	"github.com/collwatch/collwatch/internal/process/flightrecorder"
+	"github.com/collwatch/collwatch/internal/testing/jobgen"
 )
 
 // recordsOf returns what a job leaves behind when collwatch has ended it.

@@ -14,12 +14,12 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/collwatch/collwatch/internal/flightrecorder"
-	"github.com/collwatch/collwatch/internal/pickle"
+	"github.com/collwatch/collwatch/internal/evidence/pickle"
+	"github.com/collwatch/collwatch/internal/evidence/torchdump"
+	"github.com/collwatch/collwatch/internal/evidence/torchdump/infer"
+	"github.com/collwatch/collwatch/internal/evidence/torchlog"
+	"github.com/collwatch/collwatch/internal/process/flightrecorder"
 	"github.com/collwatch/collwatch/internal/snapshot"
-	"github.com/collwatch/collwatch/internal/torchdump"
-	"github.com/collwatch/collwatch/internal/torchdump/infer"
-	"github.com/collwatch/collwatch/internal/torchlog"
 )
 
 const (

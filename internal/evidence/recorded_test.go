@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/collwatch/collwatch/internal/diagnose"
+	"github.com/collwatch/collwatch/internal/analysis/diagnose"
 )
 
 // recordings are what release 1.0 and PyTorch 2.11 left of real hangs.

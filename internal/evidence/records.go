@@ -9,10 +9,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/collwatch/collwatch/internal/flightrecorder"
-	"github.com/collwatch/collwatch/internal/membership"
+	"github.com/collwatch/collwatch/internal/job/membership"
+	"github.com/collwatch/collwatch/internal/job/store/folder"
+	"github.com/collwatch/collwatch/internal/process/flightrecorder"
 	"github.com/collwatch/collwatch/internal/snapshot"
-	"github.com/collwatch/collwatch/internal/store/folder"
 )
 
 // runsListed bounds the runs that the message about mixed runs lists.

@@ -1,0 +1,335 @@
+package diagnose_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/collwatch/collwatch/internal/analysis/diagnose"
+	"github.com/collwatch/collwatch/internal/analysis/report"
+	"github.com/collwatch/collwatch/internal/snapshot"
+)
+
+const (
+	stallMs = 60_000
+	takenAt = 1_000_000
+)
+
+// fact is something that is true of a rank.
+type fact func(*diagnose.Input)
+
+type rank []fact
+
+// job puts every rank in two groups, "a" and "b", each with four collectives finished.
+func job(ranks ...rank) []diagnose.Input {
+	var inputs []diagnose.Input
+	for number, facts := range ranks {
+		view := &snapshot.Snapshot{
+			State: snapshot.Running, TakenAt: takenAt, IntervalMs: 5000,
+			Process: snapshot.Process{ID: fmt.Sprint("p", number), Host: "node", PID: 100 + number, Rank: number, WorldSize: len(ranks)},
+		}
+		for _, name := range []string{"a", "b"} {
+			view.Groups = append(view.Groups, snapshot.Group{
+				ID: name, Name: name, Size: len(ranks), Rank: number, GlobalRank: number, Device: number,
+				Members: snapshot.Ranks{{Step: 1, Count: len(ranks)}}, TimeoutMs: 9 * stallMs, Finished: 4, Issued: 4,
+			})
+		}
+		input := diagnose.Input{Snapshot: view, Liveness: diagnose.Alive}
+		for _, f := range facts {
+			f(&input)
+		}
+		if input.Snapshot != nil {
+			inputs = append(inputs, input)
+		}
+	}
+	return inputs
+}
+
+func inGroup(name string, change func(*snapshot.Group)) fact {
+	return func(in *diagnose.Input) { change(&in.Snapshot.Groups[name[0]-'a']) }
+}
+
+func view(change func(*snapshot.Snapshot)) fact {
+	return func(in *diagnose.Input) { change(in.Snapshot) }
+}
+
+// pending issues ops as one stalled work.
+func pending(group string, state snapshot.WorkState, ops ...snapshot.Op) fact {
+	return func(in *diagnose.Input) {
+		g := &in.Snapshot.Groups[group[0]-'a']
+		work := snapshot.Work{State: state}
+		for _, op := range ops {
+			switch {
+			case !op.Kind.IsTransfer():
+				g.Issued++
+				op.Seq = g.Issued
+			case op.Peer >= 0:
+				op.Seq = 1
+			}
+			work.Ops = append(work.Ops, op)
+		}
+		if len(g.Pending) == 0 {
+			work.AgeMs = stallMs
+		}
+		if state == snapshot.Replaying || state == snapshot.Reached {
+			work.Graph, work.Replay = "decode", 10
+		}
+		g.Pending = append(g.Pending, work)
+		if in.Snapshot.Stall == nil {
+			in.Snapshot.Stall = &snapshot.Stall{Group: group, AgeMs: stallMs}
+		}
+	}
+}
+
+func liveness(l diagnose.Liveness, lastSeenMsAgo int64) fact {
+	return func(in *diagnose.Input) { in.Liveness, in.Snapshot.TakenAt = l, takenAt-lastSeenMsAgo }
+}
+
+func exited(code int) fact {
+	return view(func(s *snapshot.Snapshot) { s.State, s.ExitCode, s.TakenAt = snapshot.Exited, &code, takenAt-500 })
+}
+
+// aged makes the rank's work younger than warn.
+func aged(ms int64) fact {
+	return view(func(s *snapshot.Snapshot) {
+		s.Stall = nil
+		for _, g := range s.Groups {
+			for i := range g.Pending {
+				g.Pending[i].AgeMs = ms
+			}
+		}
+	})
+}
+
+// meeting is a stalled call that makes group "a", or with a number one that splits it.
+func meeting(seq uint64) fact {
+	return func(in *diagnose.Input) {
+		inHostCall(in)
+		in.Snapshot.Groups[0].Meetings = []snapshot.Meeting{{Seq: seq, Name: "init", Open: true, AgeMs: stallMs}}
+	}
+}
+
+func phase(elapsedMs int64) fact {
+	return view(func(s *snapshot.Snapshot) {
+		s.Phase = &snapshot.Phase{Name: "compiling", BudgetMs: 100_000, ElapsedMs: elapsedMs}
+	})
+}
+
+func faulted(kind snapshot.FaultKind) fact {
+	return view(func(s *snapshot.Snapshot) { s.Faults = []snapshot.Fault{{Kind: kind, Group: "a", Message: "oops"}} })
+}
+
+func finished(group string, op snapshot.Op) fact {
+	return func(in *diagnose.Input) {
+		g := &in.Snapshot.Groups[group[0]-'a']
+		g.Finished, g.Issued, op.Seq = g.Finished+1, g.Issued+1, g.Finished+1
+		in.Snapshot.Recent = append(in.Snapshot.Recent, snapshot.Entry{Group: group, Op: op})
+	}
+}
+
+func op(kind snapshot.OpKind, count uint64, dataType string, peer int) snapshot.Op {
+	return snapshot.Op{Kind: kind, Count: count, Type: dataType, Peer: peer}
+}
+
+func send(peer int) snapshot.Op { return op(snapshot.Send, 8, "float32", peer) }
+func recv(peer int) snapshot.Op { return op(snapshot.Recv, 8, "float32", peer) }
+
+func running(ops ...snapshot.Op) fact { return pending("a", snapshot.Started, ops...) }
+
+var (
+	sum        = op(snapshot.AllReduce, 8, "float32", -1)
+	inA        = running(sum)
+	inB        = pending("b", snapshot.Started, sum)
+	queuedA    = pending("a", snapshot.Queued, sum)
+	queuedB    = pending("b", snapshot.Queued, sum)
+	replaying  = pending("a", snapshot.Replaying, sum, sum, sum)
+	connecting = pending("a", snapshot.Launching, sum)
+
+	unseen     fact = func(in *diagnose.Input) { in.Snapshot = nil }
+	dead            = liveness(diagnose.Dead, 20_000)
+	noTimeout       = inGroup("a", func(g *snapshot.Group) { g.TimeoutMs = 0 })
+	inHostCall      = view(func(s *snapshot.Snapshot) {
+		s.HostCalls, s.Stall = []snapshot.HostCall{{Name: "init", AgeMs: stallMs}}, &snapshot.Stall{AgeMs: stallMs}
+	})
+)
+
+func TestScenarios(t *testing.T) {
+	exchange := []snapshot.Op{send(0), recv(0), send(1), recv(1), send(2), recv(2)}
+	uneven := slices.Clone(exchange)
+	uneven[3].Count = 32
+	odd := op(snapshot.AllReduce, 7, "float32", -1)
+	tearingDown := view(func(s *snapshot.Snapshot) {
+		s.HostCalls, s.Stall = []snapshot.HostCall{{Name: "ncclCommDestroy", AgeMs: stallMs, Graphs: []string{"decode"}}}, &snapshot.Stall{AgeMs: stallMs}
+	})
+	seesLatecomer := view(func(s *snapshot.Snapshot) { s.Latecomers = []snapshot.Process{{Rank: 1, PID: 77, WorldSize: 2}} })
+	inOwnGraph := view(func(s *snapshot.Snapshot) { s.Replays = []snapshot.Replay{{Graph: "layer", Number: 3, AgeMs: stallMs}} })
+	for name, c := range map[string]struct {
+		job      []diagnose.Input
+		kind     diagnose.Kind
+		culprits []int
+		proven   bool
+		says     string
+	}{
+		"D1 absent": {job: job(rank{inA}, rank{}, rank{inA}), kind: diagnose.Absent, culprits: []int{1},
+			says: "absent: rank 1 never issued all_reduce #5 in group \"a\"\n  culprit:  rank 1 (host node, pid 101, GPU 1)"},
+		"D1 the majority is absent": {job: job(rank{}, rank{inA}, rank{}), kind: diagnose.Absent, culprits: []int{0, 2}},
+		"D1 peers are connecting":   {job: job(rank{connecting}, rank{}), kind: diagnose.Absent, culprits: []int{1}},
+		"D1 never registered": {job: job(rank{inA}, rank{view(func(s *snapshot.Snapshot) { s.Groups = nil })}),
+			kind: diagnose.Absent, culprits: []int{1}},
+		"D1 skipped a call":   {job: job(rank{inA, queuedB}, rank{inB}, rank{inA, queuedB}), kind: diagnose.Absent, culprits: []int{1}},
+		"D1 in a host call":   {job: job(rank{inA}, rank{inHostCall}), kind: diagnose.Absent, culprits: []int{1}, says: `blocked in "init"`},
+		"D1 host call waits":  {job: job(rank{inA}, rank{inHostCall}, rank{}), kind: diagnose.Absent, culprits: []int{2}},
+		"D2 device stall":     {job: job(rank{inA}, rank{queuedA}), kind: diagnose.DeviceStall, culprits: []int{1}},
+		"D2 launch is held":   {job: job(rank{inA}, rank{connecting}, rank{inA}), kind: diagnose.DeviceStall, culprits: []int{1}},
+		"D3 dead":             {job: job(rank{inA}, rank{finished("b", sum), dead}), kind: diagnose.DeadRank, culprits: []int{1}, proven: true, says: `last seen: finished all_reduce #5 in group "b"`},
+		"D3 dead in the call": {job: job(rank{inA}, rank{inA, aged(3), dead}), kind: diagnose.DeadRank, culprits: []int{1}, proven: true},
+		"D3 dead before warn": {job: job(rank{inA, aged(1500)}, rank{dead}), kind: diagnose.DeadRank, culprits: []int{1}, proven: true},
+		"D3 stopped":          {job: job(rank{inA}, rank{liveness(diagnose.Stopped, 70_000)}), kind: diagnose.SilentRank, culprits: []int{1}},
+		"D3 crashed":          {job: job(rank{inA, aged(0)}, rank{exited(1)}), kind: diagnose.ExitedRank, culprits: []int{1}, proven: true},
+		"D3 died waiting":     {job: job(rank{inA}, rank{inA, dead}, rank{}), kind: diagnose.Absent, culprits: []int{2}},
+		"D3 an NCCL error is an echo": {job: job(rank{faulted(snapshot.NCCLError), exited(1)}, rank{dead}, rank{inA}),
+			kind: diagnose.DeadRank, culprits: []int{1}, proven: true},
+		"D3 all killed during the stall": {job: job(rank{inA, liveness(diagnose.Dead, 0)}, rank{liveness(diagnose.Dead, 1000)}),
+			kind: diagnose.Absent, culprits: []int{1}},
+		"D3 a view from before the death": {job: job(rank{inA, aged(1500)}, rank{liveness(diagnose.Dead, 100)}), kind: diagnose.Unknown},
+		"D4 count": {job: job(rank{inA}, rank{running(op(snapshot.AllReduce, 9, "float32", -1))}, rank{inA}),
+			kind: diagnose.Mismatch, culprits: []int{1}, says: "all_reduce of 8 x float32 on ranks 0, 2"},
+		"D4 type, a tie": {job: job(rank{inA}, rank{running(op(snapshot.AllReduce, 8, "float16", -1))}), kind: diagnose.Mismatch, culprits: []int{0, 1}},
+		"D4 root": {job: job(rank{running(op(snapshot.Broadcast, 8, "", 0))}, rank{running(op(snapshot.Broadcast, 8, "", 0))}, rank{running(op(snapshot.Broadcast, 8, "", 2))}),
+			kind: diagnose.Mismatch, culprits: []int{2}, says: "on the root of"},
+		"D4 the odd one finished": {job: job(rank{inA}, rank{inA}, rank{finished("a", op(snapshot.Broadcast, 8, "float32", 2))}),
+			kind: diagnose.Mismatch, culprits: []int{2}},
+		"D4 a tie that an unseen rank would break": {job: job(rank{inA}, rank{running(op(snapshot.Barrier, 0, "", -1))}, rank{unseen}), kind: diagnose.Mismatch},
+		"D4 against a batch":                       {job: job(rank{inA}, rank{inA}, rank{running(exchange...)}), kind: diagnose.Mismatch, culprits: []int{2}},
+		"D4 transfer":                              {job: job(rank{running(send(1))}, rank{running(op(snapshot.Recv, 9, "", 0))}), kind: diagnose.Mismatch, culprits: []int{0, 1}},
+		"D4 uneven all_to_all": {job: job(rank{running(op(snapshot.AllToAll, 8, "", -1))}, rank{running(op(snapshot.AllToAll, 9, "", -1))}),
+			kind: diagnose.Transport},
+		"D4 count not stated": {job: job(rank{inA}, rank{running(op(snapshot.AllReduce, 0, "", -1))}), kind: diagnose.Transport},
+		"D5 both send first": {job: job(rank{running(send(1)), pending("a", snapshot.Queued, recv(1))}, rank{running(send(0)), pending("a", snapshot.Queued, recv(0))}),
+			kind: diagnose.Cycle, culprits: []int{0, 1}, proven: true},
+		"D5 both connect first": {job: job(rank{pending("a", snapshot.Launching, send(-1))}, rank{pending("a", snapshot.Launching, send(-1))}),
+			kind: diagnose.Cycle, culprits: []int{0, 1}, proven: true},
+		"D5 opposite orders":          {job: job(rank{inA, queuedB}, rank{inB, queuedA}), kind: diagnose.Cycle, culprits: []int{0, 1}},
+		"D5 the hosts could break it": {job: job(rank{inA}, rank{inB}), kind: diagnose.Cycle, culprits: []int{0, 1}},
+		"D5 one has not passed warn":  {job: job(rank{inA, queuedB}, rank{inB, queuedA, aged(40_000)}), kind: diagnose.Cycle, culprits: []int{0, 1}},
+		"D5 a bystander": {job: job(rank{running(send(1))}, rank{running(send(0))}, rank{running(recv(1))}),
+			kind: diagnose.Cycle, culprits: []int{0, 1}, says: "waiting:  rank 2"},
+		"D5 a receive posted early":               {job: job(rank{running(recv(1))}, rank{running(recv(0))}), kind: diagnose.Unknown, says: "or one of them is stuck"},
+		"D5 a receive posted before a collective": {job: job(rank{running(recv(1))}, rank{inB}), kind: diagnose.Unknown},
+		"D11 unseen beside a culprit":             {job: job(rank{inA}, rank{}, rank{unseen}), kind: diagnose.Absent, culprits: []int{1}, says: "rank 2, which may be at fault too"},
+		"D6 chain":                                {job: job(rank{running(recv(1)), queuedB}, rank{running(recv(2)), queuedB}, rank{}, rank{inB}), kind: diagnose.Absent, culprits: []int{2}},
+		"D6 a link is only slow":                  {job: job(rank{running(recv(1))}, rank{running(recv(2)), aged(5)}, rank{}), kind: diagnose.Unknown, says: "still making progress"},
+		"D6 a link is unwatched":                  {job: job(rank{inA}, rank{inGroup("b", func(g *snapshot.Group) { g.Unwatched = "full" })}), kind: diagnose.Unknown},
+		"D6 a peer is not known":                  {job: job(rank{running(recv(-1))}, rank{}, rank{}), kind: diagnose.Unknown},
+		"D6 a batch lacks one":                    {job: job(rank{running(exchange...)}, rank{}, rank{running(exchange...)}), kind: diagnose.Absent, culprits: []int{1}},
+		"D7 capturing":                            {job: job(rank{inA}, rank{inGroup("a", func(g *snapshot.Group) { g.Captured = true })}), kind: diagnose.Capturing, culprits: []int{1}},
+		"D8 transport":                            {job: job(rank{inA, queuedB}, rank{inA, queuedB}), kind: diagnose.Transport},
+		"D8 the last only arrived":                {job: job(rank{inA}, rank{inA, aged(5)}), kind: diagnose.Unknown},
+		"D9 one more barrier":                     {job: job(rank{exited(0)}, rank{inA, aged(1000)}, rank{exited(0)}), kind: diagnose.ExtraCall, culprits: []int{1}, proven: true},
+		"D9 a peer is still going":                {job: job(rank{exited(0)}, rank{inA, aged(1000)}, rank{}), kind: diagnose.Healthy},
+		"D9 one left early":                       {job: job(rank{exited(0)}, rank{inA, aged(1000)}, rank{inA, aged(1000)}), kind: diagnose.ExitedRank, culprits: []int{0}, proven: true},
+		"D9 the peer did its part":                {job: job(rank{finished("a", sum), exited(0)}, rank{inA, aged(2000)}), kind: diagnose.Healthy},
+		"D10 device fault":                        {job: job(rank{inA}, rank{inA, faulted(snapshot.DeviceFault)}), kind: diagnose.DeviceFault, culprits: []int{1}},
+		"D11 unseen":                              {job: job(rank{inA}, rank{unseen}), kind: diagnose.Unknown, says: "unseen:   rank 1"},
+		"D11 turned off":                          {job: job(rank{inA}, rank{view(func(s *snapshot.Snapshot) { s.State = snapshot.Off }), dead}), kind: diagnose.Unknown},
+		"H1 creation": {job: job(rank{inHostCall}, rank{inHostCall}, rank{}), kind: diagnose.Unknown,
+			says: `host call "init" does not return on ranks 0, 1; not in that call: rank 2`},
+		"S1 within budget":      {job: job(rank{inA}, rank{phase(70_000)}), kind: diagnose.InPhase},
+		"S1 overrun":            {job: job(rank{inA}, rank{phase(100_001)}), kind: diagnose.PhaseOverrun, culprits: []int{1}, says: `"compiling"`},
+		"S1 and a real culprit": {job: job(rank{inA}, rank{phase(70_000)}, rank{}), kind: diagnose.Absent, culprits: []int{2}},
+		"S4 no timeout":         {job: job(rank{running(recv(1)), aged(1e7), noTimeout}, rank{exited(0)}), kind: diagnose.Healthy},
+		"R1 skipped a replay": {job: job(rank{replaying}, rank{inGroup("a", func(g *snapshot.Group) { g.Captured = true })}),
+			kind: diagnose.Absent, culprits: []int{1}, says: `graph "decode", replay 10`},
+		"R1 last work was replayed": {job: job(rank{inB}, rank{finished("a", sum), inGroup("a", func(g *snapshot.Group) { g.Finished, g.Issued = 9, 9 })}),
+			kind: diagnose.Absent, culprits: []int{1}, says: `last seen: finished collective #9 in group "a"`},
+		"R4 eager against a replay": {job: job(rank{replaying}, rank{finished("a", sum), inA}), kind: diagnose.Unknown},
+		"V1 an extra call, some calls ago": {job: job(
+			rank{finished("a", sum), finished("a", sum)}, rank{finished("a", odd), finished("a", sum), inA}, rank{finished("a", sum), finished("a", sum)}),
+			kind: diagnose.Mismatch, culprits: []int{1}, says: "collective #5"},
+		"V1 equal bytes are no mismatch": {job: job(rank{running(op(snapshot.AllGather, 8, "float32", -1))}, rank{running(op(snapshot.AllGather, 32, "uint8", -1))}),
+			kind: diagnose.Transport},
+		"V3 splits differ": {job: job(rank{running(exchange...)}, rank{running(exchange...)}, rank{running(uneven...)}),
+			kind: diagnose.Mismatch, culprits: []int{1, 2}, says: "rank 1 sends 8 x float32, and rank 2 expects 32 x float32"},
+		"V4 the launcher ended its peers": {job: job(rank{inA, aged(100), liveness(diagnose.Dead, 400)}, rank{exited(1)}, rank{inA, aged(100), liveness(diagnose.Dead, 400)}),
+			kind: diagnose.ExitedRank, culprits: []int{1}, proven: true},
+		"V4 a crash that nobody waited for": {job: job(rank{dead}, rank{exited(1)}), kind: diagnose.Unknown, says: "suspect:  rank 1"},
+		"V5 a graph holds the communicator": {job: job(rank{tearingDown}, rank{tearingDown}), kind: diagnose.Unknown,
+			says: `although every rank has called it: the live graph "decode" holds a communicator`},
+		"V8 every rank is silent": {job: job(rank{liveness(diagnose.Silent, 90_000)}, rank{liveness(diagnose.Silent, 90_000)}), kind: diagnose.Unknown},
+		"V8 a rank is missing":    {job: job(rank{}, rank{unseen}), kind: diagnose.Unknown, says: "nothing is known of rank 1"},
+		"V10 one of two finished first": {job: job(rank{inA}, rank{exited(0)}), kind: diagnose.Unknown, proven: true,
+			says: "either rank 0 made a call too many, or rank 1 one too few"},
+		"V11 a group is unwatched": {job: job(rank{}, rank{inGroup("b", func(g *snapshot.Group) { g.Unwatched = "GPU 1 cannot be polled" })}),
+			kind: diagnose.Unknown, says: "cannot be polled"},
+		"W3 late for creation":        {job: job(rank{meeting(0)}, rank{view(func(s *snapshot.Snapshot) { s.Groups = nil })}), kind: diagnose.Absent, culprits: []int{1}},
+		"W3 late on another host":     {job: job(rank{meeting(0)}, rank{unseen}), kind: diagnose.Unknown, says: "unseen:   rank 1"},
+		"W3 late with no watchdog":    {job: job(rank{meeting(0), seesLatecomer}, rank{unseen}), kind: diagnose.Absent, culprits: []int{1}, says: "pid 77"},
+		"W3 slow, and then launching": {job: job(rank{inA, aged(100), inHostCall}, rank{connecting, aged(100), inHostCall}), kind: diagnose.Unknown},
+		"W4 late for a split":         {job: job(rank{meeting(1)}, rank{}, rank{meeting(1)}), kind: diagnose.Absent, culprits: []int{1}},
+		"W6 stuck in a graph, with work queued": {job: job(rank{queuedA, inOwnGraph}, rank{}), kind: diagnose.Unknown,
+			says: "suspect:  rank 1"},
+		"counts may be too low for transport": {job: job(rank{inA}, rank{inA, inGroup("a", func(g *snapshot.Group) { g.Unwatched = "a new call" })}),
+			kind: diagnose.Unknown, says: "a new call"},
+		"R9 default marks": {job: job(rank{replaying}, rank{replaying}), kind: diagnose.Unknown, says: "COLLWATCH_EXACT"},
+		"R9 exact marks": {job: job(rank{finished("a", sum), pending("a", snapshot.Reached, sum)}, rank{pending("a", snapshot.Reached, sum), queuedA}),
+			kind: diagnose.DeviceStall, culprits: []int{1}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			v := diagnose.Diagnose(c.job)
+			text := report.Text(v)
+			assert.Equal(t, c.kind, v.Kind, text)
+			assert.ElementsMatch(t, c.culprits, culpritRanks(v), text)
+			assert.Equal(t, c.proven, v.Proven, text)
+			assert.Contains(t, text, c.says)
+		})
+	}
+}
+
+func TestOnlyThoseWhoWaitForAPhaseAreHeld(t *testing.T) {
+	v := diagnose.Diagnose(job(rank{running(recv(1))}, rank{running(recv(2))}, rank{phase(70_000)}))
+	assert.Equal(t, int64(30_000), v.HoldMs)
+	assert.Equal(t, []string{"p0", "p1"}, v.Held)
+
+	v = diagnose.Diagnose(job(rank{running(recv(1))}, rank{phase(70_000)}, rank{running(recv(3))}, rank{}))
+	assert.Zero(t, v.HoldMs)
+	assert.Equal(t, []string{"p0"}, v.Held)
+	assert.Equal(t, []string{"p0", "p2"}, v.Stalled)
+}
+
+func TestTwoRanksInOneProcessWithoutGlobalRanks(t *testing.T) {
+	inputs := job(rank{inA}, rank{queuedA})
+	both := inputs[0].Snapshot
+	both.Process.Rank, both.Groups = snapshot.Unknown, append(both.Groups, inputs[1].Snapshot.Groups...)
+	for i := range both.Groups {
+		both.Groups[i].GlobalRank, both.Groups[i].Members = snapshot.Unknown, nil
+	}
+	v := diagnose.Diagnose(inputs[:1])
+	require.Len(t, v.Culprits, 1)
+	assert.Contains(t, report.Text(v), `member 1 of group "a" (host node, pid 100, GPU 1)`)
+	encoded, err := json.Marshal(v)
+	require.NoError(t, err)
+	assert.Contains(t, string(encoded), `"culprits":[{"rank":null,`)
+}
+
+// FuzzDiagnose feeds the engine damaged snapshots: it runs inside users' processes.
+func FuzzDiagnose(f *testing.F) {
+	for _, inputs := range [][]diagnose.Input{
+		job(rank{inA, queuedB}, rank{inB, queuedA}),
+		job(rank{running(send(1), recv(1))}, rank{replaying, dead}, rank{faulted(snapshot.NCCLError), exited(1)}),
+	} {
+		seed, err := json.Marshal(inputs)
+		require.NoError(f, err)
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var inputs []diagnose.Input
+		if json.Unmarshal(data, &inputs) == nil {
+			v, _ := diagnose.Explain(inputs)
+			assert.NotEmpty(t, v.Summary)
+		}
+	})
+}

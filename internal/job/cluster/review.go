@@ -1,0 +1,89 @@
+package cluster
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/collwatch/collwatch/internal/analysis/diagnose"
+	"github.com/collwatch/collwatch/internal/analysis/report"
+	"github.com/collwatch/collwatch/internal/job/membership"
+	"github.com/collwatch/collwatch/internal/job/protocol"
+	"github.com/collwatch/collwatch/internal/job/store"
+	"github.com/collwatch/collwatch/internal/job/store/folder"
+	"github.com/collwatch/collwatch/internal/snapshot"
+)
+
+// mostReviewedAtExit is what the last process out can read in the time that it has.
+const mostReviewedAtExit = 1024
+
+// review compares the entries of this process's run. The warning is empty if they agree, or if
+// another process has given it. keep says that the entries are still needed.
+func (c client) review(ctx context.Context, ids []string) (warning string, keep bool, err error) {
+	entries, err := c.entries(ctx, c.probe, ids...)
+	isOwn := func(m *membership.Member) bool { return m.Process.ID == c.self.ID }
+	members := make([]*membership.Member, len(entries))
+	for i := range entries {
+		members[i] = &entries[i].Member
+	}
+	at := slices.IndexFunc(members, isOwn)
+	if err != nil || at < 0 {
+		return "", false, err
+	}
+	run := runOf(members[at], members)
+	if own := members[at]; own.State != snapshot.Running && run.Missing() > 0 && isYoung(own.Snapshot) {
+		return "", true, nil // a rank that has yet to report will be the last one out
+	}
+	if run.Contested {
+		return "", false, nil
+	}
+	if members[at].State == snapshot.Running {
+		if err := c.reviewTiming(ctx, run); err != nil {
+			return "", false, err
+		}
+	}
+	key, v := diagnose.Disagreement(run.Inputs())
+	if key == "" {
+		return "", false, nil
+	}
+	name := protocol.WarnedKind + "-" + folder.JobKey(key, "")
+	if won, err := c.post(ctx, store.Messages, name, struct{}{}); !won {
+		return "", true, err
+	}
+	warning = report.Text(v)
+	if place := c.Store.String(); filepath.IsAbs(place) {
+		warning += "\n  records:  " + filepath.Join(place, c.Key)
+	}
+	return warning, true, nil
+}
+
+func runOf(own *membership.Member, members []*membership.Member) membership.Run {
+	sort := membership.Recorded
+	if own.State == snapshot.Running {
+		sort = membership.Running
+		for _, m := range members {
+			m.Heard = membership.IsFresh(m.Snapshot, time.UnixMilli(own.TakenAt))
+		}
+	}
+	for _, run := range sort(members) {
+		if slices.Contains(run.Members, own) {
+			return run
+		}
+	}
+	return membership.Run{}
+}
+
+// disagree is for the records on one host.
+func disagree(own *snapshot.Snapshot, records []*snapshot.Snapshot) bool {
+	members := make([]*membership.Member, len(records))
+	for i, record := range records {
+		members[i] = &membership.Member{Snapshot: record, Presence: membership.Gone}
+	}
+	at := slices.IndexFunc(records, func(record *snapshot.Snapshot) bool { return record.Process.ID == own.Process.ID })
+	if at < 0 {
+		return false
+	}
+	key, _ := diagnose.Disagreement(runOf(members[at], members).Inputs())
+	return key != ""
+}

@@ -1,0 +1,302 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/collwatch/collwatch/core"
+	"github.com/collwatch/collwatch/internal/job/membership"
+	"github.com/collwatch/collwatch/internal/job/protocol"
+	"github.com/collwatch/collwatch/internal/snapshot"
+)
+
+// The default thresholds.
+const simWarn, simTimeout = time.Minute, 9 * time.Minute
+
+// process is a rank with the real core, node and client. Its program is a loop of all-reduces.
+type process struct {
+	*world
+	snapshot.Process
+	host       int
+	born, died time.Duration
+	gone       bool
+
+	registry *core.Registry
+	device   *core.Device
+	look     core.Look
+	// groups are those that its loop goes through, made for the generation'th time by its own count.
+	groups     []*simGroup
+	generation int
+	// issued counts the launches in all groups; the last is unfinished if waitingIn is set.
+	issued, turn int
+	waitingIn    *simGroup
+	waitBegan    time.Duration
+	// busyUntil keeps it from issuing more.
+	busyUntil time.Duration
+
+	node     *protocol.Node
+	clients  []client
+	serial   uint64
+	tickSet  int
+	interval time.Duration
+	final    *snapshot.Snapshot
+	reported map[*process]bool
+
+	observed   *snapshot.Snapshot
+	observedAt time.Duration
+	revision   uint64
+
+	verdicts []heard
+	notes    []string
+	ended    bool
+	stranded bool
+}
+
+type heard struct {
+	at   time.Duration
+	text string
+}
+
+// simGroup is one rank's side of a communicator. arrivals is shared, and counts by rank in the group.
+type simGroup struct {
+	id       core.GroupID
+	rank     int
+	arrivals []int
+}
+
+// communicators makes the arrivals of the world, and then of each host's pair.
+func (w *world) communicators() [][]int {
+	all := [][]int{make([]int, w.size)}
+	for range w.hosts {
+		all = append(all, make([]int, w.perHost))
+	}
+	return all
+}
+
+func (w *world) launch() {
+	communicators := w.communicators()
+	for rank := range w.size {
+		p := w.start(rank)
+		w.after(w.between(0, 3*time.Second), func() { p.joinGroups(communicators) })
+	}
+}
+
+func (w *world) start(rank int) *process {
+	p := &process{world: w, host: rank / w.perHost, born: w.now, reported: map[*process]bool{}}
+	p.Process = snapshot.Process{
+		ID: fmt.Sprintf("%016x", w.random.Uint64()), Host: fmt.Sprint("host", p.host), PID: len(w.processes), Rank: rank, WorldSize: w.size,
+	}
+	p.registry = core.NewRegistry(core.Policy{Warn: simWarn, Timeout: simTimeout})
+	p.device = p.registry.AddDevice(0)
+	for _, s := range []simStore{{memory: &w.shared, shared: true}, {memory: &w.hosts[p.host].own}} {
+		s.world, s.host = w, p.host
+		p.clients = append(p.clients, client{Job{s, "job"}, p.Process, host{p.take, p.probe, p}})
+	}
+	w.ranks[rank], w.processes = p, append(w.processes, p)
+	return p
+}
+
+func (p *process) joinGroups(communicators [][]int) {
+	if p.gone {
+		return
+	}
+	p.leaveGroups()
+	p.generation++
+	join := func(name string, rank int, arrivals []int) {
+		g := &simGroup{core.GroupID(10*p.generation + len(p.groups)), rank, arrivals}
+		p.registry.Register(g.id, core.GroupSpec{Key: snapshot.GroupID(name, p.generation), Name: name, Rank: rank, Size: len(arrivals), Device: p.device})
+		p.groups = append(p.groups, g)
+	}
+	if join("world", p.Rank, communicators[0]); p.paired {
+		join(fmt.Sprint("pair ", p.host), p.Rank%p.perHost, communicators[1+p.host])
+	}
+	if p.node == nil {
+		p.node = protocol.NewNode(protocol.Config{Tolerant: p.tolerant, Stores: []protocol.Store{{Name: "shared"}, {Name: "own", Quiet: true}}})
+		p.work()
+		p.tick()
+	}
+}
+
+func (p *process) leaveGroups() {
+	p.registry.Advance(p.now - p.born)
+	for _, g := range p.groups {
+		p.registry.Unregister(p.registry.Group(g.id))
+	}
+	p.groups, p.waitingIn, p.turn = nil, nil, 0
+}
+
+// work is the program and the keeper.
+func (p *process) work() {
+	if p.gone || p.final != nil {
+		return
+	}
+	p.after(time.Second, p.work)
+	r := p.registry
+	r.Advance(p.now - p.born)
+	if g := p.waitingIn; g != nil && slices.Min(g.arrivals) >= g.arrivals[g.rank] {
+		p.waitingIn = nil
+	}
+	r.StartLook(&p.look, p.device, nil, r.Ticket())
+	for mark, more := r.Next(&p.look); more; mark, more = r.Next(&p.look) {
+		r.Answer(&p.look, p.waitingIn == nil || mark < core.Mark(2*p.issued))
+	}
+	p.device.TakeSpentMarks()
+	if p.waitingIn == nil && p.now >= p.busyUntil && len(p.groups) > 0 {
+		g, launch := p.groups[p.turn%len(p.groups)], core.Launch{Device: p.device, Stream: 1}
+		p.turn, p.issued, p.waitingIn, p.waitBegan = p.turn+1, p.issued+1, g, p.now
+		g.arrivals[g.rank]++
+		r.Begin(core.WorkID(p.issued), g.id, launch, core.Mark(2*p.issued-1))
+		r.AddOp(core.WorkID(p.issued), core.Op{Kind: 1, Peer: snapshot.Unknown})
+		r.End(core.WorkID(p.issued), launch, core.Mark(2*p.issued), false)
+	}
+	for _, finding := range r.Judge() {
+		if p.observe(); finding.Kind == core.Timeout {
+			p.step(protocol.Consult{Limit: 150 * time.Millisecond})
+		}
+	}
+}
+
+func (p *process) beginPhase(lasts, budget time.Duration) {
+	p.logf("rank %d begins a phase of %s with a budget of %s", p.Rank, lasts, budget)
+	p.registry.Advance(p.now - p.born)
+	p.registry.BeginPhase(1, "checkpoint", budget)
+	p.busyUntil = p.now + lasts + p.between(0, 40*time.Second)
+	p.after(lasts, func() {
+		p.registry.Advance(p.now - p.born)
+		p.registry.EndPhase(1)
+	})
+}
+
+func (p *process) take() *snapshot.Snapshot {
+	wall := p.wall().Add(p.hosts[p.host].skew)
+	snap := p.final
+	if snap == nil {
+		p.registry.Advance(p.now - p.born)
+		snap = p.registry.Snapshot(wall)
+		snap.AssumeGlobalRank(p.Rank)
+	} else if snap = new(*snap); p.gone {
+		snap.Groups, snap.Recent = slices.Clone(snap.Groups), slices.Clone(snap.Recent)
+		snap.MoveTo(wall.Add(p.died - p.now).UnixMilli())
+		return snap
+	}
+	p.serial++
+	snap.Version, snap.Job, snap.Process, snap.Serial, snap.TakenAt = snapshot.Version, "job", p.Process, p.serial, wall.UnixMilli()
+	snap.Process.StartedAt, snap.IntervalMs = wall.Add(p.born-p.now).UnixMilli(), protocol.Pace(simWarn).Heartbeat().Milliseconds()
+	snap.Recent = snap.Recent[max(0, len(snap.Recent)-8):]
+	return snap
+}
+
+func (p *process) probe(other snapshot.Process) membership.Presence {
+	switch {
+	case other.Host != p.Host:
+		return membership.Elsewhere
+	case p.processes[other.PID].gone:
+		return membership.Gone
+	}
+	return membership.Alive
+}
+
+func (p *process) Sibling(other snapshot.Process) *snapshot.Snapshot {
+	return p.processes[other.PID].take()
+}
+
+func (p *process) Departed() (last []*snapshot.Snapshot) {
+	for _, other := range p.processes {
+		if other.host == p.host && other.gone && other.node != nil && !other.ended && !p.reported[other] {
+			p.reported[other], last = true, append(last, other.take())
+		}
+	}
+	return last
+}
+
+func (p *process) observe() {
+	if p.observed == nil || p.revision != p.registry.Revision() || p.final != nil {
+		p.observed, p.observedAt, p.revision = p.take(), p.now, p.registry.Revision()
+	}
+	p.step(protocol.Observed{Snapshot: p.observed, Age: p.now - p.observedAt, Patience: simWarn, Timeout: simTimeout})
+}
+
+func (p *process) tick() {
+	p.interval = 0
+	p.observe()
+	p.step(protocol.Tick{})
+}
+
+func (p *process) step(event protocol.Event) {
+	if p.gone {
+		return
+	}
+	for _, action := range p.node.Step(p.now-p.born, event) {
+		p.perform(action)
+	}
+	if interval := p.node.TickInterval(); interval != p.interval {
+		p.tickSet++
+		set := p.tickSet
+		p.interval = interval
+		p.after(interval-(p.now-p.born)%interval, func() {
+			if set == p.tickSet && !p.gone {
+				p.tick()
+			}
+		})
+	}
+}
+
+func (p *process) perform(action protocol.Action) {
+	switch a := action.(type) {
+	case protocol.Call:
+		latency := p.between(100*time.Microsecond, 20*time.Millisecond)
+		if a.Store == 0 && p.suffers(freeze, p.host) {
+			latency = p.between(3*time.Second, longestHang)
+		}
+		p.after(latency, func() {
+			if !p.gone {
+				p.step(p.clients[a.Store].call(context.Background(), a))
+			}
+		})
+	case protocol.Hold:
+		p.logf("rank %d is held for %s", p.Rank, a.For)
+		p.registry.Advance(p.now - p.born)
+		p.registry.Hold(a.Source, a.For)
+	case protocol.Restart:
+		p.registry.Restart()
+	case protocol.Announce:
+		p.logf("rank %d prints %s", p.Rank, a.Verdict)
+		p.verdicts = append(p.verdicts, heard{p.now, a.Verdict})
+	case protocol.Note:
+		p.logf("rank %d notes: %s", p.Rank, a.Message)
+		p.notes = append(p.notes, a.Message)
+	case protocol.Fail:
+		p.after(0, func() { p.end(a.Reason) })
+	case protocol.Consulted:
+		if p.registry.Held() || p.registry.Overdue(nil) == "" {
+			p.registry.Reprieve()
+		} else {
+			p.after(0, func() { p.end("timeout") })
+		}
+	}
+}
+
+// end is the action exit.
+func (p *process) end(reason string) {
+	if p.ended || p.gone {
+		return
+	}
+	p.logf("rank %d ends: %s", p.Rank, reason)
+	p.final, p.ended, p.died = p.take(), true, p.now
+	p.final.State = snapshot.Ended
+	p.observe()
+	p.step(protocol.End{Reason: reason})
+	p.after(200*time.Millisecond, func() {
+		p.stranded = p.node.HasStrandedPeers()
+		p.kill()
+	})
+}
+
+func (p *process) kill() {
+	if !p.gone {
+		p.final = p.take()
+		p.gone, p.died = true, p.now
+	}
+}

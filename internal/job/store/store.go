@@ -1,0 +1,124 @@
+// Package store is where the ranks of a job leave things for each other: a directory,
+// or a Redis or Valkey server.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/collwatch/collwatch/internal/job/store/folder"
+	"github.com/collwatch/collwatch/internal/settings"
+)
+
+// MaxValue is the size of the largest item that is read.
+const MaxValue = 16 << 20
+
+// Kind names one of a job's tables.
+type Kind string
+
+// The tables of a job.
+const (
+	Ranks    Kind = "ranks"
+	Present  Kind = "present"
+	Hosts    Kind = "hosts"
+	Messages Kind = "notices"
+	Shards   Kind = "lists"
+)
+
+// Kinds lists every table.
+var Kinds = []Kind{Ranks, Present, Hosts, Messages, Shards}
+
+// Table is a set of named items. Job is a Store.JobKey.
+type Table struct {
+	Job  string
+	Kind Kind
+}
+
+// Item is a stored value.
+type Item struct {
+	Name  string
+	Value []byte
+	// Written is on the store's clock, which all hosts share.
+	Written time.Time
+}
+
+// Store may be used from several goroutines. A reader sees a value whole or not at all.
+// Item names are plain file names that do not start with a dot.
+type Store interface {
+	// JobKey names one attempt of a job in this store.
+	JobKey(job, attempt string) string
+	Put(ctx context.Context, table Table, name string, value []byte) error
+	// Create is Put for a name that is free. Of several rivals, exactly one gets true.
+	Create(ctx context.Context, table Table, name string, value []byte) (bool, error)
+	// Names lists a table, in no order.
+	Names(ctx context.Context, table Table) ([]string, error)
+	// Exceeds reports whether a table holds more than n items, at a cost that depends on n alone.
+	Exceeds(ctx context.Context, table Table, n int) (bool, error)
+	// Read returns those of the items that exist, in the order asked.
+	Read(ctx context.Context, table Table, names ...string) ([]Item, error)
+	Delete(ctx context.Context, table Table, names ...string) error
+	// Now reads the store's clock. The job must exist.
+	Now(ctx context.Context, job string) (time.Time, error)
+	// Jobs lists the keys of the jobs in the store that have not expired.
+	Jobs(ctx context.Context) ([]string, error)
+	// Sweep removes the jobs that nobody has written to for folder.Retention.
+	Sweep(ctx context.Context) error
+	// Full returns the store's own refusal if it has no room for another item, and otherwise nil.
+	Full(ctx context.Context) error
+	// String says where the store is, without its password.
+	String() string
+	Close() error
+}
+
+// Opener makes a store's client. It may start goroutines, but waits for no server.
+type Opener func() Store
+
+// address is HOST:PORT, perhaps with a password in front and a database behind.
+var address = regexp.MustCompile(`^[^/]*:\d+(/\d*)?$`)
+
+// Parse reads COLLWATCH_STORE's value. It returns nil for "off".
+func Parse(setting string, getenv func(string) string) (Opener, error) {
+	setting = settings.Unquote(setting)
+	scheme, rest, isURL := strings.Cut(setting, "://")
+	switch scheme = strings.ToLower(scheme); {
+	case setting == "":
+		own, _, _ := Defaults(getenv)
+		return own, nil
+	case settings.IsOff(setting):
+		return nil, nil
+	case !isURL && (strings.HasPrefix(scheme, "redis:") || strings.HasPrefix(scheme, "rediss:")):
+		return nil, errors.New("COLLWATCH_STORE: a Redis URL starts with redis:// or rediss://")
+	case !isURL && address.MatchString(setting):
+		return nil, errors.New("COLLWATCH_STORE: this looks like a server's address; write redis://HOST:PORT, or ./NAME for a directory of that name")
+	case !isURL:
+		return parseDirectory(setting)
+	case scheme == "file" && strings.HasPrefix(rest, "/"):
+		return parseDirectory(rest)
+	case scheme == "redis" || scheme == "valkey":
+		return parseRedis("redis://"+rest, getenv)
+	case scheme == "rediss" || scheme == "valkeys":
+		return parseRedis("rediss://"+rest, getenv)
+	}
+	return nil, errors.New("COLLWATCH_STORE: this kind of URL is not a store; write a directory, a redis:// or rediss:// URL, or off")
+}
+
+// Defaults are the stores that need no setting: this host's own, and one each in the user's
+// home and in the working directory, which other hosts may share.
+func Defaults(getenv func(string) string) (own, home, working Opener) {
+	opener := func(root folder.Root) Opener { return func() Store { return directory{root} } }
+	dir, _ := os.Getwd()
+	return opener(folder.Default(getenv, "store")), opener(folder.Hidden(getenv("HOME"))), opener(folder.Hidden(dir))
+}
+
+func parseDirectory(path string) (Opener, error) {
+	root, err := folder.Chosen(path)
+	if err != nil {
+		return nil, fmt.Errorf("COLLWATCH_STORE: %w", err)
+	}
+	return func() Store { return directory{root} }, nil
+}
