@@ -144,7 +144,7 @@ func TestEndlessReplaysDoNotHideQueuedWork(t *testing.T) {
 	assert.Equal(t, []FindingKind{Warning}, r.pass(warnAfter-1))
 }
 
-func TestV9AnUntimedReplayHidesOnlyItsOwnStream(t *testing.T) {
+func TestAnUntimedReplayHidesOnlyItsOwnStream(t *testing.T) {
 	for stream, want := range map[uintptr][]FindingKind{7: nil, 8: {Warning}} {
 		r := newRig()
 		graph, track := r.recordLaunches(r.group("requests", Off), 1, false)

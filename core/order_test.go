@@ -9,7 +9,7 @@ import (
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
-func TestV1NumbersFollowTheOrderOfIssue(t *testing.T) {
+func TestNumbersFollowTheOrderOfIssue(t *testing.T) {
 	r := newRig()
 	group := r.group("ddp", Inherit)
 	var works []launched

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func TestK1OnlyAWaitForDataIsIdleness(t *testing.T) {
+func TestOnlyAWaitForDataIsIdleness(t *testing.T) {
 	for name, c := range map[string]struct {
 		op   Op
 		idle bool
@@ -28,7 +28,7 @@ func TestK1OnlyAWaitForDataIsIdleness(t *testing.T) {
 	}
 }
 
-func TestK1AnExpectedRequestGetsAWholeTimeout(t *testing.T) {
+func TestAnExpectedRequestGetsAWholeTimeout(t *testing.T) {
 	r := newRig()
 	r.Serve(time.Nanosecond)
 	r.start(r.submit(r.group("tp", Inherit), 1, Op{Kind: Recv, Peer: 1}))
@@ -39,7 +39,7 @@ func TestK1AnExpectedRequestGetsAWholeTimeout(t *testing.T) {
 	assert.Equal(t, []FindingKind{Timeout}, r.pass(1))
 }
 
-func TestK1AShortTimeoutIsNoServers(t *testing.T) {
+func TestAShortTimeoutIsNoServers(t *testing.T) {
 	r := newRig()
 	r.Serve(24 * time.Hour)
 	r.start(r.submit(r.group("requests", 48*time.Hour), 1, Op{Kind: Recv, Peer: 1}))

@@ -38,7 +38,7 @@ func TestWhichWaitsHaveADeadline(t *testing.T) {
 	}
 }
 
-func TestW6WatchedWorkExplainsAWaitForTheGPU(t *testing.T) {
+func TestWatchedWorkExplainsAWaitForTheGPU(t *testing.T) {
 	r := newRig()
 	r.start(r.submit(r.group("requests", Off), 1, Op{Kind: Recv, Peer: 1}))
 	r.ObserveGPUWait(0, GPUWait{Serial: 1})
@@ -46,7 +46,7 @@ func TestW6WatchedWorkExplainsAWaitForTheGPU(t *testing.T) {
 	assert.Empty(t, r.pass(aDay))
 }
 
-func TestW7AnyProgressRestartsTheProgressTimeout(t *testing.T) {
+func TestAnyProgressRestartsTheProgressTimeout(t *testing.T) {
 	const limit = 10 * time.Minute
 	for name, progress := range map[string]func(*rig, *Group){
 		"a collective":       func(r *rig, g *Group) { r.complete(r.submit(g, 1, allReduce)) },
@@ -65,7 +65,7 @@ func TestW7AnyProgressRestartsTheProgressTimeout(t *testing.T) {
 	}
 }
 
-func TestW7AProcessThatHasLeftItsGroupsOwesNoProgress(t *testing.T) {
+func TestAProcessThatHasLeftItsGroupsOwesNoProgress(t *testing.T) {
 	r := newRig()
 	r.SetProgressTimeout(time.Minute)
 	r.Unregister(r.group("dp", Inherit))

@@ -97,7 +97,7 @@ func TestADestroyedContextTakesItsWorkWithIt(t *testing.T) {
 	})
 }
 
-func TestV11AnUnknownDriverErrorIsSaidOnceAndEndsNothing(t *testing.T) {
+func TestAnUnknownDriverErrorIsSaidOnceAndEndsNothing(t *testing.T) {
 	watch(t, core.Exit, func(t *testing.T, r *rig) {
 		group := r.group("tp")
 		r.submit(group)

@@ -216,7 +216,7 @@ func TestServeGivesMetricsOnLoopbackAndOutlivesItsStore(t *testing.T) {
 	assert.Contains(t, refusal, "--listen")
 }
 
-func TestV8AFullStoreGivesUnknownAndItsCause(t *testing.T) {
+func TestAFullStoreGivesUnknownAndItsCause(t *testing.T) {
 	useEmptyHost(t)
 	server := storetest.StartRedis(t)
 	t.Setenv("COLLWATCH_STORE", server.URL())

@@ -69,7 +69,7 @@ func TestSlurmsDays(t *testing.T) {
 	assert.Equal(t, 51*time.Hour+5*time.Second, got)
 }
 
-func TestK1ServingIsChosenOrFollowsTheProgramsTimeout(t *testing.T) {
+func TestServingIsChosenOrFollowsTheProgramsTimeout(t *testing.T) {
 	for variable, want := range map[string]time.Duration{"": 24 * time.Hour, "SERVING=on": 1, "SERVING=off": 0, "TIMEOUT=7d": 0} {
 		name, value, _ := strings.Cut(variable, "=")
 		got, err := load(Settings{}, map[string]string{"COLLWATCH_" + name: value})

@@ -61,7 +61,7 @@ def test_a_healthy_job_is_silent_and_leaves_nothing(srun, training, launch):
 
 
 @pytest.mark.parametrize("node", [0, 2], ids=["the rank in the phase", "its waiters"])
-def test_j1_a_budget_stands_when_the_store_is_lost(build, cluster, srun, training, node):
+def test_a_budget_stands_when_the_store_is_lost(build, cluster, srun, training, node):
     redis = cluster.start_redis()
     job = srun([*LIMITS, "--store", redis])
     training.post("checkpoint-0")
@@ -75,7 +75,7 @@ def test_j1_a_budget_stands_when_the_store_is_lost(build, cluster, srun, trainin
     assert (job.wait().code, culprits(job)) == (0, set())
 
 
-def test_j2_a_host_that_lost_the_store_is_not_blamed(cluster, srun, training):
+def test_a_host_that_lost_the_store_is_not_blamed(cluster, srun, training):
     job = srun([*LIMITS, "--store", cluster.start_redis()])
     cluster.nodes[2].lose_redis()
     training.advance(100)
@@ -84,7 +84,7 @@ def test_j2_a_host_that_lost_the_store_is_not_blamed(cluster, srun, training):
     assert culprits(job) == {("absent", (1,))}
 
 
-def test_j3_a_dead_host_is_named_at_the_default_settings(cluster, srun, training):
+def test_a_dead_host_is_named_at_the_default_settings(cluster, srun, training):
     job = srun([])
     training.advance(150)
     cluster.nodes[1].die()
@@ -95,7 +95,7 @@ def test_j3_a_dead_host_is_named_at_the_default_settings(cluster, srun, training
 
 @pytest.mark.parametrize("inside", [True, False], ids=["srun collwatch run", "collwatch run srun"])
 @pytest.mark.parametrize("shared", ["home", "working folder", "nothing"])
-def test_j4_a_culprit_alone_on_its_host_needs_no_setting(cluster, srun, training, shared, inside):
+def test_a_culprit_alone_on_its_host_needs_no_setting(cluster, srun, training, shared, inside):
     env = {} if shared == "home" else {"HOME": cluster.private}
     job = srun(per_node=1, inside=inside, env=env, cwd=None if shared == "working folder" else cluster.private)
     training.advance(100)

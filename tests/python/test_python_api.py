@@ -30,7 +30,7 @@ def test_api(launch, python, scenario):
     assert "Traceback" not in process.stderr
 
 
-def test_k4_a_later_init_adds_its_timeout_and_notes_the_rest(launch, python):
+def test_a_later_init_adds_its_timeout_and_notes_the_rest(launch, python):
     process = launch.run(python("api", "late_init"))
     assert process.code == 75
     assert "come too late: action, job" in process.lines("note")[0]

@@ -7,7 +7,7 @@ SIMULATED = pytest.mark.simulator_only
 @pytest.mark.parametrize(
     "mode", ["global", pytest.param("thread_local", marks=SIMULATED), pytest.param("relaxed", marks=SIMULATED)]
 )
-def test_c1_no_capture_is_lost(launch, python, figure, mode):
+def test_no_capture_is_lost(launch, python, figure, mode):
     job = launch(python("captures", "capture_after_warm_up", mode), ranks=2).wait(170)
     assert job.codes == [0, 0]
     figure("captures lost of 1,000, by rank", [rank.value("lost") for rank in job])
@@ -15,7 +15,7 @@ def test_c1_no_capture_is_lost(launch, python, figure, mode):
         assert (rank.value("lost"), rank.value("sums"), rank.value("open_captures")) == ("0", "{2.0}", "0")
 
 
-def test_c9_a_drain_hook_saves_captures_from_a_naive_poller(launch, python, figure):
+def test_a_drain_hook_saves_captures_from_a_naive_poller(launch, python, figure):
     job = launch(python("captures", "capture_beside_poller", 1000, "hook"), ranks=2).wait(170)
     assert job.codes == [0, 0]
     figure("captures lost of 1,000, by rank", [rank.value("lost") for rank in job])
@@ -31,7 +31,7 @@ def test_control_loses_captures_without_the_drain(launch, python, figure):
     assert all(int(rank.value("lost")) > 0 for rank in job)
 
 
-def test_c4_a_drain_that_gives_up_names_the_work(launch, python):
+def test_a_drain_that_gives_up_names_the_work(launch, python):
     process = launch.run(python("captures", "drain_gives_up"))
     for name, error in [
         ("look", "DrainTimeout"),
@@ -44,7 +44,7 @@ def test_c4_a_drain_that_gives_up_names_the_work(launch, python):
     assert float(process.value("waited")) >= 0.35
 
 
-def test_c6_pending_work_is_advice_and_the_capture_is_kept(launch, python):
+def test_pending_work_is_advice_and_the_capture_is_kept(launch, python):
     process = launch.run(python("captures", "capture_with_work_pending"))
     assert process.value("capture").startswith("DrainTimeoutError(")
     assert process.value("work").startswith("PendingWorkError(")

@@ -33,13 +33,13 @@ def test_the_host_is_unharmed(launch, python, scenario):
 @pytest.mark.simulator_only
 @pytest.mark.parametrize("of", ["threads", "files"])
 @pytest.mark.parametrize(("spare", "when"), [*((spare, "before") for spare in (0, 1, 3, 6, 10, 14)), (0, "after")])
-def test_k5_a_process_at_its_limit_runs_on(launch, python, of, spare, when):
+def test_a_process_at_its_limit_runs_on(launch, python, of, spare, when):
     process = launch.run(python("guest", "at_the_limit", of, spare, when))
     assert process.code == 0
 
 
 @pytest.mark.parametrize("driver", ["running", pytest.param("shut_down", marks=pytest.mark.simulator_only)])
-def test_h4_exit_keeps_its_code(launch, python, machine, driver):
+def test_exit_keeps_its_code(launch, python, machine, driver):
     for _ in range(1 if machine.is_gpu else 10):
         process = launch.run(python("guest", "exit_with_work_in_flight", driver))
         assert process.code == 7
@@ -47,7 +47,7 @@ def test_h4_exit_keeps_its_code(launch, python, machine, driver):
 
 
 @pytest.mark.simulator_only
-def test_h5_the_hosts_crash_is_its_own(launch, python):
+def test_the_hosts_crash_is_its_own(launch, python):
     process = launch.run(python("guest", "own_crash"))
     assert process.code == -signal.SIGSEGV
     assert "Fatal Python error: Segmentation fault" in process.stderr

@@ -20,13 +20,13 @@ def test_an_eager_hang_ends_the_job(launch, python, assert_ends_on_time):
     assert job[0].lines("timeout")[0].startswith('all_reduce #1 in group "world"')
 
 
-def test_r1_a_replay_hang_ends_the_job(launch, python, assert_ends_on_time):
+def test_a_replay_hang_ends_the_job(launch, python, assert_ends_on_time):
     job = launch(python("hangs", "replay"), ranks=2).wait()
     assert_ends_on_time(job, timeout=2)
     assert 'graph "decode", replay 2' in job[0].lines("timeout")[0]
 
 
-def test_r1_in_an_unmodified_ctypes_program(launch, python, build, assert_ends_on_time):
+def test_a_skipped_replay_is_seen_in_an_unmodified_ctypes_program(launch, python, build, assert_ends_on_time):
     command = [build.command, "run", "--timeout", "5s", "--", *python("engine", "skip_replay")]
     job = launch(command, ranks=2, env={"PYTHONPATH": None}).wait()
     assert_ends_on_time(job, timeout=5)

@@ -16,7 +16,7 @@ TWO_DAYS = 2 * 24 * 3600
     [(TIMEOUT, SERVING), pytest.param(TWO_DAYS, {"COLLWATCH_WARN": 1}, marks=simulated)],
     ids=["asked_for", "by_a_long_timeout"],
 )
-def test_k1_workers_that_wait_for_a_request_are_idle(launch, python, scenario, timeout, env):
+def test_workers_that_wait_for_a_request_are_idle(launch, python, scenario, timeout, env):
     job = launch(python("jobs", "server", timeout), ranks=3, env=env)
     job.wait_for("ready=")
     time.sleep(2.5 * TIMEOUT)
@@ -28,14 +28,14 @@ def test_k1_workers_that_wait_for_a_request_are_idle(launch, python, scenario, t
 
 
 @simulated
-def test_k1_without_the_setting_the_root_is_absent(launch, python):
+def test_without_serving_an_idle_root_is_absent(launch, python):
     job = launch(python("jobs", "server"), ranks=3).wait()
     assert ("absent", [0]) in printed_verdicts(job.stderr)
 
 
 @simulated
 @pytest.mark.parametrize(("blow", "kind"), [(signal.SIGKILL, "dead"), (signal.SIGSTOP, "silent")], ids=["kill", "stop"])
-def test_k1_a_lost_root_is_still_caught(launch, python, blow, kind):
+def test_a_lost_root_is_still_caught(launch, python, blow, kind):
     job = launch(python("jobs", "server"), ranks=3, env=SERVING)
     job.wait_for("ready=")
     time.sleep(TIMEOUT)
@@ -45,7 +45,7 @@ def test_k1_a_lost_root_is_still_caught(launch, python, blow, kind):
 
 
 @simulated
-def test_k3_a_fault_tolerant_job_may_outlive_a_rank(launch, python):
+def test_a_fault_tolerant_job_may_outlive_a_rank(launch, python):
     env = {"COLLWATCH_FAULT_TOLERANT": 1, "COLLWATCH_WARN": 1, "COLLWATCH_TIMEOUT": 600}
     job = launch(python("jobs", "survivors", "recover"), ranks=3, env=env)
     job[0].wait_for("verdict: dead")
@@ -55,7 +55,7 @@ def test_k3_a_fault_tolerant_job_may_outlive_a_rank(launch, python):
 
 
 @simulated
-def test_k3_one_that_does_not_recover_ends_at_its_timeout(launch, python):
+def test_a_job_that_does_not_recover_ends_at_its_timeout(launch, python):
     env = {"COLLWATCH_FAULT_TOLERANT": 1, "COLLWATCH_WARN": 1, "COLLWATCH_TIMEOUT": 8}
     job = launch(python("jobs", "survivors", "never"), ranks=2, env=env)
     assert_timed_out(job[0], "all_reduce #2", timeout=8)
@@ -69,13 +69,13 @@ def test_a_job_that_starts_over_is_not_ended_for_the_failure_before(launch, pyth
     assert (job.codes, [rank.value("failures") for rank in job]) == ([0, 0], ["3", "3"])
 
 
-def test_v9_an_untimed_replay_hides_no_hang_on_another_stream(launch, python):
+def test_an_untimed_replay_hides_no_hang_on_another_stream(launch, python):
     job = launch(python("jobs", "untimed_replay_beside_a_hang"), ranks=2)
     assert_timed_out(job[1], 'all_reduce #1 in group "world"')
 
 
 @simulated
-def test_v10_of_two_ranks_neither_is_blamed_for_a_skipped_batch(launch, python, scenario):
+def test_of_two_ranks_neither_is_blamed_for_a_skipped_batch(launch, python, scenario):
     job = launch(python("jobs", "skipped_batch"), ranks=2).wait()
     assert job.codes == [ENDED_BY_COLLWATCH, 0]
     assert set(map(str, printed_verdicts(job.stderr))) == {str(("unknown", []))}
@@ -107,7 +107,7 @@ def on_small_disk(launch, tmp_path):
 
 @simulated
 @pytest.mark.parametrize("when", ["before", "after"])
-def test_v8_a_full_disk_gives_unknown_and_its_cause(launch, python, build, on_small_disk, tmp_path, when):
+def test_a_full_disk_gives_unknown_and_its_cause(launch, python, build, on_small_disk, tmp_path, when):
     fill = on_small_disk("cp", "/dev/zero", tmp_path / "disk/filler")
 
     def says(command):

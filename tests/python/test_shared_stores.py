@@ -14,7 +14,7 @@ from support.scenario import ENDED_BY_COLLWATCH, TIMEOUT, assert_ended, printed_
 pytestmark = simulated
 
 
-def test_j5_without_its_store_a_host_still_names_and_ends_its_culprit(scenario, launch):
+def test_without_its_store_a_host_still_names_and_ends_its_culprit(scenario, launch):
     launch.store.write_text("a file, where the directory should be")
     job = scenario("absent_rank", 4, env={"TMPDIR": launch.folder})
     assert_ended(job)
@@ -24,7 +24,7 @@ def test_j5_without_its_store_a_host_still_names_and_ends_its_culprit(scenario, 
         assert process.stderr.startswith(f"collwatch [rank {job.index(process)}]: note: cannot use")
 
 
-def test_j5_ranks_that_cannot_see_each_other_say_so_once(launch, python):
+def test_ranks_that_cannot_see_each_other_say_so_once(launch, python):
     apart = {rank: {"COLLWATCH_STORE": launch.folder / f"store{rank}"} for rank in range(3)}
     job = launch(python("jobs", "idles"), ranks=3, env={"COLLWATCH_WARN": 4}, rank_env=apart)
     job[0].wait_for("not all of the job's 3 processes are in the store")
@@ -32,7 +32,7 @@ def test_j5_ranks_that_cannot_see_each_other_say_so_once(launch, python):
     assert len(job.lines("note")) == 1
 
 
-def test_j6_expired_jobs_hold_nothing_up_and_are_swept(scenario, launch):
+def test_expired_jobs_hold_nothing_up_and_are_swept(scenario, launch):
     expired = time.time() - 100 * 3600
     for number in range(3000):
         for folder in (
@@ -50,7 +50,7 @@ def test_j6_expired_jobs_hold_nothing_up_and_are_swept(scenario, launch):
     assert len(list(launch.store.iterdir())) < 3000
 
 
-def test_j7_a_replaced_rank_joins_the_new_generation(launch, python, scenario):
+def test_a_replaced_rank_joins_the_new_generation(launch, python, scenario):
     env = {"COLLWATCH_FAULT_TOLERANT": 1, "COLLWATCH_JOB": "elastic", "COLLWATCH_TIMEOUT": 3 * TIMEOUT}
     job = launch(python("jobs", "replaced"), ranks=3, env=env)
     job[2].wait()

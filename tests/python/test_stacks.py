@@ -128,7 +128,7 @@ def make_dump(folder, kernel, elf_version):
 
 
 @simulated
-def test_r9_the_kernels_tell_ranks_in_one_replay_apart(run, scenario, tmp_path):
+def test_the_kernels_tell_ranks_in_one_replay_apart(run, scenario, tmp_path):
     # CUDA 12.4, which built NCCL 2.21, gives its own version as the ELF version.
     dumps = [make_dump(tmp_path, "ncclDevKernel_AllReduce", 124), make_dump(tmp_path, "attention", 1)]
     job = run("dumps_when_asked", *dumps, flags=[*LIMITS, "--gpu-dump"], env={"TMPDIR": tmp_path})

@@ -32,13 +32,13 @@ def test_a_healthy_job_is_silent_and_has_the_same_numbers(launch, program, watch
 
 @pytest.mark.parametrize("moment", ["first", "later"])
 @pytest.mark.parametrize("framework", AT_LEAST)
-def test_w3_a_rank_that_stops_is_named(launch, program, watched, scenario, framework, moment):
+def test_a_rank_that_stops_is_named(launch, program, watched, scenario, framework, moment):
     job = launch(watched(program("frameworks", framework, moment), timeout=TIMEOUT), ranks=3)
     assert job.wait().codes[::2] == [75, 75]
     assert printed_verdicts(job.stderr)[-1] == scenario.blamed() == ("absent", [1])
 
 
-def test_k1_a_server_may_idle(launch, program, watched):
+def test_a_server_may_idle(launch, program, watched):
     job = launch(watched(program("server", "serve", "none", 1.5 * TIMEOUT), timeout=TIMEOUT, serving=1), ranks=2)
     bare = launch(program("server", "serve", "none", 0), ranks=2)
     assert_same_and_silent(job, bare, {"graphs": 18, "replays": 72, "collectives": 12})

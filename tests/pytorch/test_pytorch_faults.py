@@ -17,7 +17,7 @@ pytestmark = pytest.mark.gpu_only
 TIMEOUT = 10
 
 
-def test_r1_a_replay_hang_ends_a_torchrun_job(launch, program, watched, figure, tmp_path):
+def test_a_replay_hang_ends_a_torchrun_job(launch, program, watched, figure, tmp_path):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     command = [*torchrun, f"--master-port={free_port()}", *program("faults", "skipped_replay")[1:]]
     process = launch.start(watched(command, timeout=TIMEOUT), {"RENDEZVOUS_DIR": tmp_path})
@@ -34,7 +34,7 @@ def test_r1_a_replay_hang_ends_a_torchrun_job(launch, program, watched, figure, 
     assert -0.1 < late < 1
 
 
-def test_r5_a_graph_without_nccl_is_watched(launch, program, watched, figure):
+def test_a_graph_without_nccl_is_watched(launch, program, watched, figure):
     process = launch.run(watched(program("faults", "spinning_graph"), timeout=2))
     late = lateness(process, 2)
     figure("seconds from deadline to exit", late)
@@ -44,7 +44,7 @@ def test_r5_a_graph_without_nccl_is_watched(launch, program, watched, figure):
 
 
 @pytest.mark.parametrize("how", ["eager", "replay"])
-def test_r7_abort_raises_before_the_result_is_used(launch, program, watched, how):
+def test_abort_raises_before_the_result_is_used(launch, program, watched, how):
     job = launch(watched(program("faults", "aborted", how), timeout=TIMEOUT, action="abort"), ranks=2).wait()
     assert "used=" not in job.stdout
     assert (job[0].value("error"), job[0].value("later")) == ("GroupFailedError", "{'GroupFailedError'}")

@@ -17,7 +17,7 @@ def installed(build, launch, program):
 
 
 @pytest.mark.parametrize("how", ["run", "enable"])
-def test_h1_init_process_group_has_a_deadline(launch, program, watched, installed, build, how):
+def test_init_process_group_has_a_deadline(launch, program, watched, installed, build, how):
     command = program("gloo", "peer_never_joins", how)
     if how == "run":
         process = launch.run(watched(command, timeout=1))
@@ -36,13 +36,13 @@ def test_a_blank_rank_gives_way_to_the_argument(launch, program, watched, variab
     assert "collwatch [rank 1]: timeout: " in process.stderr
 
 
-def test_h1_new_group_has_a_deadline(launch, program, watched):
+def test_new_group_has_a_deadline(launch, program, watched):
     job = launch(watched(program("gloo", "peer_skips_new_group")), ranks=2)
     assert job[0].wait().code == 75
     assert "new_group" in job[0].lines("timeout")[0]
 
 
-def test_h1_destroy_process_group_has_a_deadline(launch, program, watched):
+def test_destroy_process_group_has_a_deadline(launch, program, watched):
     process = launch.run(watched(program("gloo", "teardown_blocks"), timeout=3))
     assert process.code == 75
     assert "destroy_process_group" in process.lines("timeout")[0]
@@ -78,7 +78,7 @@ def test_the_rank_is_not_passed_on_to_children(launch, program, watched):
 
 
 @pytest.mark.parametrize("context", ["fork", "spawn"])
-def test_h3_data_loader_workers_are_inert(launch, program, watched, context):
+def test_data_loader_workers_are_inert(launch, program, watched, context):
     process = launch.run(watched(program("gloo", "data_loader", context)), timeout=170)
     assert (process.code, process.value("total"), process.value("watching")) == (0, "280", "True")
     if context == "spawn":
@@ -86,7 +86,7 @@ def test_h3_data_loader_workers_are_inert(launch, program, watched, context):
     assert not process.lines("warning")
 
 
-def test_h3_forked_ranks_are_watched(launch, program, watched):
+def test_forked_ranks_are_watched(launch, program, watched):
     process = launch.run(watched(program("gloo", "fork_workers")))
     assert (process.code, process.value("watching")) == (0, "True")
 
@@ -100,7 +100,7 @@ def test_pytorchs_record_of_the_calls_is_kept_and_nothing_is_imported_for_it(lau
     )
 
 
-def test_k2_the_timeout_follows_pytorchs_upwards(launch, program, watched):
+def test_the_timeout_follows_pytorchs_upwards(launch, program, watched):
     process = launch.run(watched(program("gloo", "timeouts_asked_for")))
     # gloo's 30 minutes hold during its own call; those of an NCCL group hold for good, a barrier's until it returns.
     assert [seconds / 60 for seconds in json.loads(process.value("asked"))] == [30, 9, 60, 120, 180, 120, 240, 300, 360]

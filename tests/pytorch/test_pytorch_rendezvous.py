@@ -7,7 +7,7 @@ CULPRIT = 2
 TIMEOUT = 8
 
 
-def test_w4_a_rank_never_reaches_init_process_group(launch, program, watched, scenario):
+def test_a_rank_never_reaches_init_process_group(launch, program, watched, scenario):
     job = launch(watched(program("rendezvous", "never_joins"), timeout=TIMEOUT), ranks=3)
     assert job.wait().codes == [75, 75, 75]
     assert "init_process_group" in job.lines("timeout")[0]
@@ -15,7 +15,7 @@ def test_w4_a_rank_never_reaches_init_process_group(launch, program, watched, sc
 
 
 @pytest.mark.parametrize("fault", ["stops", "skips", "differs"])
-def test_w4_a_rank_goes_wrong_at_new_group(launch, program, watched, scenario, fault):
+def test_a_rank_goes_wrong_at_new_group(launch, program, watched, scenario, fault):
     job = launch(watched(program("rendezvous", "new_group", fault), timeout=TIMEOUT), ranks=4).wait()
     assert job.codes == [75] * 4
     assert printed_verdicts(job.stderr)[-1] == scenario.blamed()
@@ -24,7 +24,7 @@ def test_w4_a_rank_goes_wrong_at_new_group(launch, program, watched, scenario, f
 
 @pytest.mark.simulator_only
 @pytest.mark.parametrize("call", ["all_reduce", "waited_later", "objects", "recv"])
-def test_w5_a_wait_in_gloo_warns_and_ends_nothing(launch, program, watched, scenario, call):
+def test_a_wait_in_gloo_warns_and_ends_nothing(launch, program, watched, scenario, call):
     job = launch(watched(program("rendezvous", "late_in_gloo", call), warn=2, timeout=TIMEOUT), ranks=3)
     job.wait_for(r"verdict: absent: rank 2 never issued .*\(gloo\)")
     assert scenario.collwatch("health").code == 1
@@ -38,20 +38,20 @@ def test_w5_a_wait_in_gloo_warns_and_ends_nothing(launch, program, watched, scen
 
 
 @pytest.mark.simulator_only
-def test_w5_the_progress_timeout_ends_a_wait_in_gloo(launch, program, watched, scenario):
+def test_the_progress_timeout_ends_a_wait_in_gloo(launch, program, watched, scenario):
     job = launch(watched(program("rendezvous", "late_in_gloo", "all_reduce"), **{"progress-timeout": TIMEOUT}), ranks=3)
     assert job.wait().codes == [75] * 3
     assert scenario.blamed() == ("absent", [CULPRIT])
 
 
 @pytest.mark.simulator_only
-def test_v4_peers_whose_wait_in_gloo_fails_are_not_blamed(launch, program, watched, scenario):
+def test_peers_whose_wait_in_gloo_fails_are_not_blamed(launch, program, watched, scenario):
     assert launch(watched(program("rendezvous", "raises_before_gloo")), ranks=3).wait().codes == [1, 1, 1]
     assert scenario.suspected() == [CULPRIT]
 
 
 @pytest.mark.parametrize("fault", ["chain", "odd_one"])
-def test_w5_waits_are_followed_through_both_backends(launch, program, watched, scenario, machine, fault):
+def test_waits_are_followed_through_both_backends(launch, program, watched, scenario, machine, fault):
     libraries = {"TEST_NCCL": machine.library_dir / "libnccl.so.2"}
     if not machine.is_gpu:
         libraries["TEST_CUDA"] = machine.library_dir / "libcuda.so.1"

@@ -17,13 +17,13 @@ def simulated(launch, program, build):
     return lambda *arguments: program("simulated_gpu", *arguments)
 
 
-def test_r5_a_graph_is_marked_and_named_after_its_line(launch, simulated):
+def test_a_graph_is_marked_and_named_after_its_line(launch, simulated):
     process = launch.run(simulated("graph_hangs"), {"COLLWATCH_TIMEOUT": 1})
     assert process.code == 75
     assert re.search(r'graph "simulated_gpu\.py:\d+"', process.lines("timeout")[0])
 
 
-def test_c7_a_failed_capture_raises_pytorchs_error_and_is_closed(launch, simulated):
+def test_a_failed_capture_raises_pytorchs_error_and_is_closed(launch, simulated):
     process = launch.run(simulated("capture_fails"))
     assert process.value("error") == "RuntimeError('the capture is invalid')"
     assert (process.value("open_captures"), process.value("graphs"), process.lines("note")) == ("0", "0", [])
@@ -37,7 +37,7 @@ def test_pending_work_gets_one_note(launch, simulated):
 
 
 @pytest.mark.parametrize("ending", ["exit", "destroy", "unchecked"])
-def test_r7_abort_releases_and_raises(launch, simulated, ending):
+def test_abort_releases_and_raises(launch, simulated, ending):
     rank = launch(simulated("aborted", ending), ranks=2, env={"COLLWATCH_ACTION": '"Abort"\r'})[0].wait()
     assert (rank.code, rank.value("abort_thread")) == (0, "collwatch-abort")
     if ending != "unchecked":

@@ -21,7 +21,7 @@ CULPRIT = 1
     ids=["dead_link", "extra_call", "short_shard"],
 )
 @pytest.mark.parametrize("run", range(10), ids="run{}".format)
-def test_v1_the_verdict_is_right_live_and_afterwards(launch, program, watched, build, wrapper, fault, right, run):
+def test_the_verdict_is_right_live_and_afterwards(launch, program, watched, build, wrapper, fault, right, run):
     job = launch(watched(program("training", "train", wrapper, fault), warn=3, timeout=7), ranks=3 + run % 2).wait()
     assert set(job.codes) == {75}
     printed = [verdict for rank in job for verdict in printed_verdicts(rank.stderr.split("fault planted")[1])]

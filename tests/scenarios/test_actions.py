@@ -34,7 +34,7 @@ def test_exit_ends_every_rank_at_the_deadline(scenario, machine, figure, way):
     ("abort_with_live_graph", 2, 1),
     ("abort_by_notice", 1, 0),
 )
-def test_r7_abort_releases_the_program_and_its_check_fails(scenario, figure, name, ranks, exact):
+def test_abort_releases_the_program_and_its_check_fails(scenario, figure, name, ranks, exact):
     job = scenario(name, ranks, env=ABORT | {"COLLWATCH_EXACT": exact}).wait()
     assert job.codes == [0] * ranks
     late = float(job[0].value("released")) - float(job[0].value("stuck_at")) - TIMEOUT
@@ -50,7 +50,7 @@ def test_abort_with_no_way_to_release_exits_at_once(scenario, way):
 
 @simulated
 @pytest.mark.parametrize("hook", ["blocks", "returns", "throws"])
-def test_h2_abort_that_frees_nothing_exits_after_the_grace(scenario, hook):
+def test_abort_that_frees_nothing_exits_after_the_grace(scenario, hook):
     job = scenario(f"abort_that_frees_nothing {hook}", timeout=1, env=ABORT | {"COLLWATCH_ABORT_GRACE": "1s"})
     assert_timed_out(job[0], "all_reduce #2", timeout=2)
     assert ("a release hook threw: no way out" in job.stderr) == (hook == "throws")

@@ -14,41 +14,41 @@ from support.scenario import (
 )
 
 
-def test_h1_blocked_creation_times_out(scenario):
+def test_blocked_creation_times_out(scenario):
     assert_timed_out(scenario("blocked_creation", ranks=2)[0], "ncclCommInitRank")
 
 
 @every_way
-def test_h1_blocked_connection_times_out(scenario, way):
+def test_blocked_connection_times_out(scenario, way):
     assert_timed_out(scenario("blocked_connection", ranks=2, way=way)[0], "all_reduce #1", "world")
 
 
 @every_way
-def test_h1_a_connection_blocked_in_a_capture_times_out(scenario, machine, way):
+def test_a_connection_blocked_in_a_capture_times_out(scenario, machine, way):
     needs_nccl(machine, (2, 22), "connecting in the first collective")
     assert_timed_out(scenario("blocked_connection capturing", ranks=2, way=way)[0], "capturing a launch", "world")
 
 
-def test_h1_v5_blocked_destruction_times_out_and_names_the_graph(scenario):
+def test_blocked_destruction_times_out_and_names_the_graph(scenario):
     assert_timed_out(scenario("blocked_destruction")[0], "ncclCommDestroy", 'the live graph "holder"')
     assert scenario.diagnose()["graph"] == "holder"
 
 
 @simulated
 @pytest.mark.parametrize("call", ["cuEventQuery", "ncclCommGetAsyncError"])
-def test_h2_the_exit_comes_although_a_call_blocks(scenario, call):
+def test_the_exit_comes_although_a_call_blocks(scenario, call):
     [process] = scenario(f"hang_while_blocked {call}")
     assert_timed_out(process, "all_reduce #2")
     assert process.value("call_blocked")
 
 
 @simulated
-def test_h2_the_exit_comes_although_a_drain_hook_blocks(scenario):
+def test_the_exit_comes_although_a_drain_hook_blocks(scenario):
     assert_timed_out(scenario("hang_while_blocked drain_hook")[0], "drain hook", "world")
 
 
 @simulated
-def test_h2_the_exit_comes_although_the_store_blocks(scenario, redis_server):
+def test_the_exit_comes_although_the_store_blocks(scenario, redis_server):
     job = scenario("hang_while_blocked store", env={"COLLWATCH_STORE": redis_server.url})
     job.wait_for("ready=")
     redis_server.signal(signal.SIGSTOP)
@@ -57,7 +57,7 @@ def test_h2_the_exit_comes_although_the_store_blocks(scenario, redis_server):
 
 
 @simulated
-def test_h2_the_exit_comes_although_the_disk_blocks(scenario):
+def test_the_exit_comes_although_the_disk_blocks(scenario):
     [process] = scenario("hang_while_blocked disk")
     if process.wait_for(r"planted=(\d)").group(1) == "0":
         pytest.skip("this kernel cannot hold system calls for a seccomp listener")
@@ -65,7 +65,7 @@ def test_h2_the_exit_comes_although_the_disk_blocks(scenario):
 
 
 @simulated
-def test_h2_the_exit_comes_although_stderr_blocks(scenario):
+def test_the_exit_comes_although_stderr_blocks(scenario):
     [process] = scenario("hang_while_blocked stderr").wait()
     assert process.code == ENDED_BY_COLLWATCH
     assert -0.1 < lateness(process) < SLACK

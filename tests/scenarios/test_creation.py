@@ -7,7 +7,7 @@ LATECOMER = 2
 
 
 @pytest.mark.parametrize("how", ["blocking", "nonblocking"])
-def test_w3_a_rank_never_comes_to_the_first_communicator(scenario, how):
+def test_a_rank_never_comes_to_the_first_communicator(scenario, how):
     timeout = 6
     job = scenario.run(f"late_for_first_communicator {how}", f"--timeout={timeout}", ranks=3)
     assert job.wait().codes == [75, 75, 75]
@@ -22,14 +22,14 @@ def test_w3_a_rank_never_comes_to_the_first_communicator(scenario, how):
     ("how", "call"),
     [("init", "ncclCommInitRankConfig"), ("split", "ncclCommSplit"), ("nonblocking_split", "ncclCommSplit")],
 )
-def test_w3_a_rank_never_comes_to_a_later_one(scenario, how, call):
+def test_a_rank_never_comes_to_a_later_one(scenario, how, call):
     job = scenario(f"late_for_second_communicator {how}", ranks=4, way="preload")
     assert_ended(job)
     assert any(call in line for line in job.lines("timeout"))
     assert printed_verdicts(job.stderr)[-1] == scenario.blamed() == ("absent", [LATECOMER])
 
 
-def test_w3_pairs_are_made_in_a_ring(scenario):
+def test_pairs_are_made_in_a_ring(scenario):
     job = scenario("ring_of_pairs", ranks=3, way="preload")
     assert_ended(job)
     verdict = scenario.diagnose()
@@ -53,5 +53,5 @@ def test_destroyed_communicators_are_forgotten(scenario):
     assert job.lines("note") == []
 
 
-def test_h1_v5_a_blocked_teardown_is_timed_out(scenario):
+def test_a_blocked_teardown_is_timed_out(scenario):
     assert_timed_out(scenario("blocked_destruction", way="preload")[0], "ncclCommDestroy", "the live graph")

@@ -23,7 +23,7 @@ def assert_one_warning(job, scenario):
     ("api", "eager"),
     ("plugin", "replayed"),
 )
-def test_v2_one_warning_while_the_job_runs(scenario, way, how):
+def test_a_finished_mismatch_warns_once_while_the_job_runs(scenario, way, how):
     job = scenario(f"finished_mismatch {how}", ranks=4, way=way)
     job[0].wait_for("mismatch: ")
     assert scenario.collwatch("health").code == 0
@@ -33,7 +33,7 @@ def test_v2_one_warning_while_the_job_runs(scenario, way, how):
 
 # Ranks that share a busy GPU do not end before the first review.
 @pytest.mark.simulator_only
-def test_v2_a_job_that_ends_before_a_review_is_warned_at_its_end(scenario):
+def test_a_job_that_ends_before_a_review_is_warned_at_its_end(scenario):
     job = scenario.run("finished_mismatch eager", ranks=4, env={"SCENARIO_TIMEOUT_MS": 540_000})
     job.post("go")
     assert_one_warning(job, scenario)

@@ -22,7 +22,7 @@ from support.scenario import (
 
 @simulated
 @pytest.mark.parametrize(("command", "words"), [("eager_hang", "all_reduce #3"), ("skipped_replay 10", "replay 10")])
-def test_w1_an_old_nccl_is_watched(scenario, command, words):
+def test_an_old_nccl_is_watched(scenario, command, words):
     job = scenario.run(command, ranks=2, env={"SIM_NCCL_VERSION": 22105})
     assert_timed_out(job[0], words)
     assert scenario.blamed() == ("absent", [1])
@@ -30,7 +30,7 @@ def test_w1_an_old_nccl_is_watched(scenario, command, words):
 
 
 @variants("how", ["variable", "default_name", pytest.param("nccl_conf", marks=pytest.mark.gpu_only)])
-def test_w2_a_sites_profiler_works_too(scenario, build, launch, machine, tmp_path, how):
+def test_a_sites_profiler_works_too(scenario, build, launch, machine, tmp_path, how):
     needs_nccl(machine, (2, 28), "this profiler")
     profiler = shutil.copy(build.file("sim/librecorder.so"), tmp_path / "libnccl-profiler.so")
     (tmp_path / "nccl.conf").write_text(f"NCCL_PROFILER_PLUGIN={profiler}\n")
@@ -45,7 +45,7 @@ def test_w2_a_sites_profiler_works_too(scenario, build, launch, machine, tmp_pat
 
 
 @pytest.mark.parametrize(("argument", "ranks"), [("alone", 1), ("together", 2)])
-def test_w6_a_kernel_of_the_programs_own_spins(scenario, argument, ranks):
+def test_a_kernel_of_the_programs_own_spins(scenario, argument, ranks):
     job = scenario.run(f"own_kernel_spins {argument}", "--warn=1", "--timeout=5", ranks=ranks)
     job.wait_for("warning: .*cuStreamSynchronize")
     job.wait_for("verdict: .*stuck in a kernel that is not NCCL's")
@@ -62,14 +62,14 @@ def test_w6_a_kernel_of_the_programs_own_spins(scenario, argument, ranks):
 
 
 @simulated
-def test_w6_the_progress_timeout_ends_it(scenario):
+def test_the_progress_timeout_ends_a_spinning_kernel(scenario):
     job = scenario.run("own_kernel_spins", f"--progress-timeout={TIMEOUT}", ranks=2)
     assert_ended(job)
     assert "a kernel that is not NCCL's" in scenario.diagnose()["summary"]
 
 
 @simulated
-def test_w7_status_says_how_long_since_any_progress(scenario):
+def test_status_says_how_long_since_any_progress(scenario):
     job = scenario.run("every_rank_in_its_loader", ranks=2)
 
     def since_progress():
@@ -84,7 +84,7 @@ def test_w7_status_says_how_long_since_any_progress(scenario):
 
 
 @simulated
-def test_w7_the_progress_timeout_acts(scenario):
+def test_the_progress_timeout_acts(scenario):
     timeout = 4
     job = scenario.run("every_rank_in_its_loader", f"--progress-timeout={timeout}", ranks=3)
     assert_ended(job)
@@ -94,7 +94,7 @@ def test_w7_the_progress_timeout_acts(scenario):
 
 
 @simulated
-def test_w7_the_verdict_stands_when_the_idle_culprit_times_out_first(scenario, tmp_path):
+def test_the_verdict_stands_when_the_idle_culprit_times_out_first(scenario, tmp_path):
     # As on another host, it cannot read its peers' records.
     culprit = {"COLLWATCH_PROGRESS_TIMEOUT": 8, "COLLWATCH_RECORD_DIR": tmp_path / "elsewhere"}
     job = scenario("absent_rank", ranks=4, timeout=60, env={"COLLWATCH_WARN": 4}, rank_env={2: culprit})
@@ -105,7 +105,7 @@ def test_w7_the_verdict_stands_when_the_idle_culprit_times_out_first(scenario, t
 
 @simulated
 @pytest.mark.parametrize("where", ["peers", "phase"])
-def test_w7_progress_anywhere_or_a_phase_keeps_the_job_alive(scenario, where):
+def test_progress_anywhere_or_a_phase_keeps_the_job_alive(scenario, where):
     job = scenario.run(
         f"progress_elsewhere {where}", "--progress-timeout=3", ranks=3, env={"SCENARIO_TIMEOUT_MS": 3000}
     )
@@ -113,34 +113,34 @@ def test_w7_progress_anywhere_or_a_phase_keeps_the_job_alive(scenario, where):
 
 
 @pytest.mark.parametrize(("work", "notes"), [("ends", 0), ("lasts", 1)])
-def test_w8_the_drain_comes_before_any_capture(scenario, work, notes):
+def test_the_drain_comes_before_any_capture(scenario, work, notes):
     job = scenario.run(f"unhooked_capture_with_work_pending {work}")
     assert_clean(job)
     assert ["capturing with work still pending" in note for note in job.lines("note")] == [True] * notes
 
 
 @variants("how", ["runtime", "per_thread", "updated", "first_version"])
-def test_w8_r5_a_graph_is_watched_whole_with_no_node_added(scenario, how):
+def test_a_graph_is_watched_whole_with_no_node_added(scenario, how):
     job = scenario(f"own_all_reduce_in_graph {how}", ranks=2, way="preload")
     assert_timed_out(job[0], "replay 3")
     verdict = scenario.diagnose()
     assert (verdict["culprits"], [suspect["rank"] for suspect in verdict["suspects"]]) == ([], [1])
 
 
-def test_d2_a_replay_that_is_queued_is_seen(scenario):
+def test_a_replay_that_is_queued_is_seen(scenario):
     job = scenario("replay_queued_behind_kernel", ranks=2, way="preload")
     assert_ended(job)
     assert scenario.blamed() == ("device_stall", [1])
 
 
-def test_w9_the_peer_of_a_nonblocking_communicator_dies(scenario):
+def test_the_peer_of_a_nonblocking_communicator_dies(scenario):
     job = scenario("nonblocking_peer_dies", ranks=2, way="preload", timeout=4, env={"COLLWATCH_STORE": "off"})
     assert job[0].wait().code == ENDED_BY_COLLWATCH
     assert ["world" in line for line in job.lines("NCCL error")] == [True]
 
 
 @variants("how", ["eager", "replay"])
-def test_r7_abort_makes_an_unmodified_programs_calls_fail(scenario, machine, how):
+def test_abort_makes_an_unmodified_programs_calls_fail(scenario, machine, how):
     needs_nccl(machine, (2, 28), "ncclCommRevoke")
     job = scenario(f"abort_unmodified {how}", ranks=2, way="preload", env={"COLLWATCH_ACTION": "abort"}).wait()
     assert job.codes == [0, 0]

@@ -151,7 +151,7 @@ def test_kubernetes_gets_a_termination_message(build, launch, tmp_path):
 
 
 @pytest.mark.gpu_only
-def test_r9_a_dump_names_the_rank_and_its_kernel(scenario):
+def test_a_dump_names_the_rank_and_its_kernel(scenario):
     job = scenario.run("compute_stuck_in_replay", "--gpu-dump", ranks=3)
     assert_ended(job)
     assert printed_verdicts(job.stderr)[-1] == scenario.blamed() == ("device_stall", [1])

@@ -34,11 +34,11 @@ def second_copy(build, tmp_path):
 
 
 @simulated
-def test_h3_forked_workers_are_inert_and_their_parent_stays_watched(scenario):
+def test_forked_workers_are_inert_and_their_parent_stays_watched(scenario):
     assert_timed_out(scenario("workers_fork")[0], "all_reduce #2")
 
 
-def test_h3_a_child_forked_before_init_is_watched(scenario):
+def test_a_child_forked_before_init_is_watched(scenario):
     job = scenario("launcher_forks_first").wait()
     assert job.codes == [0]
     assert len(job.lines("timeout")) == 1
@@ -49,7 +49,7 @@ def test_h3_a_child_forked_before_init_is_watched(scenario):
     [("api", "at_once"), ("plugin", "at_once"), ("preload", "at_once")],
     *((way, how) for way in WAYS for how in ("slowly", "after_driver", "from_thread")),
 )
-def test_h4_the_program_keeps_its_exit_code(scenario, way, how):
+def test_the_program_keeps_its_exit_code(scenario, way, how):
     job = scenario(f"exit_with_work_in_flight {how}", way=way).wait()
     assert job.codes == [OWN_EXIT_CODE]
     assert job.lines("timeout") + job.lines("device fault") == []
@@ -58,19 +58,19 @@ def test_h4_the_program_keeps_its_exit_code(scenario, way, how):
 @simulated
 class TestWithoutGpu:
     @pytest.mark.parametrize("name", ["SIGTERM", "SIGINT", "SIGCHLD"])
-    def test_h5_sigwait_gets_its_signal(self, scenario, name):
+    def test_sigwait_gets_its_signal(self, scenario, name):
         assert_clean(scenario(f"waits_for_signal {name}"))
 
     @pytest.mark.parametrize("name", ["SIGPROF", "SIGCHLD", "SIGURG", "SIGPIPE", "SIGTERM"])
-    def test_h5_handlers_run_only_on_the_hosts_threads(self, scenario, name):
+    def test_handlers_run_only_on_the_hosts_threads(self, scenario, name):
         assert_clean(scenario(f"handles_signal {name}"))
 
     @pytest.mark.parametrize("name", ["SIGPROF", "SIGCHLD"])
-    def test_h5_handlers_may_interrupt_calls(self, scenario, name):
+    def test_handlers_may_interrupt_calls(self, scenario, name):
         assert_clean(scenario(f"interrupted_inside_calls {name}"))
 
     @pytest.mark.parametrize("handlers", ["default", "custom"])
-    def test_h5_dispositions_and_masks_are_unchanged(self, scenario, handlers):
+    def test_dispositions_and_masks_are_unchanged(self, scenario, handlers):
         assert_clean(scenario(f"dispositions_unchanged {handlers}"))
 
     @pytest.mark.parametrize(
@@ -80,12 +80,12 @@ class TestWithoutGpu:
             *((handler, -signal.SIGSEGV) for handler in ("unhandled", "ignored", "sent", "returning", "raising")),
         ],
     )
-    def test_h5_the_hosts_own_crash_stays_its_own(self, scenario, handler, code):
+    def test_the_hosts_own_crash_stays_its_own(self, scenario, handler, code):
         job = scenario(f"host_crashes {handler}").wait()
         assert (job.codes, job.stderr) == ([code], "")
 
     @pytest.mark.parametrize("state", ["closed", "broken_pipe"])
-    def test_h5_a_lost_stderr_does_not_end_the_host(self, scenario, state):
+    def test_a_lost_stderr_does_not_end_the_host(self, scenario, state):
         assert_clean(scenario(f"stderr_is_gone {state}", env={"COLLWATCH_ACTION": "report"}))
 
     def test_settings_are_read_when_collwatch_starts(self, scenario):
@@ -141,7 +141,7 @@ def test_the_plugin_may_be_another_copy_than_the_linked_one(scenario, second_cop
 
 @simulated
 @every_way
-def test_h6_a_rank_on_gpu_3_gets_no_context_on_gpu_0(scenario, way):
+def test_a_rank_on_gpu_3_gets_no_context_on_gpu_0(scenario, way):
     job = scenario("stays_on_its_gpu", 2, way, timeout=60, env={"LOCAL_RANK": 3, "COLLWATCH_WARN": "500ms"})
     assert_clean(job, tolerating=("warning", "verdict"))
 

@@ -21,7 +21,7 @@ def graph_named(name, way):
 
 
 @every_way_and_marks(*EVERY)
-def test_r1_a_skipped_replay_is_seen(scenario, figure, way, marks):
+def test_a_skipped_replay_is_seen(scenario, figure, way, marks):
     job = scenario("skipped_replay 10", ranks=2, way=way, env=MARKS[marks])
     assert_timed_out(job[0], graph_named("decode", way), "replay 10")
     figure("seconds from deadline to exit", lateness(job[0]))
@@ -30,30 +30,30 @@ def test_r1_a_skipped_replay_is_seen(scenario, figure, way, marks):
 
 
 @every_way_and_marks(("preload", "default"))
-def test_r2_a_hang_is_seen_with_replays_queued_behind_it(scenario, way, marks):
+def test_a_hang_is_seen_with_replays_queued_behind_it(scenario, way, marks):
     job = scenario("skipped_replay 50", ranks=2, way=way, env=MARKS[marks])
     assert_timed_out(job[0], graph_named("decode", way), "replay 10")
 
 
 @every_way_and_marks(("api", "default"))
-def test_r3_back_to_back_replays_are_no_timeout(scenario, way, marks):
+def test_back_to_back_replays_are_no_timeout(scenario, way, marks):
     job = scenario("back_to_back_replays", ranks=2, way=way, timeout=1, env=MARKS[marks])
     assert_clean(job, tolerating=("warning", "verdict"))
 
 
 @every_way_and_marks(("preload", "default"))
-def test_r4_replayed_and_eager_collectives_count_alike(scenario, way, marks):
+def test_replayed_and_eager_collectives_count_alike(scenario, way, marks):
     assert_clean(scenario("replay_against_eager", ranks=2, way=way, env=MARKS[marks]))
 
 
 @variants("marks", ["default"], "exact")
-def test_r5_a_graph_without_nccl_is_watched_through_the_hook(scenario, marks):
+def test_a_graph_without_nccl_is_watched_through_the_hook(scenario, marks):
     job = scenario("custom_all_reduce_spins", env=MARKS[marks])
     assert_timed_out(job[0], 'graph "custom"', "replay 3")
 
 
 @every_way_and_marks(("api", "default"), ("preload", "exact"))
-def test_r6_many_graphs_are_counted_and_forgotten(scenario, machine, way, marks):
+def test_many_graphs_are_counted_and_forgotten(scenario, machine, way, marks):
     graphs, rounds = (100, 2) if machine.is_gpu else (500, 3)
     job = scenario(f"many_graphs {graphs}", ranks=2, way=way, env=MARKS[marks] | {"SCENARIO_ROUNDS": rounds})
     assert_clean(job)
@@ -62,7 +62,7 @@ def test_r6_many_graphs_are_counted_and_forgotten(scenario, machine, way, marks)
 
 
 @every_way_and_marks(("api", "default"), ("plugin", "default"), ("preload", "default"))
-def test_r8_a_hang_on_the_first_of_two_branches_is_seen(scenario, way, marks):
+def test_a_hang_on_the_first_of_two_branches_is_seen(scenario, way, marks):
     job = scenario("parallel_branches", ranks=2, way=way, env=MARKS[marks])
     assert_timed_out(job[0], 'group "first"', "replay 2")
     assert not any('group "second"' in line for line in job.lines("timeout"))

@@ -7,7 +7,7 @@ from support.scenario import TIMEOUT, WAYS, api_on_gpu, assert_clean, assert_end
 
 
 @api_on_gpu
-def test_s2_a_stopped_job_is_continued(scenario, way):
+def test_a_stopped_job_is_continued(scenario, way):
     job = scenario("late_peer", ranks=2, way=way, timeout=2 * TIMEOUT)
     job[0].wait_for("stuck_at=")
     time.sleep(0.2)
@@ -22,12 +22,12 @@ def test_s2_a_stopped_job_is_continued(scenario, way):
 
 
 @api_on_gpu
-def test_s3_a_long_healthy_queue_is_no_timeout(scenario, machine, way):
+def test_a_long_healthy_queue_is_no_timeout(scenario, machine, way):
     assert_clean(scenario(f"long_healthy_queue {300 if machine.is_gpu else 3000}", ranks=2, way=way))
 
 
 @variants("name, way", [("server_waiting_in_receive", "api")], *(("idle_server", way) for way in WAYS))
-def test_s4_a_waiting_server_is_healthy(scenario, name, way):
+def test_a_waiting_server_is_healthy(scenario, name, way):
     job = scenario(name, ranks=2, way=way)
     job.wait_for("waited=")
     health = scenario.collwatch("health")
@@ -38,7 +38,7 @@ def test_s4_a_waiting_server_is_healthy(scenario, name, way):
 
 @simulated
 @every_way
-def test_s5_a_stall_that_clears_gets_one_warning_and_one_all_clear(scenario, way):
+def test_a_stall_that_clears_gets_one_warning_and_one_all_clear(scenario, way):
     job = scenario("late_peer", ranks=2, way=way, timeout=60, env={"COLLWATCH_WARN": "1s"})
     job[0].wait_for("warning: all_reduce #2")
     time.sleep(1.5)

@@ -44,7 +44,7 @@ def without_culprit(job):
 
 
 @setups("api-directory", "plugin-directory", "preload-directory")
-def test_d1_a_rank_never_issues_the_collective(start, assert_verdict, machine, figure):
+def test_a_rank_never_issues_the_collective(start, assert_verdict, machine, figure):
     job = start("absent_rank")
     assert_ended(job)
     last_gone = max(process.exited_at for process in job) - float(job[0].value("stuck_at")) - TIMEOUT
@@ -57,7 +57,7 @@ def test_d1_a_rank_never_issues_the_collective(start, assert_verdict, machine, f
 
 
 @setups("preload-directory")
-def test_d2_a_rank_is_stuck_in_earlier_gpu_work(start, assert_verdict):
+def test_a_rank_is_stuck_in_earlier_gpu_work(start, assert_verdict):
     job = start("device_stall")
     assert_ended(job)
     assert_verdict(job, "device_stall", [CULPRIT])
@@ -65,7 +65,7 @@ def test_d2_a_rank_is_stuck_in_earlier_gpu_work(start, assert_verdict):
 
 @setups()
 @pytest.mark.parametrize("blow, kind", [(signal.SIGKILL, "dead"), (signal.SIGSTOP, "silent")], ids=["kill", "stop"])
-def test_d3_a_rank_is_killed_or_stopped(start, assert_verdict, blow, kind):
+def test_a_rank_is_killed_or_stopped(start, assert_verdict, blow, kind):
     job = start("lost_rank")
     job.wait_for("running=")
     # Time for its last work to reach the store.
@@ -79,7 +79,7 @@ def test_d3_a_rank_is_killed_or_stopped(start, assert_verdict, blow, kind):
 
 @setups()
 @pytest.mark.parametrize("difference", ["operation", "count", "type", "root"])
-def test_d4_ranks_disagree(start, assert_verdict, difference):
+def test_ranks_disagree(start, assert_verdict, difference):
     job = start(f"mismatch {difference}")
     assert_ended(job)
     sides = assert_verdict(job, "mismatch", [CULPRIT])["sides"]
@@ -89,7 +89,7 @@ def test_d4_ranks_disagree(start, assert_verdict, difference):
 
 
 @setups()
-def test_d4_uneven_all_to_all_sizes_are_no_mismatch(start, assert_verdict):
+def test_uneven_all_to_all_sizes_are_no_mismatch(start, assert_verdict):
     job = start("transport_stall uneven_all_to_all")
     assert_ended(job)
     assert_verdict(job, "transport", [])
@@ -97,35 +97,35 @@ def test_d4_uneven_all_to_all_sizes_are_no_mismatch(start, assert_verdict):
 
 @setups("preload-directory")
 @pytest.mark.parametrize("name", ["both_send_first", "opposite_orders"])
-def test_d5_ranks_wait_for_each_other(start, assert_verdict, name):
+def test_ranks_wait_for_each_other(start, assert_verdict, name):
     job = start(name, ranks=2)
     assert_ended(job)
     assert_verdict(job, "cycle", [0, 1])
 
 
 @setups("preload-directory")
-def test_d6_a_cascade_is_traced_to_its_first_rank(start, assert_verdict, machine):
+def test_a_cascade_is_traced_to_its_first_rank(start, assert_verdict, machine):
     job = start("cascade", ranks=4 if machine.is_gpu else 6)
     assert_ended(job)
     assert assert_verdict(job, "absent", [1])["waiting"]["count"] == len(job) - 1
 
 
 @setups("preload-directory")
-def test_d7_a_rank_captures_what_its_peers_run(start, assert_verdict):
+def test_a_rank_captures_what_its_peers_run(start, assert_verdict):
     job = start("capturing_rank", ranks=3)
     assert_ended(job)
     assert_verdict(job, "capturing", [CULPRIT])
 
 
 @setups()
-def test_d8_everyone_arrived_and_nobody_finishes(start, assert_verdict):
+def test_everyone_arrived_and_nobody_finishes(start, assert_verdict):
     job = start("transport_stall")
     assert_ended(job)
     assert_verdict(job, "transport", [])
 
 
 @setups()
-def test_d9_one_barrier_after_the_peers_have_exited(start, assert_verdict):
+def test_one_barrier_after_the_peers_have_exited(start, assert_verdict):
     timeout = 120
     job = start("one_barrier_too_many", timeout=timeout)
     assert [process.wait().code for process in without_culprit(job)] == [0, 0, 0]
@@ -137,7 +137,7 @@ def test_d9_one_barrier_after_the_peers_have_exited(start, assert_verdict):
 
 
 @setups("api-directory")
-def test_d10_a_kernel_faults(start, assert_verdict):
+def test_a_kernel_faults(start, assert_verdict):
     job = start("device_fault", ranks=3)
     assert_ended(job)
     assert_verdict(job, "device_fault", [CULPRIT])
@@ -147,7 +147,7 @@ def test_d10_a_kernel_faults(start, assert_verdict):
 
 @setups()
 @pytest.mark.parametrize("attempt", ["1", "2"], ids=["same_attempt", "next_attempt"])
-def test_d11_a_restart_obeys_no_old_verdict(start, attempt):
+def test_a_restart_obeys_no_old_verdict(start, attempt):
     assert_ended(start("absent_rank", env={"COLLWATCH_JOB": "train", "COLLWATCH_ATTEMPT": "1"}))
     job = start("healthy_job", env={"COLLWATCH_JOB": "train", "COLLWATCH_ATTEMPT": attempt})
     job.wait_for("running=")
@@ -157,7 +157,7 @@ def test_d11_a_restart_obeys_no_old_verdict(start, attempt):
 
 
 @setups()
-def test_d11_a_job_obeys_no_verdict_of_its_neighbour(start):
+def test_a_job_obeys_no_verdict_of_its_neighbour(start):
     healthy = start("healthy_job", env={"COLLWATCH_JOB": "healthy"})
     healthy.wait_for("running=")
     stuck = start("absent_rank", env={"COLLWATCH_JOB": "stuck"})
@@ -168,7 +168,7 @@ def test_d11_a_job_obeys_no_verdict_of_its_neighbour(start):
 
 
 @variants("way", [], "api", "plugin", "preload")
-def test_d11_peers_that_share_no_store_are_not_called_dead(scenario, launch, tmp_path, way):
+def test_peers_that_share_no_store_are_not_called_dead(scenario, launch, tmp_path, way):
     other_host = {"COLLWATCH_STORE": tmp_path / "other-store", "COLLWATCH_RECORD_DIR": tmp_path / "other-records"}
     job = scenario("eager_hang", ranks=2, way=way, rank_env={1: other_host})
     assert_ended(job[:1])
@@ -179,12 +179,12 @@ def test_d11_peers_that_share_no_store_are_not_called_dead(scenario, launch, tmp
 
 
 @setups()
-def test_s1_peers_wait_for_a_phase_within_its_budget(start):
+def test_peers_wait_for_a_phase_within_its_budget(start):
     assert_clean(start("phase_within_budget"), tolerating=("warning", "verdict"))
 
 
 @setups()
-def test_s1_an_overrun_names_the_phase(start, assert_verdict):
+def test_an_overrun_names_the_phase(start, assert_verdict):
     job = start("phase_overrun")
     assert_ended(job)
     budget_end = float(job[1].value("stuck_at")) + 1.5 * TIMEOUT
@@ -193,14 +193,14 @@ def test_s1_an_overrun_names_the_phase(start, assert_verdict):
 
 
 @setups()
-def test_r4_positions_agree_between_a_replaying_and_an_eager_rank(start, assert_verdict):
+def test_positions_agree_between_a_replaying_and_an_eager_rank(start, assert_verdict):
     job = start("replay_against_eager then_hang", ranks=2)
     assert_ended(job)
     assert_verdict(job, "absent", [1], "all_reduce #62")
 
 
 @setups("preload-directory")
-def test_r9_default_marks_cannot_tell_who_is_stuck_inside_a_replay(start, assert_verdict):
+def test_default_marks_cannot_tell_who_is_stuck_inside_a_replay(start, assert_verdict):
     job = start("compute_stuck_in_replay", ranks=2)
     assert_ended(job)
     verdict = assert_verdict(job, "unknown", [], "replay 4", "COLLWATCH_EXACT")
@@ -209,7 +209,7 @@ def test_r9_default_marks_cannot_tell_who_is_stuck_inside_a_replay(start, assert
 
 
 @setups("preload-directory")
-def test_r9_exact_marks_name_the_rank_stuck_inside_a_replay(start, assert_verdict):
+def test_exact_marks_name_the_rank_stuck_inside_a_replay(start, assert_verdict):
     job = start("compute_stuck_in_replay", ranks=2, env={"COLLWATCH_EXACT": "1"})
     assert_ended(job)
     assert_verdict(job, "device_stall", [1], "replay 4")
@@ -246,21 +246,21 @@ def test_extend_keeps_a_stalled_job_alive(start, scenario):
 @pytest.mark.parametrize(
     ("fault", "kind", "culprits"), [("dead_link", "transport", []), ("extra_call", "mismatch", [2])]
 )
-def test_v1_several_streams_on_one_communicator(start, assert_verdict, fault, kind, culprits):
+def test_several_streams_on_one_communicator(start, assert_verdict, fault, kind, culprits):
     job = start(f"several_streams {fault}")
     assert_ended(job)
     assert "#22" in assert_verdict(job, kind, culprits)["operation"]
 
 
 @setups()
-def test_v3_all_to_all_splits_disagree(start, assert_verdict):
+def test_all_to_all_splits_disagree(start, assert_verdict):
     job = start("uneven_splits", ranks=3)
     assert_ended(job)
     assert_verdict(job, "mismatch", [1, CULPRIT], "rank 1 sends 256 x float32, and rank 2 expects 1024")
 
 
 @setups()
-def test_v4_a_launcher_ends_the_peers_of_a_rank_that_raised(start, scenario):
+def test_a_launcher_ends_the_peers_of_a_rank_that_raised(start, scenario):
     job = start("raising_rank", timeout=600)
     for process in without_culprit(job):
         process.wait_for("stuck_at=")

@@ -18,7 +18,7 @@ func (r *rank) heldFor() time.Duration {
 	return 0
 }
 
-func TestS1PeersWaitOutAPhaseAndStartAfresh(t *testing.T) {
+func TestPeersWaitOutAPhaseAndStartAfresh(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {
 		ranks := job.launch("dp", here, elsewhere)
 		ranks[1].setPhase(&snapshot.Phase{Name: "checkpoint", BudgetMs: time.Hour.Milliseconds()})
@@ -37,7 +37,7 @@ func TestS1PeersWaitOutAPhaseAndStartAfresh(t *testing.T) {
 	})
 }
 
-func TestS1AnOverrunNamesThePhaseAndGivesNoMoreTime(t *testing.T) {
+func TestAnOverrunNamesThePhaseAndGivesNoMoreTime(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {
 		ranks := job.launch("dp", here, elsewhere)
 		ranks[1].setPhase(&snapshot.Phase{Name: "compiling", BudgetMs: time.Hour.Milliseconds()})
@@ -51,7 +51,7 @@ func TestS1AnOverrunNamesThePhaseAndGivesNoMoreTime(t *testing.T) {
 	})
 }
 
-func TestS1APhaseBeforeTheFirstGroupIsWaitedFor(t *testing.T) {
+func TestAPhaseBeforeTheFirstGroupIsWaitedFor(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {
 		waiter, compiler := job.bare(0, 2, here), job.bare(1, 2, elsewhere)
 		compiler.setPhase(&snapshot.Phase{Name: "compiling", BudgetMs: time.Hour.Milliseconds()})

@@ -95,7 +95,7 @@ func (w watchedStore) Put(ctx context.Context, table store.Table, name string, v
 	return w.Store.Put(ctx, table, name, value)
 }
 
-func TestH2AStoreThatHangsForEverDelaysNothing(t *testing.T) {
+func TestAStoreThatHangsForEverDelaysNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		job, stuck := newJob(t, t.TempDir()), make(chan struct{})
 		watch(job, stuck)

@@ -10,7 +10,7 @@ import (
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
-func TestD11ARestartObeysNothingOfTheRunBefore(t *testing.T) {
+func TestARestartObeysNothingOfTheRunBefore(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {
 		old := job.launch("tp", withBody, withBody)
 		stall(old[0])
@@ -29,7 +29,7 @@ func TestD11ARestartObeysNothingOfTheRunBefore(t *testing.T) {
 	})
 }
 
-func TestD11AnEarlierRunsRankIsNeverCalledDead(t *testing.T) {
+func TestAnEarlierRunsRankIsNeverCalledDead(t *testing.T) {
 	for name, overlaps := range map[string]bool{"died before the restart": false, "outlived the restart": true} {
 		t.Run(name, func(t *testing.T) {
 			onBoth(t, func(t *testing.T, job *testJob) {
@@ -57,7 +57,7 @@ func TestD11AnEarlierRunsRankIsNeverCalledDead(t *testing.T) {
 	}
 }
 
-func TestD11TwoJobsWithOneNameAndTheSameGroupsStayApart(t *testing.T) {
+func TestTwoJobsWithOneNameAndTheSameGroupsStayApart(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {
 		job.env = []string{"COLLWATCH_RUN_ID", "first"}
 		ours := job.launch("world", here, here)
@@ -73,7 +73,7 @@ func TestD11TwoJobsWithOneNameAndTheSameGroupsStayApart(t *testing.T) {
 	})
 }
 
-func TestD11JobsThatCannotBeToldApartOrderNobody(t *testing.T) {
+func TestJobsThatCannotBeToldApartOrderNobody(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {
 		ours, theirs := job.launch("world", here, elsewhere), job.launch("world", here, elsewhere)
 		stall(ours[0])
@@ -84,7 +84,7 @@ func TestD11JobsThatCannotBeToldApartOrderNobody(t *testing.T) {
 	})
 }
 
-func TestD11APeerOnAnUnsharedStoreIsUnseen(t *testing.T) {
+func TestAPeerOnAnUnsharedStoreIsUnseen(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {
 		r := job.bare(0, 2, here)
 		job.register("tp", 2, r)

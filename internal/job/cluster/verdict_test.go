@@ -14,7 +14,7 @@ import (
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
-func TestD1EveryRankPrintsTheVerdictOnce(t *testing.T) {
+func TestEveryRankPrintsTheVerdictOnce(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {
 		ranks := job.launch("tp", here, elsewhere, here)
 		stall(ranks[0], ranks[1])
@@ -45,7 +45,7 @@ func TestASecondStallGetsAVerdictOfItsOwn(t *testing.T) {
 	})
 }
 
-func TestD3ADeadNeighbourIsProvenBeforeWarn(t *testing.T) {
+func TestADeadNeighbourIsProvenBeforeWarn(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {
 		job.patience = time.Minute
 		ranks := job.launch("tp", here, withBody, elsewhere)
@@ -63,7 +63,7 @@ func TestD3ADeadNeighbourIsProvenBeforeWarn(t *testing.T) {
 	})
 }
 
-func TestD3AStoppedOrSilentRankIsNamedButNotProvenDead(t *testing.T) {
+func TestAStoppedOrSilentRankIsNamedButNotProvenDead(t *testing.T) {
 	for name, where := range map[string]place{"stopped": withBody, "silent": elsewhere} {
 		t.Run(name, func(t *testing.T) {
 			onBoth(t, func(t *testing.T, job *testJob) {
@@ -80,7 +80,7 @@ func TestD3AStoppedOrSilentRankIsNamedButNotProvenDead(t *testing.T) {
 	}
 }
 
-func TestD5AProvenCycleFailsItsRanksBeforeTheTimeout(t *testing.T) {
+func TestAProvenCycleFailsItsRanksBeforeTheTimeout(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {
 		ranks := job.launch("a", here, elsewhere)
 		for i, r := range ranks {
@@ -103,7 +103,7 @@ func TestD5AProvenCycleFailsItsRanksBeforeTheTimeout(t *testing.T) {
 	})
 }
 
-func TestD9ACallAfterThePeersHaveExitedFailsAtOnce(t *testing.T) {
+func TestACallAfterThePeersHaveExitedFailsAtOnce(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {
 		job.patience = time.Minute
 		ranks := job.launch("world", here, elsewhere, elsewhere)
@@ -138,7 +138,7 @@ func TestAPeerInItsExitHandlersDoomsNobodyUntilItIsGone(t *testing.T) {
 	})
 }
 
-func TestD10AFaultEndsEveryRankWithItsVerdict(t *testing.T) {
+func TestAFaultEndsEveryRankWithItsVerdict(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {
 		job.patience = time.Minute
 		ranks := job.launch("tp", elsewhere, here, elsewhere)

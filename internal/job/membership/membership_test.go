@@ -69,7 +69,7 @@ func assertVerdict(t *testing.T, run Run, kind diagnose.Kind, culprits ...string
 	return v
 }
 
-func TestJ7AReplacementIsInItsPeersGeneration(t *testing.T) {
+func TestAReplacementIsInItsPeersGeneration(t *testing.T) {
 	for _, sort := range []func([]*Member) []Run{Running, Recorded} {
 		for _, leftATrace := range []bool{true, false} {
 			members := []*Member{
@@ -100,7 +100,7 @@ func TestARankThatHasNotMadeItsGroupAgainIsNoReplacement(t *testing.T) {
 	assertVerdict(t, runs[0], diagnose.Absent, "2@0")
 }
 
-func TestJ7ARankWithoutARecordInOneRunStartsFirstInTheNext(t *testing.T) {
+func TestARankWithoutARecordInOneRunStartsFirstInTheNext(t *testing.T) {
 	for name, change := range map[string]func(*Member){
 		"named groups":   func(*Member) {},
 		"records of 1.0": func(m *Member) { m.Groups[0].JoinedAt = 0 },
@@ -138,11 +138,11 @@ func TestSilence(t *testing.T) {
 	}
 	run := func(members ...*Member) Run { return Run{Members: members} }
 
-	t.Run("J3 a host that fell silent as the stall began is named", func(t *testing.T) {
+	t.Run("a host that fell silent as the stall began is named", func(t *testing.T) {
 		assertVerdict(t, run(waiter(0), waiter(1), silent(2, 191)), diagnose.SilentRank, "2@0")
 		assertVerdict(t, run(waiter(0), waiter(1), silent(2, 191).waits(100)), diagnose.SilentRank, "2@0")
 	})
-	t.Run("J2 one that ran on is not", func(t *testing.T) {
+	t.Run("one that ran on is not", func(t *testing.T) {
 		assertVerdict(t, run(waiter(0), waiter(1), silent(2, 100)), diagnose.Unknown)
 		assertVerdict(t, run(waiter(0), absent(1), silent(2, 100)), diagnose.Absent, "1@0")
 	})
@@ -150,7 +150,7 @@ func TestSilence(t *testing.T) {
 		assertVerdict(t, run(waiter(0), absent(1), silent(2, 191)), diagnose.Absent, "1@0")
 		assert.Len(t, assertVerdict(t, run(waiter(0), silent(1, 191), silent(2, 191)), diagnose.Unknown).Suspects, 2)
 	})
-	t.Run("J1 a budget stands until it ends", func(t *testing.T) {
+	t.Run("a budget stands until it ends", func(t *testing.T) {
 		v := assertVerdict(t, run(waiter(0), waiter(1), inPhase(silent(2, 199), 1000)), diagnose.InPhase)
 		assert.Equal(t, int64(899_000), v.HoldMs)
 		assertVerdict(t, run(waiter(0), waiter(1), inPhase(silent(2, 199), 100)), diagnose.SilentRank, "2@0")

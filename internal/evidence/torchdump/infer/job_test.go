@@ -119,19 +119,19 @@ func TestSituations(t *testing.T) {
 		kind  diagnose.Kind
 		ranks []int
 	}{
-		"V7 a barrier that was never enqueued": {[]dict{unlaunched, absent, unlaunched}, diagnose.Absent, []int{1}},
-		"V7 every rank is in that barrier":     {[]dict{unlaunched, unlaunched, unlaunched}, diagnose.Transport, []int{}},
-		"V7 such a barrier, with no status":    {[]dict{unretired, absent, unretired}, diagnose.Absent, []int{1}},
-		"V7 a barrier that has just finished":  {[]dict{justDone, justDone, justDone}, diagnose.Healthy, []int{}},
-		"V7 batches without a closing entry": {[]dict{
+		"a barrier that was never enqueued": {[]dict{unlaunched, absent, unlaunched}, diagnose.Absent, []int{1}},
+		"every rank is in that barrier":     {[]dict{unlaunched, unlaunched, unlaunched}, diagnose.Transport, []int{}},
+		"such a barrier, with no status":    {[]dict{unretired, absent, unretired}, diagnose.Absent, []int{1}},
+		"a barrier that has just finished":  {[]dict{justDone, justDone, justDone}, diagnose.Healthy, []int{}},
+		"batches without a closing entry": {[]dict{
 			script(2, "0 nccl2:send~0->1 4 scheduled+retired", "0 nccl2:recv~0<-1 5 scheduled+retired"),
 			script(2, "0 nccl2:send~1->0 4 scheduled+retired", "0 nccl2:recv~1<-0 5 scheduled+retired"),
 		}, diagnose.Healthy, []int{}},
-		"V7 such a batch lacks its peer": {[]dict{
+		"such a batch lacks its peer": {[]dict{
 			script(2, "0 nccl2:all_reduce 3 completed", "0 nccl2:send~0->1 4 scheduled+retired", "0 nccl2:recv~0<-1 5 scheduled+retired"),
 			script(2, "0 nccl2:send~1->0 3 scheduled+retired", "0 nccl2:all_reduce 3 completed"),
 		}, diagnose.Absent, []int{1}},
-		"V7 a rank may be waiting in such a batch": {[]dict{
+		"a rank may be waiting in such a batch": {[]dict{
 			script(3, "0 nccl2:all_reduce 7 scheduled"), script(3, "0 nccl2:all_reduce 6 completed", "0 nccl2:send~1->2 9 scheduled+retired"),
 			script(3, "0 nccl2:all_reduce 6 completed", "0 nccl2:recv~2<-1 9 scheduled+retired"),
 		}, diagnose.Unknown, []int{}},
@@ -203,7 +203,7 @@ func TestAmbiguousRanksAreNotGuessed(t *testing.T) {
 	assert.Contains(t, fmt.Sprint(job.Skipped), "its rank is ambiguous")
 }
 
-func TestV6NobodyIsNamedWhenAllAreInOneCollective(t *testing.T) {
+func TestNobodyIsNamedWhenAllAreInOneCollective(t *testing.T) {
 	stuck := []string{"0 all_reduce 7 scheduled", "0 all_reduce 8 scheduled", "0 all_reduce 9 scheduled"}
 	for odd := range 8 {
 		files := numbered(slices.Repeat([]dict{script(8, stuck...)}, 8)...)
