@@ -4,13 +4,15 @@ import (
 	"fmt"
 	"sync"
 
+	"go.uber.org/atomic"
+
 	"github.com/collwatch/collwatch/core"
 )
 
 // Graphs is every watched graph, and the captures that are open.
 type Graphs struct {
 	ledger Ledger
-	exact  bool
+	exact  atomic.Bool
 
 	// The ledger's lock guards the rest.
 	alive     map[*graph]struct{}
@@ -42,7 +44,7 @@ type graph struct {
 // NewGraphs returns an empty set. With exact, every launch gets a mark.
 func NewGraphs(ledger Ledger, exact bool) *Graphs {
 	return &Graphs{
-		ledger: ledger, exact: exact,
+		ledger: ledger, exact: *atomic.NewBool(exact),
 		alive: map[*graph]struct{}{}, byCapture: map[uint64]*graph{}, byHandle: map[GraphHandle]*graph{},
 		brackets: map[core.WorkID]bracket{}, open: map[ID]openCapture{},
 		streams: map[Stream]streamCapture{}, objects: map[Object]*source{},
@@ -119,3 +121,6 @@ func (g *graph) slots() []slot {
 	}
 	return slots
 }
+
+// SetExact applies to the launches that are captured from now on.
+func (gs *Graphs) SetExact(exact bool) { gs.exact.Store(exact) }

@@ -53,7 +53,7 @@ const (
 // BeginWork records ops in the graph that stream is capturing.
 func (gs *Graphs) BeginWork(gpu *GPU, group *core.Group, id core.WorkID, stream Stream, ops []core.Op) error {
 	return gs.editTrack(gpu, group, stream, func(b bracket) error {
-		stepped := gs.exact || !b.track.HasSteps()
+		stepped := gs.exact.Load() || !b.track.HasSteps()
 		if stepped {
 			if err := b.step(); err != nil {
 				return gs.abandon(b, err)
@@ -89,7 +89,7 @@ func (gs *Graphs) EndWork(id core.WorkID, ending Ending) (leaf Leaf, err error) 
 			return gs.stepAfter(b) // only a launch is safe while another thread uses the stream
 		}
 		after, err := gs.moveEnd(b)
-		if len(after) == 1 && !gs.exact {
+		if len(after) == 1 && !gs.exact.Load() {
 			leaf = Leaf{Capture: b.graph.captureID, Node: b.track.end, After: after[0]}
 		}
 		return err

@@ -1,5 +1,8 @@
 package core
 
+// ExitCode is the code with which the action Exit ends a process.
+const ExitCode = 75
+
 // Action is what the process does about a failure. The numbers are those of the C ABI.
 type Action int
 

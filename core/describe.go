@@ -79,6 +79,8 @@ func (l limits) describe(level Level) string {
 		timeout = "the group's timeout is " + l.timeout.String()
 	}
 	switch {
+	case l.timeout == NoDeadline:
+		return "no timeout applies, since the program's own is not known; COLLWATCH_WARN is " + l.warn.String()
 	case level == TimedOut || l.warn == Off:
 		return timeout
 	case l.halved:

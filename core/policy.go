@@ -6,6 +6,8 @@ import "time"
 const (
 	Inherit time.Duration = 0
 	Off     time.Duration = -1
+	// NoDeadline is for a program whose own timeout is not known. Unlike with Off, a long wait is still a stall.
+	NoDeadline = 20 * 365 * 24 * time.Hour
 )
 
 // Policy is the process's thresholds. Either may be Off.
@@ -66,6 +68,9 @@ func (r *Registry) SetTimeout(group *Group, timeout time.Duration) {
 	}
 	r.revision++
 }
+
+// SetWarn changes the process's warn threshold.
+func (r *Registry) SetWarn(warn time.Duration) { r.policy.Warn = warn }
 
 // Patience is the shortest time after which anything could count as stalled, up to ceiling.
 func (r *Registry) Patience(ceiling time.Duration) time.Duration {

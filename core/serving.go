@@ -47,7 +47,13 @@ func (r *Registry) awaitsRequest(s stall) bool {
 }
 
 func (r *Registry) serves(group *Group) bool {
-	return r.serveAbove != Off && group != nil && r.TimeoutOf(group) > r.serveAbove
+	if r.serveAbove == Off || group == nil {
+		return false
+	}
+	if group.Timeout == NoDeadline {
+		return r.policy.Timeout > r.serveAbove // nobody asked for so long a timeout
+	}
+	return r.TimeoutOf(group) > r.serveAbove
 }
 
 func (r *Registry) isRequest(group *Group, ops []Op) bool {

@@ -66,8 +66,7 @@ func collwatchGoCommRegister(group C.collwatchGroup, info *C.cw_comm_info) C.int
 		if config.Wrapped {
 			config.Comm = wrappedComm{C.cw_comm_info{handle: info.handle, ask: info.ask, revoke: info.revoke}}
 		}
-		introduce(e, config)
-		e.Register(core.GroupID(group), config)
+		introduce(e, programTimeouts.Load().addFound(e, core.GroupID(group), config, lacksAdapter()))
 		return nil
 	})
 }

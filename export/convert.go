@@ -19,11 +19,12 @@ import (
 // maxName is the longest name, in bytes, that messages and records carry.
 const maxName = 256
 
-// The structs that Go reads in place must have the front's sizes.
+// The structs that Go reads in place must have the front's sizes, and its constants the header's values.
 var (
-	_ [C.sizeof_cw_record]byte = [unsafe.Sizeof(watchdog.Record{})]byte{}
-	_ [C.sizeof_cw_op]byte     = [unsafe.Sizeof(core.Op{})]byte{}
-	_ [C.CW_GPU_WAITS]byte     = [core.MaxGPUWaits]byte{}
+	_ [C.COLLWATCH_EXIT_CODE]byte = [core.ExitCode]byte{}
+	_ [C.sizeof_cw_record]byte    = [unsafe.Sizeof(watchdog.Record{})]byte{}
+	_ [C.sizeof_cw_op]byte        = [unsafe.Sizeof(core.Op{})]byte{}
+	_ [C.CW_GPU_WAITS]byte        = [core.MaxGPUWaits]byte{}
 )
 
 func milliseconds(ms C.int64_t) time.Duration {
@@ -53,6 +54,9 @@ func label(text *C.char) string {
 }
 
 func readConfig(config *C.collwatchConfig) (given settings.Settings, err error) {
+	if config == nil {
+		return given, nil
+	}
 	given = settings.Settings{
 		Action: core.Action(config.action), Exact: config.exact != 0,
 		Store: C.GoString(config.store), Job: C.GoString(config.job),

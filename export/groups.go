@@ -31,6 +31,9 @@ func collwatchGoGroupRegister(group C.collwatchGroup, given *C.collwatchGroupCon
 			config.Key = label(scope) + "/" + config.Key
 		}
 		e.Register(core.GroupID(group), config)
+		if !config.OnHost {
+			programTimeouts.Load().addRegistered(e, core.GroupID(group), config.GroupSpec, host.groupOfComm(given))
+		}
 		if !config.ReleasesPlugin {
 			introduce(e, config)
 		}
@@ -75,7 +78,10 @@ func readGroup(given *C.collwatchGroupConfig) (config watchdog.GroupConfig, err 
 
 //export collwatchGoGroupUnregister
 func collwatchGoGroupUnregister(group C.collwatchGroup) C.int {
-	return call(func(e *watchdog.Engine) error { return e.Unregister(core.GroupID(group)) })
+	return call(func(e *watchdog.Engine) error {
+		programTimeouts.Load().remove(e, core.GroupID(group))
+		return e.Unregister(core.GroupID(group))
+	})
 }
 
 //export collwatchGoGroupSetTimeout
@@ -88,7 +94,7 @@ func collwatchGoGroupSetTimeout(group C.collwatchGroup, ms C.int64_t) C.int {
 		if err != nil {
 			return err
 		}
-		return e.SetTimeout(core.GroupID(group), timeout)
+		return programTimeouts.Load().set(e, core.GroupID(group), timeout)
 	})
 }
 

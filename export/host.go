@@ -22,6 +22,9 @@ static void front_doze(const cw_front* f, int64_t nanoseconds) { f->doze(nanosec
 static int front_drain(const cw_front* f, collwatchDrainHook hook, uintptr_t user, int64_t ms) {
   return f->run_drain_hook(hook, (void*)user, ms);
 }
+static collwatchGroup front_group_of_comm(const cw_front* f, const collwatchGroupConfig* config) {
+  return f->group_of_comm ? f->group_of_comm((uintptr_t)config->comm) : 0;
+}
 static void run_release_hook(collwatchReleaseHook hook, uintptr_t user) { hook((void*)user); }
 extern char** environ;
 static char* variable_at(int i) { return environ ? environ[i] : NULL; }
@@ -77,6 +80,11 @@ func (h *frontHost) gpuWait(place int) core.GPUWait {
 		wait.Name = C.GoString((*C.char)(atomic.LoadPointer((*unsafe.Pointer)(unsafe.Pointer(&slot.name)))))
 	}
 	return wait
+}
+
+// groupOfComm is the preload's group for the communicator in a config, or 0.
+func (h *frontHost) groupOfComm(config *C.collwatchGroupConfig) core.GroupID {
+	return core.GroupID(C.front_group_of_comm(h.front, config))
 }
 
 func (h *frontHost) Recycle(index int, marks []core.Mark) {

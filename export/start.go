@@ -16,12 +16,13 @@ import (
 // started is the present initialisation. The front's lock guards it.
 var started struct {
 	inForce settings.Settings
-	// timeoutChosen says that some collwatchConfig has given a timeout.
-	timeoutChosen bool
+	// asked says that the program has called collwatchInit, and timeoutGiven that some call has given a timeout.
+	asked, timeoutGiven bool
 }
 
 var straysNoted sync.Once
 
+// start has no config when a way in starts the watchdog unasked.
 func start(config *C.collwatchConfig) error {
 	given, err := readConfig(config)
 	if err != nil {
@@ -31,7 +32,6 @@ func start(config *C.collwatchConfig) error {
 	if err != nil {
 		return err
 	}
-	started.inForce, started.timeoutChosen = loaded, given.Timeout != 0
 	parts := watchdog.Parts{Settings: loaded, Host: &host, Driver: driver.CUDA{}, OnWork: plantedPanic("goroutine"), Helper: newHelper(), OnExit: host.holdCalls}
 	if host.front.gpu_waits != nil {
 		parts.GPUWaits = host.gpuWait
@@ -40,9 +40,12 @@ func start(config *C.collwatchConfig) error {
 		parts.Timers = frontTimers{}
 	}
 	e, err := watchdog.Start(parts)
-	if engine.Store(e); err != nil {
+	if err != nil {
 		return err
 	}
+	started.inForce, started.asked, started.timeoutGiven = loaded, config != nil, given.Timeout != 0
+	programTimeouts.Store(newTimeouts(started.timeoutGiven || loaded.TimeoutPinned))
+	engine.Store(e)
 	straysNoted.Do(func() {
 		for _, name := range settings.Strays(host.environ()) {
 			e.Note(settings.DescribeStray(name))
@@ -51,8 +54,8 @@ func start(config *C.collwatchConfig) error {
 	return nil
 }
 
-// collwatchGoStartAgain takes a later collwatchInit's timeout if none was given before, since the
-// plugin or the adapter often comes first, and says what else it cannot take.
+// collwatchGoStartAgain takes the program's first config, though a way in has started before it. Of later ones it takes
+// a timeout, if none was given. It says what it cannot take.
 //
 //export collwatchGoStartAgain
 func collwatchGoStartAgain(config *C.collwatchConfig) C.int {
@@ -62,14 +65,35 @@ func collwatchGoStartAgain(config *C.collwatchConfig) C.int {
 			e.Note(fmt.Sprintf("a later collwatchInit's settings are ignored: %v", err))
 			return nil
 		}
-		if given.Timeout != 0 && !started.timeoutChosen {
-			started.inForce.Timeout, started.timeoutChosen = given.Timeout, true
-			err = e.SetTimeout(0, given.Timeout)
+		if !started.asked {
+			wanted, err := settings.Load(given, host.Getenv)
+			if err != nil {
+				return err
+			}
+			if (wanted.Store != started.inForce.Store || wanted.Job != started.inForce.Job) && e.HoldsNothing() {
+				return restart(e, config)
+			}
+			e.Reconfigure(wanted)
+			wanted.Store, wanted.Job = started.inForce.Store, started.inForce.Job
+			started.inForce, started.asked = wanted, true
+		}
+		if given.Timeout != 0 && !started.timeoutGiven {
+			started.inForce.Timeout, started.timeoutGiven = given.Timeout, true
+			err = programTimeouts.Load().set(e, 0, given.Timeout)
 		}
 		if names := settings.TooLate(given, started.inForce, host.Getenv); len(names) > 0 {
 			e.Note(fmt.Sprintf("watching has already begun, so these settings come too late: %s; "+
-				"give them to the first init, or as COLLWATCH_ variables", strings.Join(names, ", ")))
+				"give them to a first init before the first communicator, or as COLLWATCH_ variables", strings.Join(names, ", ")))
 		}
 		return err
 	})
+}
+
+// restart moves the process to another store or job. If those cannot be read, the old watchdog goes on.
+func restart(old *watchdog.Engine, config *C.collwatchConfig) error {
+	err := start(config)
+	if err == nil {
+		old.Stop(nil)
+	}
+	return err
 }

@@ -17,6 +17,7 @@ import (
 //export collwatchGoHostCallBegin
 func collwatchGoHostCallBegin(work C.uint64_t, group C.collwatchGroup, name *C.char) C.int {
 	return call(func(e *watchdog.Engine) error {
+		programTimeouts.Load().beginHostCall(e, core.WorkID(work), core.GroupID(group))
 		return e.BeginHostCall(core.WorkID(work), core.GroupID(group), label(name))
 	})
 }
@@ -25,6 +26,7 @@ func collwatchGoHostCallBegin(work C.uint64_t, group C.collwatchGroup, name *C.c
 func collwatchGoHostCallEnd(work C.uint64_t) C.int {
 	return call(func(e *watchdog.Engine) error {
 		e.EndHostCall(core.WorkID(work))
+		programTimeouts.Load().endHostCall(e, core.WorkID(work))
 		return nil
 	})
 }

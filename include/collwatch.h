@@ -100,7 +100,8 @@ typedef struct {
 
 /* Starts the watchdog; `config` may be NULL. Needs no GPU. Calls are counted, and
  * the first one's settings hold; a later one can only add a timeout, and prints a
- * note about the rest. Blocks while the library loads. */
+ * note about the rest. The defaults with which `collwatch run` may have started
+ * watching yield to the first call. Blocks while the library loads. */
 collwatchStatus collwatchInit(const collwatchConfig* config);
 
 /* Undoes one collwatchInit. The last one makes every handle stale, and blocks

@@ -77,6 +77,7 @@ type Engine struct {
 	running  sync.WaitGroup
 	wake     chan struct{}
 	off      atomic.Bool
+	action   atomic.Int64
 	// deciding is set while a timeout is weighed, and stays set once the process is ending.
 	deciding, exiting                   atomic.Bool
 	warnings, failures                  atomic.Uint64
@@ -110,6 +111,7 @@ func Start(parts Parts) (*Engine, error) {
 		registry: core.NewRegistry(parts.Settings.Policy), clock: newClock(),
 		members: map[core.GroupID]*member{}, printer: newPrinter(parts.Host),
 	}
+	e.action.Store(int64(parts.Settings.Action))
 	if above := parts.Settings.ServeAbove; above > 0 {
 		e.registry.Serve(above)
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 // ExitCode is COLLWATCH_EXIT_CODE.
-const ExitCode = 75
+const ExitCode = core.ExitCode
 
 const (
 	consultLimit = 150 * time.Millisecond
@@ -107,7 +107,7 @@ func (e *Engine) followIncident() {
 			}
 		case i.aborted == nil:
 			// A failed group has no deadline, and its graphs can still be launched.
-			if e.settings.Action == core.Abort && grace != core.Off && i.due == nil {
+			if e.Action() == core.Abort && grace != core.Off && i.due == nil {
 				if group := registry.StuckAfterFailure(grace); group != nil {
 					stuck = &cause{reason: group.Failure()}
 				}
@@ -130,7 +130,7 @@ func (e *Engine) followIncident() {
 }
 
 func (e *Engine) act(c cause) {
-	switch e.settings.Action {
+	switch e.Action() {
 	case core.Exit:
 		e.postFailure(c)
 		e.exit(c.reason, "COLLWATCH_ACTION is exit")

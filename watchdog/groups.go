@@ -215,6 +215,3 @@ func (e *Engine) Stats(id core.GroupID) (Stats, error) {
 	})
 	return stats, err
 }
-
-// Action is the one in force.
-func (e *Engine) Action() core.Action { return e.settings.Action }

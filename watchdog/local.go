@@ -64,7 +64,7 @@ func (l local) Apply(directive protocol.Directive) {
 // fail schedules the action for a reason that the peers have found. The lock is held.
 func (e *Engine) fail(registry *core.Registry, reason string) {
 	// The keeper may be acting on the same failure, or have done so.
-	if e.exiting.Load() || (e.settings.Action == core.Abort && e.allAborted()) {
+	if e.exiting.Load() || (e.Action() == core.Abort && e.allAborted()) {
 		return
 	}
 	e.failures.Inc()

@@ -93,21 +93,24 @@ func (e *Engine) post(kind NoticeKind, group *core.Group, message string) {
 // Note prints a line that is no finding.
 func (e *Engine) Note(message string) { e.say(nil, "note", message) }
 
-// Introduce says once what is watched, unless that is another rank's to say. groupRank decides
-// where the launcher gives no rank.
-func (e *Engine) Introduce(what string, groupRank int) {
+// Introduce says once what is watched, unless that is another rank's to say. The group's rank decides
+// where the launcher gives none.
+func (e *Engine) Introduce(what string, group core.GroupSpec) {
 	e.introduced.Do(func() {
-		if rank := e.peers.Rank(); rank > 0 || rank == snapshot.Unknown && groupRank > 0 {
+		if rank := e.peers.Rank(); rank > 0 || rank == snapshot.Unknown && group.Rank > 0 {
 			return
 		}
-		var timeout time.Duration
-		e.update(func(registry *core.Registry) { timeout = registry.TimeoutOf(nil) })
-		limits := "the timeout is off"
-		if usual := e.settings.Timeout; usual != core.Off && timeout > usual {
+		var timeout, usual time.Duration
+		e.update(func(registry *core.Registry) { timeout, usual = registry.TimeoutOf(nil), e.settings.Timeout })
+		limits := fmt.Sprintf("%s after %s", e.Action(), timeout)
+		switch {
+		case group.Timeout == core.NoDeadline:
+			limits = "no timeout applies unless you set COLLWATCH_TIMEOUT, since PyTorch's own cannot be read without the adapter"
+		case timeout == core.Off:
+			limits = "the timeout is off"
+		case usual != core.Off && timeout > usual:
 			// PyTorch allows half an hour for making a group, and NCCL's work much less.
-			limits = fmt.Sprintf("%s after %s, or later where the program allows it (now %s)", e.settings.Action, usual, timeout)
-		} else if timeout != core.Off {
-			limits = fmt.Sprintf("%s after %s", e.settings.Action, timeout)
+			limits = fmt.Sprintf("%s after %s, or later where the program allows it (now %s)", e.Action(), usual, timeout)
 		}
 		if progress := e.settings.ProgressTimeout; progress > 0 {
 			limits += fmt.Sprintf("; the progress timeout is %s", progress)

@@ -106,6 +106,9 @@ typedef struct {
   const int* out_of_threads;
   /* NULL unless this is the preload. */
   const cw_gpu_wait* gpu_waits;
+  collwatchGroup (*group_of_comm)(uintptr_t comm);
+  /* Nonzero, and read atomically, once the PyTorch adapter is on. */
+  const int* has_adapter;
   /* Where the library is, and with it the helper. */
   const char* folder;
   /* Set atomically once the process is being ended. */

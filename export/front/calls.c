@@ -45,7 +45,7 @@ static atomic_int holding_phases;
 
 static size_t hold_watchdog(void) {
   if (cw_state != CW_IDLE && holding_phases == 0) return 0;
-  if (cw_Init(NULL) != collwatchSuccess) return 0;
+  if (cw_init_unasked() != collwatchSuccess) return 0;
   holding_phases++;
   return HOLDS_WATCHDOG;
 }
@@ -116,4 +116,15 @@ collwatchStatus cw_InternalName(const char* name) { return cw_running() ? CW_GO(
 
 collwatchStatus cw_InternalOfferDump(const void* dump, size_t size) {
   return cw_running() ? CW_GO(OfferDump, dump, size) : collwatchNotInitialized;
+}
+
+collwatchStatus cw_InternalAdapterOn(void) {
+  cw_has_adapter = 1;
+  return collwatchSuccess;
+}
+
+collwatchStatus cw_InternalStart(void) { return cw_init_for_good(); }
+
+collwatchStatus cw_InternalSuggestTimeout(int64_t timeoutMs) {
+  return cw_running() ? CW_GO(SuggestTimeout, timeoutMs) : cw_not_running(NULL);
 }

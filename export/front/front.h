@@ -50,7 +50,10 @@ enum { CW_CACHE_LINE = 64 };
     (group, kind, peer, seq, work))                                                                                    \
   X(InternalUnwatched, (collwatchGroup group, const char* reason), (group, reason))                                    \
   X(InternalName, (const char* name), (name))                                                                          \
-  X(InternalOfferDump, (const void* dump, size_t size), (dump, size))
+  X(InternalOfferDump, (const void* dump, size_t size), (dump, size))                                                  \
+  X(InternalAdapterOn, (void), ())                                                                                     \
+  X(InternalStart, (void), ())                                                                                         \
+  X(InternalSuggestTimeout, (int64_t timeoutMs), (timeoutMs))
 
 #define CW_DECLARE(name, parameters, arguments) collwatchStatus cw_##name parameters;
 CW_API(CW_DECLARE)
@@ -113,6 +116,7 @@ void cw_route_faults(void* library);
   X(GetVerdict, (collwatchVerdict*))                                                                          \
   X(Name, (const char* name))                                                                                 \
   X(OfferDump, (const void* dump, size_t))                                                                    \
+  X(SuggestTimeout, (int64_t))                                                                                \
   X(Ingest, (void))                                                                                           \
   X(GroupRegister, (collwatchGroup, const collwatchGroupConfig*, int context, const char* scope))             \
   X(CommRegister, (collwatchGroup, const cw_comm_info*))                                                      \
@@ -154,6 +158,8 @@ extern _Atomic cw_state_t cw_state;
 extern atomic_bool cw_off_for_good;
 /* Set once the action exit has begun. */
 extern atomic_int cw_exiting;
+/* Set once the PyTorch adapter is on, which is long before it starts the watchdog. */
+extern atomic_int cw_has_adapter;
 
 static inline bool cw_running(void) { return atomic_load_explicit(&cw_state, memory_order_acquire) == CW_RUNNING; }
 /* What a call returns when collwatch is not running. If that is success, *handle gets a dummy. */
@@ -312,14 +318,16 @@ void cw_batch_close(cw_batch* batch, cw_ending ending);
 
 /* ---- loader.c ---- */
 
-/* Loads the Go library if need be, and starts the watchdog in it. */
+/* Loads the Go library if need be, and starts the watchdog in it. `config` is NULL if the program has not asked. */
 collwatchStatus cw_start_go(const collwatchConfig* config);
 
 /* ---- lifetime.c ---- */
 
 /* COLLWATCH_DISABLE is read in C, so that a disabled process never loads Go. */
 bool cw_disabled(void);
-/* One use of collwatchInit that is never undone: communicators come and go, but the process
+/* collwatchInit for a way in, whose defaults yield to the program's own first call. */
+collwatchStatus cw_init_unasked(void);
+/* One use of it that is never undone: communicators come and go, but the process
  * stays one member of its job. */
 collwatchStatus cw_init_for_good(void);
 

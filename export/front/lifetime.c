@@ -37,20 +37,26 @@ static collwatchStatus start(const collwatchConfig* config) {
   return status;
 }
 
-collwatchStatus cw_Init(const collwatchConfig* given) {
+static collwatchStatus init(const collwatchConfig* config) {
   if (cw_state == CW_FORKED) return cw_not_running(NULL);
-  collwatchConfig config = {0};
-  collwatchStatus status = given ? cw_read_struct("collwatchConfig", given, &config, sizeof config) : collwatchSuccess;
-  if (status) return status;
+  collwatchStatus status = collwatchSuccess;
   pthread_mutex_lock(&lifetime);
   if (users == 0)
-    status = start(&config);
-  else if (given && cw_running())
-    status = CW_GO(StartAgain, &config);
+    status = start(config);
+  else if (config && cw_running())
+    status = CW_GO(StartAgain, config);
   if (status == collwatchSuccess) users++;
   pthread_mutex_unlock(&lifetime);
   return status;
 }
+
+collwatchStatus cw_Init(const collwatchConfig* given) {
+  collwatchConfig config = {0};
+  collwatchStatus status = given ? cw_read_struct("collwatchConfig", given, &config, sizeof config) : collwatchSuccess;
+  return status ? status : init(&config);
+}
+
+collwatchStatus cw_init_unasked(void) { return init(NULL); }
 
 static void stop(void) {
   cw_state_t state = CW_RUNNING;
@@ -78,7 +84,7 @@ collwatchStatus cw_Shutdown(void) {
 collwatchStatus cw_init_for_good(void) {
   static atomic_bool initialised;
   if (initialised) return collwatchSuccess;
-  collwatchStatus status = cw_Init(NULL);
+  collwatchStatus status = cw_init_unasked();
   if (status == collwatchSuccess && atomic_exchange(&initialised, true)) cw_Shutdown();
   return status;
 }

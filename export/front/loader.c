@@ -17,6 +17,7 @@ enum { DESCRIPTORS_NEEDED = 10 };
 
 /* Only the preload has them. */
 extern cw_gpu_wait cw_gpu_waits[] __attribute__((weak, visibility("hidden")));
+extern collwatchGroup cw_group_of_comm(uintptr_t comm) __attribute__((weak, visibility("hidden")));
 
 static char own_folder[PATH_MAX];
 
@@ -36,6 +37,8 @@ static const cw_front front = {.size = sizeof front,
                                .start_thread = cw_start_thread,
                                .out_of_threads = (const int*)&cw_out_of_threads,
                                .gpu_waits = cw_gpu_waits,
+                               .group_of_comm = cw_group_of_comm,
+                               .has_adapter = (const int*)&cw_has_adapter,
                                .folder = own_folder,
                                .ending = (int*)&cw_exiting};
 

@@ -7,7 +7,7 @@
 _Atomic cw_state_t cw_state;
 cw_go_exports cw_go;
 atomic_bool cw_off_for_good;
-atomic_int cw_exiting;
+atomic_int cw_exiting, cw_has_adapter;
 static _Atomic uint64_t serial;
 
 uint64_t cw_next_serial(void) { return atomic_fetch_add_explicit(&serial, 1, memory_order_relaxed) + 1; }

@@ -146,6 +146,11 @@ cw_comm* cw_known_comm(uintptr_t handle) {
   return comm;
 }
 
+collwatchGroup cw_group_of_comm(uintptr_t handle) {
+  const cw_comm* comm = cw_known_comm(handle);
+  return comm ? comm->state.group : 0;
+}
+
 void cw_adopt_children(const cw_comm* parent, bool succeeded) {
   for (cw_comm* comm = newest; comm; comm = comm->next) {
     const uintptr_t* destination = comm->state.destination;

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
-from ctypes import POINTER, c_char_p, c_int, c_int32, c_size_t, c_uint64
+from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_size_t, c_uint64
 from typing import Any
 
 from . import _abi
@@ -18,8 +18,11 @@ _SIGNATURES = {
     "Unwatched": (_abi.Handle, c_char_p),
     "Name": (c_char_p,),
     "OfferDump": (c_char_p, c_size_t),
+    "AdapterOn": (),
+    "Start": (),
+    "SuggestTimeout": (c_int64,),
 }
-_BLOCKING = ("OfferDump",)
+_BLOCKING = ("OfferDump", "Start")
 
 
 @functools.cache

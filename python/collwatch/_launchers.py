@@ -32,10 +32,11 @@ def hook_jax() -> None:
 
 def _join_jax_job(process: int, processes: int) -> None:
     from ._host_group import HostGroup
-    from ._process import init
+    from ._internal import internal
+    from ._library import raise_for
 
     if processes > 1:
-        init()
+        raise_for(internal("Start")())
         HostGroup("", "jax.distributed", range(processes), process)
 
 

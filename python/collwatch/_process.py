@@ -13,21 +13,14 @@ from ._work import Work, begin_host_call
 class Watchdog:
     """One counted use of the process's watchdog, from `init`."""
 
-    _open_uses = 0
-    _timeout_chosen = False
-
     def __init__(self, config: _abi.Config) -> None:
         raise_for(library().collwatchInit(config))
         self._open = True
-        if Watchdog._open_uses == 0 or config.timeoutMs:
-            Watchdog._timeout_chosen = bool(config.timeoutMs)
-        Watchdog._open_uses += 1
 
     def shutdown(self) -> None:
         """Undoes the `init`. The last one stops the watchdog and makes every group stale. Optional before exit."""
         if self._open:
             self._open = False
-            Watchdog._open_uses -= 1
             raise_for_close(library().collwatchShutdown())
 
     def __enter__(self) -> Watchdog:
@@ -71,13 +64,6 @@ def _action_number(action: str | None) -> int:
 def set_timeout(timeout: _convert.Duration) -> None:
     """Changes the process's timeout, unless COLLWATCH_TIMEOUT is set."""
     raise_for(library().collwatchGroupSetTimeout(0, _convert.setting_ms("timeout", timeout)))
-    Watchdog._timeout_chosen = True
-
-
-def suggest_timeout(timeout: _convert.Duration) -> None:
-    """Changes the process's timeout, unless the program or COLLWATCH_TIMEOUT has chosen one."""
-    if not Watchdog._timeout_chosen:
-        raise_for(library().collwatchGroupSetTimeout(0, _convert.setting_ms("timeout", timeout)))
 
 
 def check() -> None:

@@ -6,12 +6,14 @@ import (
 	"runtime"
 	"sync"
 	"syscall"
+
+	"github.com/collwatch/collwatch/core"
 )
 
 // Ending is how the command ended.
 type Ending struct{ status syscall.WaitStatus }
 
-var endedByWatchdog = Ending{75 << 8}
+var endedByWatchdog = Ending{core.ExitCode << 8}
 
 // Repeat ends this process by the command's signal, if that is how the command died.
 // Otherwise it returns the code to exit with.

@@ -13,11 +13,11 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/collwatch/collwatch/core"
 	"github.com/collwatch/collwatch/internal/cli/run"
 )
 
 const (
-	watchdogExitCode = 75
 	// How long the ranks may take to start, and collwatch to act after its deadline.
 	startPatience = 3 * time.Minute
 	exitPatience  = 10 * time.Second
@@ -76,7 +76,7 @@ func (t *test) plant(ctx context.Context, kind hang) (*trial, error) {
 		ranks.Go(func() {
 			result.ranks[rank] = process.run(ctx)
 			// collwatch may end rank 1 first, with the verdict.
-			if rank == 0 || !result.ranks[rank].exitedWith(watchdogExitCode) {
+			if rank == 0 || !result.ranks[rank].exitedWith(core.ExitCode) {
 				stop(errPeerEnded)
 			}
 		})
@@ -127,7 +127,7 @@ func (r *trial) shortfall() error {
 	case r.plantedAt.IsZero():
 		return fmt.Errorf("the ranks ended before it was planted (rank 0: %w; rank 1: %w)",
 			r.ranks[0].failure(), r.ranks[1].failure())
-	case !r.ranks[0].exitedWith(watchdogExitCode):
+	case !r.ranks[0].exitedWith(core.ExitCode):
 		return fmt.Errorf("collwatch did not end rank 0 (%w)", r.ranks[0].failure())
 	case timeout == "":
 		return errors.New("rank 0 was ended with no timeout reported")

@@ -14,7 +14,8 @@ def enable() -> None:
     """
     import torch
 
-    from . import _graphs, _plugin
+    from .._internal import internal
+    from . import _graphs, _guard, _plugin
 
     _graphs.install()
     if torch.distributed.is_available():
@@ -24,3 +25,8 @@ def enable() -> None:
         _process_groups.install()
         _longer_waits.install()
         _operations.install()
+        if not _process_groups.follow_existing():
+            return
+    # Until it hears this, the library takes PyTorch's timeouts for unknown.
+    with _guard.or_note("this process is not watched"):
+        internal("AdapterOn")()

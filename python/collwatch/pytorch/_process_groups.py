@@ -14,7 +14,7 @@ from torch.distributed import distributed_c10d as c10d
 from .._process import host_call, stats
 from . import _calls, _identity, _plugin, _timeouts
 from ._abort import abort
-from ._backends import nccl_groups, uses_nccl
+from ._backends import cuda_backend, nccl_groups, uses_nccl
 from ._guard import bracket, naming, or_note
 from ._patch import Function, wrap_everywhere
 from ._rendezvous import name_to_be, world
@@ -29,6 +29,17 @@ def install() -> None:
     wrap_everywhere(c10d, "_new_process_group_helper", _creating_directly)
     if nccl_groups() and start.watching():
         _adopt_nccl()
+
+
+def follow_existing() -> bool:
+    """Follows the groups that were made before the adapter came. False if their timeouts cannot be read."""
+    try:
+        timeouts = [cuda_backend(group).options._timeout for group in nccl_groups()]
+    except (AttributeError, RuntimeError):
+        return False
+    for timeout in timeouts:
+        _timeouts.allow(timeout if timeout > _timeouts.PYTORCH_DEFAULT else None)
+    return True
 
 
 def _creating(create: Function) -> Function:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import threading
 
-from .._process import init, stats
+from .._internal import internal
+from .._library import raise_for
+from .._process import stats
 from ._guard import or_note
 
 
@@ -34,7 +36,7 @@ def _init_with(variables: dict[str, str]) -> None:
         # putenv reaches C's getenv and leaves os.environ as it is.
         for name, value in added.items():
             os.putenv(name, value)
-        init()
+        raise_for(internal("Start")())
     finally:
         for name in added:
             if name in os.environ:

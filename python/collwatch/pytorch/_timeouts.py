@@ -6,7 +6,9 @@ import contextlib
 from collections.abc import Iterator
 from datetime import timedelta
 
-from .._process import suggest_timeout
+from .._convert import setting_ms
+from .._internal import internal
+from .._library import raise_for
 from ._guard import or_note
 
 _DEFAULT = timedelta(seconds=540)
@@ -50,5 +52,5 @@ def _apply() -> None:
     wanted = max([_for_good, *_for_now]) + _extension
     if wanted != _in_force:
         with or_note("the timeout does not follow PyTorch's"):
-            suggest_timeout(wanted)
+            raise_for(internal("SuggestTimeout")(setting_ms("timeout", wanted)))
             _in_force = wanted

@@ -119,8 +119,8 @@ def calls_are_handed_over():
 def timeouts_asked_for():
     from collwatch.pytorch import _backends, _process_groups, _timeouts
 
-    asked, suggest = [], _timeouts.suggest_timeout
-    _timeouts.suggest_timeout = lambda timeout: (asked.append(timeout.total_seconds()), suggest(timeout))
+    asked, convert = [], _timeouts.setting_ms
+    _timeouts.setting_ms = lambda name, timeout: asked.append(timeout.total_seconds()) or convert(name, timeout)
     alone()
     dist.new_group(timeout=timedelta(seconds=10))
     _process_groups.uses_nccl = _backends.uses_nccl = lambda _: True
