@@ -17,6 +17,7 @@ type Device struct {
 	// replaying says that the last Judge found a replay in flight.
 	replaying bool
 	fault     string
+	faultAt   Time
 	// gone says that the context was destroyed, or for the reason in unwatched cannot be asked.
 	gone      bool
 	unwatched string
@@ -77,7 +78,7 @@ func (r *Registry) InUse(device *Device) bool {
 // FailDevice records a fault that has ended all work in a context, and fails its groups.
 // The work stays listed, as evidence.
 func (r *Registry) FailDevice(device *Device, reason string) (failed []*Group) {
-	device.fault = reason
+	device.fault, device.faultAt = reason, r.now
 	r.revision++
 	for _, group := range r.groups {
 		if group.Device == device || slices.ContainsFunc(group.lanes, func(l *lane) bool { return l.Device == device }) {
@@ -111,7 +112,9 @@ func (r *Registry) UnwatchDevice(device *Device, reason string) {
 func (r *Registry) faults() (faults []snapshot.Fault) {
 	for _, device := range r.devices {
 		if device.fault != "" {
-			faults = append(faults, snapshot.Fault{Kind: snapshot.DeviceFault, Device: device.Ordinal, Message: device.fault})
+			faults = append(faults, snapshot.Fault{
+				Kind: snapshot.DeviceFault, Device: device.Ordinal, Message: device.fault, AgeMs: (r.now - device.faultAt).Milliseconds(),
+			})
 		}
 	}
 	for _, group := range append(r.Groups(), r.departed...) {

@@ -39,6 +39,8 @@ type Group struct {
 	provisional []*work
 	// lastCaptured holds the group's latest call, unless that was eager.
 	lastCaptured *Track
+	// recorded counts the operations that have gone into graphs.
+	recorded     uint64
 	progress     progress
 	meetings     []*meeting
 	meetingCount uint64

@@ -48,7 +48,7 @@ func (h *history) view(epoch time.Time) []snapshot.Entry {
 	slices.SortStableFunc(ordered, func(a, b *entry) int { return cmp.Compare(a.issuedAt, b.issuedAt) })
 	view := make([]snapshot.Entry, len(ordered))
 	for i, e := range ordered {
-		view[i] = snapshot.Entry{Group: e.group.Key, Op: e.op.view(e.seq), FinishedAt: epoch.Add(e.at).UnixMilli()}
+		view[i] = snapshot.Entry{Group: e.group.Key, Op: e.op.view(e.seq), FinishedAt: epoch.Add(e.at).UnixMilli(), Order: uint64(e.issuedAt)}
 	}
 	return view
 }

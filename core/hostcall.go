@@ -44,6 +44,7 @@ func (r *Registry) BeginHostCall(id WorkID, group *Group, name string) {
 func (r *Registry) EndHostCall(id WorkID) {
 	if call := r.hostCalls[id]; call != nil {
 		call.leaveMeeting()
+		r.latestFinished = max(r.latestFinished, call.ticket)
 		r.noteProgress()
 	}
 	delete(r.hostCalls, id)

@@ -22,10 +22,13 @@ func (r *Registry) AwaitOnHost(id WorkID, group *Group, op Op, seq uint64) {
 	r.hostCalls[id] = &hostCall{wait: r.newWait(), kind: hostOp, group: group, op: op, seq: seq}
 }
 
+// inBackground reports whether work that began after s has finished. Only another thread can have issued that.
+func (r *Registry) inBackground(s stall) bool { return s.is(hostOp) && s.ticket < r.latestFinished }
+
 func (r *Registry) hostOpView(call *hostCall) snapshot.Work {
 	return snapshot.Work{
 		State: snapshot.Blocked, Ops: []snapshot.Op{call.op.view(call.seq)},
-		AgeMs: (r.now - call.since).Milliseconds(), Request: r.awaitsRequest(call.stall()),
+		AgeMs: (r.now - call.since).Milliseconds(), Request: r.awaitsRequest(call.stall()), Background: r.inBackground(call.stall()),
 	}
 }
 

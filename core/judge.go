@@ -120,6 +120,8 @@ func (r *Registry) excuseWaits() {
 	r.eachWait(func(s stall) {
 		if r.waitsItsTurn(s) {
 			s.restart(r.now)
+		} else if r.inBackground(s) {
+			s.since = max(s.since, r.progressAt) // it is no stall while the process works
 		}
 	})
 	for _, device := range r.devices {

@@ -47,6 +47,8 @@ type Registry struct {
 	holds        map[string]Time
 
 	openCaptures int
+	// latestFinished is the last to have begun of the works and host calls that are over.
+	latestFinished Ticket
 	// replays holds the launches of graphs.
 	replays  Group
 	gpuWaits [MaxGPUWaits]gpuWaitSlot

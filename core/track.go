@@ -54,6 +54,7 @@ func (r *Registry) Record(track *Track, id WorkID, ops ...Op) {
 	track.ops = append(track.ops, ops...)
 	track.perReplay.addAll(ops, 1)
 	track.group.lastCaptured = track
+	track.group.recorded += uint64(len(ops))
 	r.revision++
 }
 

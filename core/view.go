@@ -67,7 +67,7 @@ func (r *Registry) groupView(group *Group) snapshot.Group {
 		ID: group.Key, Name: group.Name, Size: group.Size, Rank: group.Rank,
 		GlobalRank: group.GlobalRank(), Device: group.ordinal(), Members: group.Members,
 		TimeoutMs: max(r.TimeoutOf(group), 0).Milliseconds(),
-		Left:      group.left, Unwatched: group.whyUnwatched(), Captured: group.lastCaptured != nil,
+		Left:      group.left, Unwatched: group.whyUnwatched(), Captured: group.lastCaptured != nil, Recorded: group.recorded,
 		Finished: uint64(finished.collectives), Ceded: group.ceded, OnHost: group.OnHost, Meetings: r.meetingViews(group),
 	}
 	if group.time != nil {

@@ -147,6 +147,7 @@ func (r *Registry) finish(w *work) {
 		r.history.add(entry{group: group, issuedAt: w.issuedAt, op: op, seq: w.seq(i), at: r.now})
 	}
 	r.time.finished += int64(len(w.ops))
+	r.latestFinished = max(r.latestFinished, w.ticket)
 	group.progress.noteWork(w.ticket)
 	w.device.progress.noteWork(w.ticket)
 	if w.finished = true; w.graph != nil {

@@ -38,6 +38,21 @@ func Checkpoints(count uint64) iter.Seq2[uint64, int] {
 // Append adds the sum at the next checkpoint.
 func (d *Digest) Append(sum uint32) { d.Sums = binary.LittleEndian.AppendUint32(d.Sums, sum) }
 
+// At returns the sum over the first n, if n is a checkpoint.
+func (d *Digest) At(n uint64) (sum uint32, found bool) {
+	rest := d.Sums
+	for checkpoint := range Checkpoints(d.Count) {
+		if checkpoint < n || len(rest) < 4 {
+			break
+		}
+		if checkpoint == n {
+			return binary.LittleEndian.Uint32(rest), true
+		}
+		rest = rest[4:]
+	}
+	return 0, false
+}
+
 // ByCheckpoint returns the sums.
 func (d *Digest) ByCheckpoint() map[uint64]uint32 {
 	sums, rest := map[uint64]uint32{}, d.Sums

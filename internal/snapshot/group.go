@@ -30,6 +30,8 @@ type Group struct {
 	OnHost bool `json:"on_host,omitempty"`
 	// Captured says that the member's latest call went into a graph which has not run.
 	Captured bool `json:"captured,omitempty"`
+	// Recorded counts the operations that have gone into graphs. Release 1.1 leaves it 0.
+	Recorded uint64 `json:"recorded,omitempty"`
 
 	// Finished counts collectives, eager and replayed. Issued adds those pending, the
 	// rest of a replay in flight included. Replays that have not begun are left out.
@@ -106,6 +108,8 @@ type Work struct {
 	Order uint64 `json:"order,omitempty"`
 	// Request says that it is a server's wait for a request: no stall while its sender is idle.
 	Request bool `json:"request,omitempty"`
+	// Background says that the process has issued and finished other work meanwhile, so only a side thread waits for it.
+	Background bool `json:"background,omitempty"`
 	// Graph and Replay are set inside a replay.
 	Graph  string `json:"graph,omitempty"`
 	Replay uint64 `json:"replay,omitempty"`

@@ -29,8 +29,11 @@ type Thread struct {
 
 // Call is where the program issued an operation.
 type Call struct {
-	// Op has no number.
-	Op      Op    `json:"op"`
+	// Op has no number. Seqs are the framework's own, for each time that it made this collective from this place.
+	Op   Op       `json:"op"`
+	Seqs []uint64 `json:"seqs,omitempty"`
+	// OnHost is as in Group.
+	OnHost  bool  `json:"on_host,omitempty"`
 	Pending bool  `json:"pending,omitempty"`
 	Stack   Stack `json:"stack"`
 }
@@ -89,12 +92,15 @@ func (f Frame) IsOwn() bool {
 		!slices.ContainsFunc(libraryNames, func(name string) bool { return strings.HasPrefix(path.Base(f.File), name) })
 }
 
-// Own returns the program's own frames, or all where it has none, as when it is installed itself.
+// Own returns the program's own frames; or, where it has none, as when it is installed itself, all but collwatch's.
 func (s Stack) Own() Stack {
-	if !slices.ContainsFunc(s, Frame.IsOwn) {
-		return s
+	if slices.ContainsFunc(s, Frame.IsOwn) {
+		return slices.DeleteFunc(slices.Clone(s), func(f Frame) bool { return !f.IsOwn() })
 	}
-	return slices.DeleteFunc(slices.Clone(s), func(f Frame) bool { return !f.IsOwn() })
+	if rest := slices.DeleteFunc(slices.Clone(s), Frame.IsCollwatch); len(rest) > 0 {
+		return rest
+	}
+	return s
 }
 
 // Trim keeps MaxFrames. It drops the outermost frames of libraries first.

@@ -134,6 +134,8 @@ type Fault struct {
 	Device  int       `json:"device"`
 	Group   string    `json:"group,omitempty"`
 	Message string    `json:"message"`
+	// AgeMs is the time since a device fault was seen.
+	AgeMs int64 `json:"age_ms,omitempty"`
 }
 
 // Replay is a graph launch that has not ended.
@@ -154,4 +156,6 @@ type Entry struct {
 	Op Op `json:"op"`
 	// FinishedAt is when it was seen to have finished, in Unix milliseconds.
 	FinishedAt int64 `json:"finished_at"`
+	// Order is as in Work.
+	Order uint64 `json:"order,omitempty"`
 }

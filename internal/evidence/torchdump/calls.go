@@ -69,12 +69,27 @@ func (d *Dump) RecentCalls() []snapshot.Call {
 		if len(e.Stack) == 0 {
 			continue
 		}
-		call := snapshot.Call{Op: e.Call().Op, Pending: e.isPending(), Stack: e.Stack}
-		same := func(other snapshot.Call) bool { return other.Op == call.Op && slices.Equal(other.Stack, call.Stack) }
-		if !call.Pending {
-			finished = append(slices.DeleteFunc(finished, same), call)
-		} else if !slices.ContainsFunc(pending, same) {
-			pending = append(pending, call)
+		told := e.Call()
+		call, list := snapshot.Call{Op: told.Op, OnHost: told.Backend == "gloo", Pending: e.isPending(), Stack: e.Stack}, &finished
+		if call.Pending {
+			list = &pending
+		}
+		if !call.Op.Kind.IsTransfer() && e.CollectiveSeq > 0 {
+			call.Seqs = []uint64{uint64(e.CollectiveSeq)}
+		}
+		at := slices.IndexFunc(*list, func(other snapshot.Call) bool {
+			return other.Op == call.Op && other.OnHost == call.OnHost && slices.Equal(other.Stack, call.Stack)
+		})
+		if at >= 0 {
+			call.Seqs = append((*list)[at].Seqs, call.Seqs...)
+		}
+		switch {
+		case at < 0:
+			*list = append(*list, call)
+		case call.Pending:
+			pending[at] = call
+		default:
+			finished = append(slices.Delete(finished, at, at+1), call)
 		}
 	}
 	return slices.Concat(finished[max(0, len(finished)-callsKept):], pending[:min(len(pending), callsKept/2)])
