@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import weakref
 from datetime import timedelta
@@ -18,6 +19,8 @@ from . import _identity
 _MOST_PAIRS = 16
 # Only a server's author asks for more, and then its waits for a request are idleness.
 _SERVER_TIMEOUT = timedelta(days=1)
+# PyTorch has no word for a wait without limit, so programs give it years.
+_NO_LIMIT = timedelta(days=365)
 
 
 def _name(description: str | None, number: object) -> str:
@@ -56,7 +59,8 @@ class Peers:
             timeout = self._timeout
             serves = timeout is not None and timeout > _SERVER_TIMEOUT and not os.environ.get("COLLWATCH_TIMEOUT")
             name = f"{self.name} (gloo)"
-            self._gloo = HostGroup(self._scope, name, self._members, self._rank, timeout if serves else None)
+            limit = math.inf if timeout is not None and timeout > _NO_LIMIT else timeout if serves else None
+            self._gloo = HostGroup(self._scope, name, self._members, self._rank, limit)
         return self._gloo
 
     def join(self, peer: int | None, call: str) -> Work | None:
