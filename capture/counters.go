@@ -28,22 +28,33 @@ type Counters struct {
 	orphans [][]slot
 }
 
-// Prepare loads the kernel ahead of the first capture, where loading could wait on the GPU.
-func (g *GPU) Prepare() error {
-	return g.inside(func() error { return g.Counters.prepare(g.Driver) })
+// Prepare loads the kernel ahead of the first capture, while the GPU is likely to be idle.
+func (g *GPU) Prepare(ledger Ledger) error {
+	return g.inside(func() error { return g.load(ledger) })
 }
 
-func (c *Counters) prepare(driver Driver) (err error) {
+// load refuses while eager work is unfinished: loading waits for every kernel, and that work may
+// be waiting for this thread's next launch. The caller has entered the context.
+func (g *GPU) load(ledger Ledger) error {
+	c := g.Counters
 	c.loading.Lock()
 	defer c.loading.Unlock()
 	if c.kernel != 0 {
 		return nil
 	}
-	kernel, err := driver.LoadCounter()
+	if err := (&Looker{Ledger: ledger}).Look(g, nil, Everything); err != nil {
+		return err
+	}
+	var waiting bool
+	update(ledger, func(registry *core.Registry) { waiting = g.Device.Waiting(registry.Ticket()) })
+	if waiting {
+		return core.Errorf(core.Unavailable, "the kernel that counts replays cannot be loaded while eager work is unfinished")
+	}
+	kernel, err := g.Driver.LoadCounter()
 	if err != nil {
 		return err
 	}
-	if err = c.grow(driver); err == nil {
+	if err = c.grow(g.Driver); err == nil {
 		c.kernel = kernel
 	}
 	return err
@@ -72,9 +83,6 @@ func (c *Counters) grow(driver Driver) error {
 
 // take returns a zeroed slot. The caller has entered the context.
 func (c *Counters) take(driver Driver) (slot, error) {
-	if err := c.prepare(driver); err != nil {
-		return slot{}, err
-	}
 	for {
 		if s, found := c.pop(); found {
 			*s.cell, s.seen = cell{}, totals{}

@@ -57,3 +57,18 @@ func TestAGraphKeepsItsCountersAfterCloseUntilItDies(t *testing.T) {
 	}
 	r.assertReplaysCleanly(fresh, 1)
 }
+
+// Loading a kernel waits for every other, and a receive may be waiting for this thread's next send.
+func TestTheKernelIsNotLoadedWhileEagerWorkIsUnfinished(t *testing.T) {
+	r := newRig(t, false)
+	launch, begin, end := core.Launch{Device: r.gpu.Device}, r.driver.Record(1), r.driver.Record(2)
+	r.registry.Begin(1, r.tp.ID, launch, begin)
+	r.registry.End(1, launch, end, false)
+	r.driver.Pass(begin)
+	assert.ErrorContains(t, r.gpu.Prepare(r), "while eager work is unfinished")
+	assert.Zero(t, r.driver.Pins())
+
+	r.driver.Pass(end)
+	assert.NoError(t, r.gpu.Prepare(r))
+	assert.Equal(t, 1, r.driver.Pins())
+}

@@ -53,7 +53,8 @@ type Driver interface {
 	AddNode(graph GraphHandle, after []Node, kernel Kernel, counter Address) (Node, error)
 	Link(graph GraphHandle, from, to []Node) error
 	Unlink(graph GraphHandle, from, to []Node) error
-	// Ends returns the nodes with no predecessor, and those with no successor.
+	// Ends returns the nodes with no predecessor, and the last that run kernels. A mark behind a
+	// copy or an event would hold up other streams while a kernel before that waits.
 	Ends(graph GraphHandle) (roots, leaves []Node, err error)
 	// FlagOnDeath sets *flag, which is not Go memory, once the graph and its copies are gone.
 	FlagOnDeath(graph GraphHandle, flag *uint64) error

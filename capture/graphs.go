@@ -53,6 +53,9 @@ func NewGraphs(ledger Ledger, exact bool) *Graphs {
 
 // watch ties a new graph's counters to its lifetime. The caller has entered the context.
 func (gs *Graphs) watch(gpu *GPU, handle GraphHandle, captureID uint64) (*graph, error) {
+	if err := gpu.load(gs.ledger); err != nil {
+		return nil, err
+	}
 	own, err := gpu.Counters.take(gpu.Driver)
 	if err != nil {
 		return nil, err

@@ -164,6 +164,9 @@ func (gs *Graphs) locate(gpu *GPU, group *core.Group, stream Stream) (bracket, e
 		b.track = b.graph.tracks[i]
 		return b, nil
 	}
+	if err := gpu.load(gs.ledger); err != nil { // a capture can span contexts
+		return b, err
+	}
 	counters, err := gpu.Counters.take(gpu.Driver)
 	if err != nil {
 		return b, err

@@ -3,6 +3,7 @@ package core
 import (
 	"slices"
 
+	"github.com/collwatch/collwatch/internal/process/timing"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
@@ -22,7 +23,9 @@ type Device struct {
 	gone      bool
 	unwatched string
 	// spent are marks that no work uses any more.
-	spent, spentTimers []Mark
+	spent []Mark
+	// sampler paces the looks that time its launches.
+	sampler timing.Sampler
 }
 
 // AddDevice starts to keep work for a context.

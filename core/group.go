@@ -3,6 +3,7 @@ package core
 import (
 	"time"
 
+	"github.com/collwatch/collwatch/internal/process/timing"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
@@ -31,8 +32,8 @@ type Group struct {
 	// issued and finished count closed eager brackets, and the replays of dead graphs.
 	issued, finished tally
 	sequence         sequence
-	// time is nil unless the group is timed.
-	time   *groupTime
+	// time is nil until the group is timed.
+	time   *timing.Group
 	lanes  []*lane
 	tracks []*Track
 	// provisional is the latest work that was ended with no launch seen, oldest first.

@@ -110,7 +110,6 @@ func (r *Registry) takeTicket() Ticket {
 func (r *Registry) Register(id GroupID, spec GroupSpec) *Group {
 	group := &Group{GroupSpec: spec, ID: id, joined: r.now}
 	r.groups[id] = group
-	r.startTiming(group)
 	r.departed = slices.DeleteFunc(r.departed, func(old *Group) bool {
 		return old.Key == spec.Key && old.Rank == spec.Rank
 	})
@@ -138,7 +137,7 @@ func (r *Registry) Unregister(group *Group) {
 	}
 	r.dropWork(func(w *work) bool { return w.group == group })
 	r.forgetProvisional(group, len(group.provisional))
-	r.dropTimers(group)
+	r.stopTiming(group)
 	for id, call := range r.hostCalls {
 		if call.group == group {
 			r.EndHostCall(id)

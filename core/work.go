@@ -38,8 +38,6 @@ type work struct {
 
 	begin, end Mark
 	lane       *lane
-	// timer is nil but in the open brackets that are timed.
-	timer *Timer
 	// startedAt is 0 until the begin mark is seen to have passed.
 	startedAt Ticket
 	// replaysAhead counts the replays that finished while it was next in its lane.
@@ -94,9 +92,8 @@ func (r *Registry) End(id WorkID, launch Launch, end Mark, provisional bool) {
 	r.closeBracket(w)
 	w.end = end
 	w.restart(r.now)
-	if r.enqueue(w, launch); w.timer != nil {
-		r.queueTimer(w)
-	}
+	r.enqueue(w, launch)
+	r.keepTimeOf(w.group)
 	if provisional {
 		r.keepProvisional(w)
 	}
@@ -146,8 +143,8 @@ func (r *Registry) finish(w *work) {
 		group.finished.add(op, 1)
 		r.history.add(entry{group: group, issuedAt: w.issuedAt, op: op, seq: w.seq(i), at: r.now})
 	}
-	r.time.finished += int64(len(w.ops))
 	r.latestFinished = max(r.latestFinished, w.ticket)
+	r.timeLaunch(w)
 	group.progress.noteWork(w.ticket)
 	w.device.progress.noteWork(w.ticket)
 	if w.finished = true; w.graph != nil {
@@ -194,10 +191,7 @@ func (r *Registry) newWork() *work {
 // release gives up a work's marks, and the work itself unless Relaunch may want it.
 func (r *Registry) release(w *work) {
 	w.device.spend(&w.begin)
-	if w.spendEnd(); w.timer != nil {
-		w.device.spendTimers(w.timer.Begin, w.timer.End)
-		w.timer = nil
-	}
+	w.spendEnd()
 	if w.lane = nil; w.graph != nil && w.graph.running == w {
 		w.graph.running = nil
 	}

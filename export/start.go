@@ -36,9 +36,6 @@ func start(config *C.collwatchConfig) error {
 	if host.front.gpu_waits != nil {
 		parts.GPUWaits = host.gpuWait
 	}
-	if !loaded.Untimed {
-		parts.Timers = frontTimers{}
-	}
 	e, err := watchdog.Start(parts)
 	if err != nil {
 		return err

@@ -68,7 +68,7 @@ func (e *Engine) BeginCapture(id capture.ID, name string, context int, limit tim
 	var ticket core.Ticket
 	err := e.Drain(&ticket, limit)
 	if gpu := e.gpuAt(context); gpu != nil && err == nil {
-		_ = gpu.Prepare() // EndCapture reports what went wrong
+		_ = gpu.Prepare(e) // EndCapture reports what went wrong
 	}
 	e.graphs.Open(id, name)
 	return err

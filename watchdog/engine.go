@@ -51,8 +51,6 @@ type Parts struct {
 	OnWork func()
 	// GPUWaits, if set, reads one of the core.MaxGPUWaits places in which the host notes its waits.
 	GPUWaits func(place int) core.GPUWait
-	// Timers, if set, lets slow ranks be found.
-	Timers Timers
 	// Helper, if set, reads stacks and runs the user's command.
 	Helper cluster.Helper
 	// OnExit, if set, runs as the action exit begins.
@@ -65,7 +63,6 @@ type Engine struct {
 	host     Host
 	driver   capture.Driver
 	peers    Peers
-	timers   Timers
 	gpuWaits func(place int) core.GPUWait
 	onExit   func()
 	graphs   *capture.Graphs
@@ -115,8 +112,8 @@ func Start(parts Parts) (*Engine, error) {
 	if above := parts.Settings.ServeAbove; above > 0 {
 		e.registry.Serve(above)
 	}
-	if e.timers = parts.Timers; e.timers != nil {
-		e.registry.KeepTime(e.timers.SetStride)
+	if !parts.Settings.Untimed {
+		e.registry.KeepTime()
 	}
 	e.registry.SetProgressTimeout(parts.Settings.ProgressTimeout)
 	e.graphs = capture.NewGraphs(e, parts.Settings.Exact)

@@ -82,7 +82,7 @@ func (e *Engine) Register(id core.GroupID, config GroupConfig) {
 	e.peers.Poke()
 	poke(e.wake)
 	if gpu != nil {
-		_ = gpu.Prepare() // only graphs need it, and the first of them reports what went wrong
+		_ = gpu.Prepare(e) // only graphs need it, and the first of them reports what went wrong
 	}
 }
 

@@ -59,8 +59,6 @@ const (
 	RecordReplay
 	// RecordCeded says that a call of the group is watched through the API instead.
 	RecordCeded
-	// RecordTimed gives an open bracket the timers in Mark and Count, with their weight in Peer.
-	RecordTimed
 )
 
 // Record is one event on a launching thread. Its layout is that of the C front's cw_record.

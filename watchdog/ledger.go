@@ -41,9 +41,6 @@ func (e *Engine) Unlock() {
 		if spent := p.Device.TakeSpentMarks(); len(spent) > 0 {
 			e.host.Recycle(index, spent)
 		}
-		if spent := p.Device.TakeSpentTimers(); len(spent) > 0 && e.timers != nil {
-			e.timers.Recycle(index, spent)
-		}
 	}
 }
 
@@ -89,8 +86,6 @@ func (e *Engine) apply(r *Record) {
 		e.registry.Doubt(r.Work)
 	case RecordReplay:
 		e.registry.BeginReplay(r.Work, e.graphs.GraphOf(e.registry, uintptr(r.Count)), launch(), r.Mark)
-	case RecordTimed:
-		e.registry.AddTimer(r.Work, launch().Device, r.Mark, core.Mark(r.Count), int(r.Peer))
 	case RecordCeded:
 		e.registry.Cede(r.Group)
 	case RecordCapturedOp:

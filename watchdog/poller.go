@@ -3,6 +3,7 @@ package watchdog
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"time"
@@ -18,9 +19,6 @@ const NoContext = -1
 type poller struct {
 	*capture.GPU
 	wake chan struct{}
-	// timers and readings are buffers.
-	timers   []core.Timer
-	readings []reading
 	// The engine's lock guards these two.
 	wokenAt core.Time
 	waiters []chan struct{}
@@ -51,19 +49,39 @@ func (e *Engine) gpuAt(index int) (gpu *capture.GPU) {
 	return gpu
 }
 
+// poll looks when it is woken, and while launches come and go, also at random moments to time them.
+// Only those looks then count as samples: the keeper's are regular, and could keep step with the job.
 func (e *Engine) poll(p *poller) {
 	looker := capture.Looker{Ledger: e}
-	for usable := true; usable; {
+	timer := time.NewTimer(0)
+	timer.Stop()
+	for usable, sampling := true, false; usable; {
+		var waiters []chan struct{}
+		woken, ask := true, true
 		select {
 		case <-e.stop:
 			return
 		case <-p.wake:
+			waiters = e.takeWaiters(p)
+		case <-timer.C:
+			woken, sampling = false, false
+			e.update(func(*core.Registry) { ask = p.Device.HasMarks() })
 		}
-		waiters := e.takeWaiters(p)
-		if err := e.look(p, &looker); err != nil {
-			e.Trouble(p.GPU, err)
-			e.update(func(*core.Registry) { usable = p.Device.Usable() })
+		if ask {
+			e.look(p, &looker)
 		}
+		e.update(func(registry *core.Registry) {
+			if usable = p.Device.Usable(); woken {
+				registry.SampleHost()
+			}
+			if sampling {
+				return
+			}
+			if next := registry.SampleLaunches(p.Device, rand.Float64()); next > 0 {
+				sampling = true
+				timer.Reset(next)
+			}
+		})
 		for _, done := range waiters {
 			close(done)
 		}
@@ -72,14 +90,12 @@ func (e *Engine) poll(p *poller) {
 
 // look keeps its thread only while in the context. A goroutine that slept on a thread of its
 // own would wake two more at every tick.
-func (e *Engine) look(p *poller, looker *capture.Looker) error {
+func (e *Engine) look(p *poller, looker *capture.Looker) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	err := p.Poll(looker)
-	if err == nil && e.timers != nil {
-		e.readTimers(p)
+	if err := p.Poll(looker); err != nil {
+		e.Trouble(p.GPU, err)
 	}
-	return err
 }
 
 func (e *Engine) takeWaiters(p *poller) (waiters []chan struct{}) {

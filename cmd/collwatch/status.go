@@ -64,7 +64,12 @@ func printStatus(out io.Writer, job *cluster.Status) error {
 			parts = append(parts, fmt.Sprintf("%d %s", counts[condition], condition))
 		}
 	}
-	fmt.Fprintf(out, "%s: %s\n%s\n\n", jobTitle(job), strings.Join(parts, ", "), report.Text(job.Verdict)+report.SlowText(job.Stragglers))
+	fmt.Fprintf(out, "%s: %s\n%s\n", jobTitle(job), strings.Join(parts, ", "), report.Text(job.Verdict)+report.SlowText(job.Stragglers))
+	if job.Untimed > 0 {
+		fmt.Fprintf(out, "  untimed:  %d of %d processes cannot be found slow: timing is off, or they have no global rank, no recent work, or work that is not watched\n",
+			job.Untimed, len(job.Processes))
+	}
+	fmt.Fprintln(out)
 
 	rows := job.Processes
 	if len(rows) > maxStatusRows {

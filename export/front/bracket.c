@@ -50,7 +50,6 @@ static collwatchStatus begin_eager(cw_bracket* bracket, cw_stash* stash, const c
   push_ops(bracket, bracket->group ? CW_RECORD_BEGIN : CW_RECORD_REPLAY, CW_RECORD_OP, marks[0], ops, n);
   bracket->end_mark = marks[1];
   if ((status = cw_record_mark(bracket->context, marks[0], bracket->stream))) cancel_eager(bracket);
-  bracket->end_timer = status || !bracket->group ? 0 : cw_start_timer(bracket);
   cw_warm_marks(stash, 2);
   return status;
 }
@@ -88,8 +87,6 @@ static collwatchStatus end_captured(const cw_bracket* bracket, cw_ending ending)
 collwatchStatus cw_bracket_end(const cw_bracket* bracket, cw_ending ending) {
   if (bracket->type == CW_HOST_CALL) return CW_GO(HostCallEnd, bracket->work);
   if (bracket->type == CW_CAPTURED) return end_captured(bracket, ending);
-  if (bracket->end_timer && ending != CW_CANCELLED)
-    cw_record_mark(bracket->context, bracket->end_timer, bracket->stream);
   collwatchStatus status = collwatchSuccess;
   if (ending == CW_CANCELLED || (status = cw_record_mark(bracket->context, bracket->end_mark, bracket->stream))) {
     cancel_eager(bracket);

@@ -19,8 +19,7 @@ enum {
   CW_RECORD_CAPTURED_END,
   CW_RECORD_DOUBT,
   CW_RECORD_REPLAY,
-  CW_RECORD_CEDED,
-  CW_RECORD_TIMED
+  CW_RECORD_CEDED
 };
 
 /* As capture.Ending. */
@@ -94,8 +93,6 @@ typedef struct {
   void (*note_idle)(void);
   cw_context_info (*context)(int index);
   void (*recycle)(int context, const uintptr_t* marks, size_t n);
-  void (*recycle_timers)(int context, const uintptr_t* timers, size_t n);
-  void (*set_stride)(collwatchGroup group, int stride);
   void (*refuse)(collwatchGroup group);
   void (*turn_off)(void);
   void (*set_error)(const char* message);

@@ -7,16 +7,12 @@
 #include "front.h"
 
 enum { MAX_CONTEXTS = 4096, MAX_MARKS = 2 * COLLWATCH_MAX_WORK_IN_FLIGHT, LAST_DEFAULT_STREAM = 2 };
-enum { REMEMBERED_STREAMS = 256, EVENT_SIZE = 640, MAX_TIMERS = 4096 };
-
-typedef struct {
-  uintptr_t* spare;
-  size_t spare_count, created, capacity;
-} pool;
+enum { REMEMBERED_STREAMS = 256, EVENT_SIZE = 640 };
 
 typedef struct {
   cw_context_info info;
-  pool marks, timers;
+  uintptr_t* spare;
+  size_t spare_count, created, capacity;
 } context_entry;
 
 /* Never held across a call to the driver. */
@@ -119,11 +115,13 @@ static void pop_if(bool adopted) {
   if (adopted) cw_driver->cuCtxPopCurrent_v2(&popped);
 }
 
-static collwatchStatus add_event_locked(int context, pool* entry) {
+static collwatchStatus add_event_locked(int context) {
+  context_entry* entry = &contexts[context];
   void* event;
   pthread_mutex_unlock(&lock);
   bool adopted = adopt(context);
-  int result = cw_driver->cuEventCreate(&event, entry == &contexts[context].timers ? 0 : CW_EVENT_DISABLE_TIMING);
+  /* An event that keeps the time would hold up other streams until the launch before it has finished. */
+  int result = cw_driver->cuEventCreate(&event, CW_EVENT_DISABLE_TIMING);
   pop_if(adopted);
   collwatchStatus status = result ? cw_cuda_error("cuEventCreate", result) : collwatchSuccess;
   pthread_mutex_lock(&lock);
@@ -143,12 +141,12 @@ static collwatchStatus add_event_locked(int context, pool* entry) {
 
 /* Fills a stash with at least `needed` events. */
 static collwatchStatus refill(cw_stash* stash, int context, size_t needed) {
-  pool* entry = &contexts[context].marks;
+  context_entry* entry = &contexts[context];
   collwatchStatus status = collwatchSuccess;
   cw_empty_stash(stash);
   pthread_mutex_lock(&lock);
   while (!status && entry->spare_count < needed && marks_in_use + needed <= MAX_MARKS)
-    status = add_event_locked(context, entry);
+    status = add_event_locked(context);
   size_t n = entry->spare_count < CW_STASH_SIZE ? entry->spare_count : CW_STASH_SIZE;
   if (n > MAX_MARKS - marks_in_use) n = MAX_MARKS - marks_in_use;
   entry->spare_count -= n;
@@ -184,27 +182,10 @@ void cw_empty_stash(cw_stash* stash) {
 }
 
 void cw_recycle(int context, const uintptr_t* marks, size_t n) {
-  pool* entry = &contexts[context].marks;
+  context_entry* entry = &contexts[context];
   pthread_mutex_lock(&lock);
   for (size_t i = 0; i < n; i++) entry->spare[entry->spare_count++] = marks[i];
   marks_in_use -= n;
-  pthread_mutex_unlock(&lock);
-}
-
-bool cw_take_timers(int context, uintptr_t timers[2]) {
-  pool* entry = &contexts[context].timers;
-  pthread_mutex_lock(&lock);
-  while (entry->spare_count < 2 && entry->created < MAX_TIMERS && !add_event_locked(context, entry)) continue;
-  bool enough = entry->spare_count >= 2;
-  for (int i = 0; i < 2 && enough; i++) timers[i] = entry->spare[--entry->spare_count];
-  pthread_mutex_unlock(&lock);
-  return enough;
-}
-
-void cw_recycle_timers(int context, const uintptr_t* timers, size_t n) {
-  pool* entry = &contexts[context].timers;
-  pthread_mutex_lock(&lock);
-  for (size_t i = 0; i < n; i++) entry->spare[entry->spare_count++] = timers[i];
   pthread_mutex_unlock(&lock);
 }
 

@@ -226,9 +226,6 @@ collwatchStatus cw_take_marks(cw_stash* stash, int context, uintptr_t* marks, si
 void cw_warm_marks(const cw_stash* stash, size_t n);
 void cw_empty_stash(cw_stash* stash);
 void cw_recycle(int context, const uintptr_t* marks, size_t n);
-/* Timers are events that keep the time, which makes them dearer. False if there are not two to be had. */
-bool cw_take_timers(int context, uintptr_t timers[2]);
-void cw_recycle_timers(int context, const uintptr_t* timers, size_t n);
 collwatchStatus cw_record_mark(int context, uintptr_t mark, void* stream);
 
 /* ---- groups.c ---- */
@@ -243,10 +240,6 @@ void cw_refuse(collwatchGroup group);
 void cw_note_eager_work(collwatchGroup group);
 /* Whether the group has had eager work since the last time of asking. */
 bool cw_had_eager_work(collwatchGroup group);
-/* Has one run of the group's launches in 2 to this power timed. Until it is called, none is. */
-void cw_set_stride(collwatchGroup group, int stride);
-/* Numbers a launch, and returns 2 to the power of the stride, or 0. */
-uint32_t cw_count_launch(collwatchGroup group, uint64_t* number);
 bool cw_any_drain_hook(void);
 void cw_forget_groups(void);
 
@@ -260,7 +253,7 @@ typedef struct {
   void* stream;
   int context;
   cw_bracket_type type;
-  uintptr_t end_mark, end_timer;
+  uintptr_t end_mark;
 } cw_bracket;
 
 void cw_remember_leaf(const cw_bracket* bracket, cw_leaf leaf);
@@ -269,16 +262,11 @@ uint64_t cw_leaf_capture(const cw_bracket* bracket);
 /* Moves that mark behind the stream's last node, and returns the node; 0 leaves it to Go. */
 uintptr_t cw_move_leaf(const cw_bracket* bracket);
 
-/* ---- timers.c ---- */
-
-/* Starts to time an eager bracket that has just opened, if it is in the sample. Returns the timer for its end, or 0. */
-uintptr_t cw_start_timer(const cw_bracket* bracket);
-
 /* ---- bracket.c ---- */
 
 /* What tells a stream from all others: the per-thread one has the same handle in every thread. */
 uintptr_t cw_stream_key(void* stream);
-/* The caller fills in all but end_mark and end_timer. After collwatchPendingWork the bracket is open too. With group 0,
+/* The caller fills in all but end_mark. After collwatchPendingWork the bracket is open too. With group 0,
  * it is around the launch of the executable graph in ops->count. */
 collwatchStatus cw_bracket_begin(cw_bracket* bracket, cw_stash* stash, const cw_op* ops, size_t n, bool check_pending);
 collwatchStatus cw_bracket_end(const cw_bracket* bracket, cw_ending ending);

@@ -8,8 +8,6 @@ typedef struct {
   atomic_bool refused, had_eager_work;
   bool has_drain_hook, has_comm;
   _Atomic int32_t size;
-  _Atomic uint32_t one_in;
-  _Atomic uint64_t launches;
 } group_entry;
 
 _Static_assert(COLLWATCH_MAX_GROUPS == 1 << CW_INDEX_BITS, "every index names an entry");
@@ -38,7 +36,6 @@ static collwatchStatus claim_group(const collwatchGroupConfig* config, collwatch
   if (found) {
     group_entry* entry = &groups[lowest_free];
     entry->refused = false;
-    entry->launches = entry->one_in = 0;
     entry->size = config->nRanks;
     entry->has_comm = config->comm && !config->releaseHook;
     entry->has_drain_hook = config->drainHook != NULL;
@@ -89,19 +86,6 @@ void cw_note_eager_work(collwatchGroup group) {
 
 bool cw_had_eager_work(collwatchGroup group) {
   return atomic_exchange(&groups[cw_handle_index(group)].had_eager_work, false);
-}
-
-void cw_set_stride(collwatchGroup group, int stride) {
-  group_entry* entry = entry_of(group);
-  if (entry) entry->one_in = 1u << stride;
-}
-
-uint32_t cw_count_launch(collwatchGroup group, uint64_t* number) {
-  group_entry* entry = &groups[cw_handle_index(group)];
-  /* A locked addition would be dearer, and a count that is lost only changes the sample. */
-  *number = atomic_load_explicit(&entry->launches, memory_order_relaxed);
-  atomic_store_explicit(&entry->launches, *number + 1, memory_order_relaxed);
-  return atomic_load_explicit(&entry->one_in, memory_order_relaxed);
 }
 
 bool cw_any_drain_hook(void) { return drain_hooks > 0; }

@@ -3,6 +3,8 @@
 
 #include <dlfcn.h>
 
+#include <thread>
+
 #include "bench.hpp"
 
 namespace bench {
@@ -20,6 +22,9 @@ static void sampleCpu(const std::string& name, const std::function<void()>& step
   for (int round = 0; round < 3; ++round) sample(name, backgroundPercent(step));
 }
 
+// Lets the sampling of launches die down.
+static void rest() { std::this_thread::sleep_for(std::chrono::seconds(6)); }
+
 // A graph with a user object wakes a thread of the driver. NCCL adds one, and so does collwatch,
 // so the cost depends on whether the graph holds a NCCL kernel anyway.
 void footprint(const support::Gpu& gpu) {
@@ -36,6 +41,9 @@ void footprint(const support::Gpu& gpu) {
       graph.launch(stream);
     });
   }
+  sampleCpu("cpu.bare.few", [&] {
+    for (int i = 0; i < 100; ++i) kernel();
+  });
   sampleCpu("cpu.bare.idle", [] {});
   const double resident = residentMiB(), gpuFree = gpuFreeMiB();
 
@@ -49,9 +57,14 @@ void footprint(const support::Gpu& gpu) {
       graph.launch(stream);
     });
   }
+  // With few groups, their launches are sampled at the full rate.
+  rest();
+  sampleCpu("cpu.few", [&] {
+    for (int i = 0; i < 100; ++i) bracketed(groups[i % 4], stream, kernel);
+  });
   sample("memory.resident", residentMiB() - resident);
   sample("memory.gpu", gpuFree - gpuFreeMiB());
-  backgroundPercent([] {});
+  rest();
   sampleCpu("cpu.idle", [] {});
 }
 

@@ -80,7 +80,7 @@ void measureCpu() {
     }
   };
   for (int round = 0; round < 5; ++round) bench::sample("cpu.busy", bench::backgroundPercent(step));
-  bench::backgroundPercent([] {});
+  for (int round = 0; round < 3; ++round) bench::backgroundPercent([] {});  // the sampling dies down
   for (int round = 0; round < 3; ++round) bench::sample("cpu.idle", bench::backgroundPercent([] {}));
 }
 

@@ -162,6 +162,7 @@ def footprint(bench):
         ("idle", "CPU added, idle", 0.3),
         ("nccl", "CPU added, busy with 100 groups", 2),
         ("plain", "  if the graph holds no NCCL kernel", None),
+        ("few", "CPU added, busy with 4 groups and no graph", None),
     ):
         bare = statistics.median(s[f"cpu.bare.{state}"])
         bench.absolute(what, [value - bare for value in s[f"cpu.{state}"]], "%", must)

@@ -5,8 +5,8 @@ target_link_libraries(scenario_rank PUBLIC test_support collwatch)
 add_gpu_program(scenario
   program/actions.cpp program/blocked.cpp program/captures.cpp program/creation.cpp program/drains.cpp
   program/faults.cpp program/guest_faults.cpp program/guest_lifetime.cpp program/guest_process.cpp
-  program/guest_signals.cpp program/main.cpp program/nccl_calls.cpp program/owners.cpp program/replays.cpp
-  program/slow.cpp program/stragglers.cpp program/stuck.cpp program/waits.cpp)
+  program/guest_signals.cpp program/main.cpp program/nccl_calls.cpp program/overlap.cpp program/owners.cpp
+  program/replays.cpp program/slow.cpp program/stragglers.cpp program/stuck.cpp program/waits.cpp)
 add_gpu_program(soak soak.cpp)
 target_link_libraries(scenario PRIVATE scenario_rank)
 target_link_libraries(soak PRIVATE scenario_rank)

@@ -76,7 +76,7 @@ def test_a_heavy_stage_is_an_uneven_split(scenario):
 
 
 @simulated
-def test_a_sample_of_the_launches_is_enough(scenario):
+def test_launches_far_shorter_than_a_sample_are_enough(scenario):
     # Two ranks need more evidence than a busy machine gives in time.
     job = scenario.run("straggler_among_many_launches", "--warn", "8", ranks=4)
     job[1].wait_for(": slow: rank 1 ")
@@ -93,3 +93,5 @@ def test_neither_a_phase_nor_an_untimed_job_is_reported(scenario):
         job.wait_for("running=1")
     start("control", "host")[CULPRIT].wait_for(": slow: ")
     assert [line for job in silent for line in job.lines("slow")] == []
+    assert "untimed:  3 of 3 processes" in scenario.collwatch("status", "--job", "untimed").stdout
+    assert "untimed:" not in scenario.collwatch("status", "--job", "control").stdout

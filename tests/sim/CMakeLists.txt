@@ -56,7 +56,7 @@ set_target_properties(sim_cuda_objects sim_nccl_objects PROPERTIES UNITY_BUILD O
 add_library(sim_recorder MODULE conformance/recorder.cc)
 add_executable(sim_conformance
   conformance/capture_table.cc conformance/graphs.cc conformance/main.cc
-  conformance/profiler_events.cc conformance/two_ranks.cc)
+  conformance/profiler_events.cc conformance/queues.cc conformance/two_ranks.cc)
 target_link_libraries(sim_conformance PRIVATE sim_nccl Threads::Threads ${CMAKE_DL_LIBS})
 add_dependencies(sim_conformance sim_recorder)
 set_target_properties(sim_recorder PROPERTIES OUTPUT_NAME recorder)

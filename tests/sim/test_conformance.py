@@ -10,3 +10,9 @@ def test_conformance(build, launch, machine, suite):
     process = launch.run([build.file("sim/conformance"), suite], timeout=300)
     assert process.code == 0
     assert ("simulated" in process.stdout) != machine.is_gpu
+
+
+@pytest.mark.parametrize("connections", [1, 2, 4, None])
+def test_what_holds_up_other_streams(build, launch, connections):
+    env = {"CUDA_DEVICE_MAX_CONNECTIONS": connections}
+    assert launch.run([build.file("sim/conformance"), "queues"], env, timeout=300).code == 0

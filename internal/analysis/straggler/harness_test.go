@@ -3,6 +3,7 @@ package straggler_test
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -16,6 +17,9 @@ import (
 // The intervals at the default thresholds, in seconds as all times here are.
 const tick, heartbeat = 0.1, 10.0
 
+// lateWaking is the most by which a sample comes after its time.
+const lateWaking = 0.001
+
 type span struct{ begin, end float64 }
 
 type launch struct {
@@ -27,9 +31,9 @@ type launch struct {
 
 type member struct {
 	snapshot.Group
-	timing   timing.Group
-	launches uint64
-	lastEnd  float64
+	timing timing.Group
+	// launches are those that have yet to be seen finished, in order.
+	launches []launch
 }
 
 // history is all that one rank has done.
@@ -62,49 +66,63 @@ func covers(spans *[]span, now float64) bool {
 	return len(*spans) > 0 && (*spans)[0].begin <= now
 }
 
-// take samples a launch as the front does.
-func (l launch) take(process *timing.Process, clock time.Duration) {
-	m := l.member
-	const runLength = 8
-	if l.replayed {
-		m.timing.AddReplays(clock, duration(l.end-l.begin), true)
-	} else if rand.NewPCG(m.launches/runLength, 0).Uint64()%(1<<m.timing.Stride) == 0 {
-		process.Add(&m.timing, clock, timing.Sample{
-			Length: duration(l.end - l.begin), Gap: duration(l.begin - cmp.Or(m.lastEnd, l.begin)),
-			Weight: float64(int(1) << m.timing.Stride), Call: l.call, Blocking: l.blocking,
-		})
+// look retires the launches that have ended, as a poller does, and reports whether the next has begun.
+func (m *member) look(now float64, clock time.Duration) (inside bool) {
+	for ; len(m.launches) > 0 && m.launches[0].end <= now; m.launches = m.launches[1:] {
+		if l := m.launches[0]; l.replayed {
+			m.timing.AddReplays(clock, duration(l.end-l.begin), true)
+		} else {
+			m.timing.Finish(timing.Launch{Call: l.call, Blocking: l.blocking})
+		}
 	}
-	m.launches, m.lastEnd = m.launches+1, l.end
+	return len(m.launches) > 0 && m.launches[0].begin <= now && !m.launches[0].replayed
 }
 
 // publish returns the rank's heartbeats. Its clock has an origin and a rate of its own, and the store dates each up to 0.2 s late.
 func (h *history) publish(random *rand.Rand, until float64) (published []*snapshot.Snapshot) {
 	slices.SortStableFunc(h.launches, func(a, b launch) int { return cmp.Compare(a.end, b.end) })
 	var process timing.Process
-	var groups []*timing.Group
+	var sampler timing.Sampler
 	for _, m := range h.members {
-		groups = append(groups, &m.timing)
+		m.launches = nil
+	}
+	for _, l := range h.launches {
+		l.member.launches = append(l.member.launches, l)
 	}
 	origin, rate, next := 5*random.Float64(), 1+1e-4*random.NormFloat64(), heartbeat*random.Float64()
 	phase := tick * random.Float64()
 	if h.inStep {
 		phase /= 100
 	}
-	for now := phase; now < until; now += tick {
+	due := math.Inf(1)
+	sample := func(now float64) {
 		clock := duration(origin + now*rate)
-		for ; len(h.launches) > 0 && h.launches[0].end <= now; h.launches = h.launches[1:] {
-			h.launches[0].take(&process, clock)
+		for _, m := range h.members {
+			sampler.Sample(&m.timing, clock, m.look(now, clock))
 		}
-		if process.Observe(clock, covers(&h.onHost, now), covers(&h.inPhase, now)); process.IsDue(clock) {
-			process.Review(clock, 0, groups)
+		due = math.Inf(1)
+		if interval := sampler.Next(clock, len(h.members), random.Float64()); interval > 0 {
+			due = now + interval.Seconds() + lateWaking*random.Float64()
 		}
+	}
+	for now := phase; now < until; now += tick {
+		for due < now {
+			sample(due)
+		}
+		if math.IsInf(due, 1) {
+			sample(now)
+		}
+		clock := duration(origin + now*rate)
+		process.Observe(clock, covers(&h.onHost, now), covers(&h.inPhase, now))
 		if now < next {
 			continue
 		}
 		next += heartbeat
 		settled := clock
-		if len(h.launches) > 0 {
-			settled -= duration(max(now-h.launches[0].begin, 0))
+		for _, m := range h.members {
+			if len(m.launches) > 0 {
+				settled = min(settled, clock-duration(max(now-m.launches[0].begin, 0)))
+			}
 		}
 		snap := &snapshot.Snapshot{
 			Process: snapshot.Process{ID: fmt.Sprint("p", h.rank), Rank: h.rank}, State: snapshot.Running,

@@ -58,13 +58,12 @@ func TestTheSideIsKnownAtOnceWhereTheHostsTakeMostOfAStep(t *testing.T) {
 	}
 }
 
-func TestASampleOfTheLaunchesIsEnoughForTwoRanks(t *testing.T) {
+func TestLaunchesFarShorterThanASampleAreEnoughForTwoRanks(t *testing.T) {
 	m := plain(2, 1, 1, 1, fault{span: always, rank: 1, by: 3, onHost: true})
 	m.step, m.layers, m.blocking = 0.007, 25, true
 	random := rand.New(rand.NewPCG(1, 1))
 	histories := m.run(random, 60)
 	assert.Equal(t, []int{1}, everNamed(reviews(random, histories, 60), snapshot.SlowRank))
-	assert.GreaterOrEqual(t, histories[0].members[0].timing.Stride, 3, "at most one launch in eight is timed")
 }
 
 func TestASmallLeadInEveryBucketIsNoFinding(t *testing.T) {

@@ -26,6 +26,8 @@ type Status struct {
 	Processes []ProcessStatus  `json:"processes"`
 	// Stragglers are the costliest first.
 	Stragglers []snapshot.Straggler `json:"stragglers"`
+	// Untimed counts the processes among which no slow rank could be found.
+	Untimed int `json:"untimed"`
 
 	// Aliases are the scheduler's names for it, and Unreported counts its processes that are not in the store.
 	Aliases    []string `json:"-"`
@@ -88,6 +90,7 @@ func (j Job) status(ctx context.Context, full error) (*Status, error) {
 	})
 	first := whole.Members[0]
 	status := &Status{Job: first.Job, Attempt: first.Attempt, Stragglers: stragglersOf(whole), Unreported: whole.Missing(), source: j}
+	status.Untimed = untimed(whole)
 	for _, m := range whole.Members {
 		status.Processes = append(status.Processes, processStatus(m, headers[m], now))
 		if len(status.Aliases) == 0 {

@@ -29,16 +29,35 @@ func stragglersOf(run membership.Run) []snapshot.Straggler {
 	return all
 }
 
-// reviewTiming posts the run's stragglers, if that is news.
-func (c client) reviewTiming(ctx context.Context, run membership.Run) error {
+func timedRanks(run membership.Run) []straggler.Rank {
 	var inputs []diagnose.Input
 	for _, m := range run.Members {
 		if m.Reports() {
 			inputs = append(inputs, diagnose.Input{Snapshot: m.Snapshot, Liveness: diagnose.Alive})
 		}
 	}
+	return diagnose.Timed(inputs)
+}
+
+// untimed counts the processes that work with peers on a GPU, and hold no rank that is timed.
+func untimed(run membership.Run) (n int) {
+	timed := map[string]bool{}
+	for _, r := range timedRanks(run) {
+		timed[r.Process.ID] = true
+	}
+	works := func(g snapshot.Group) bool { return g.Size > 1 && !g.OnHost && !g.Left }
+	for _, m := range run.Members {
+		if m.Reports() && !timed[m.Process.ID] && slices.ContainsFunc(m.Groups, works) {
+			n++
+		}
+	}
+	return n
+}
+
+// reviewTiming posts the run's stragglers, if that is news.
+func (c client) reviewTiming(ctx context.Context, run membership.Run) error {
 	known := stragglersOf(run)
-	found := straggler.Find(diagnose.Timed(inputs), known)
+	found := straggler.Find(timedRanks(run), known)
 	isNews := func(s snapshot.Straggler) bool {
 		was := counterpart(s, known)
 		return was == nil || was.Side != s.Side || was.WindowMs < s.WindowMs || math.Abs(was.Cost-s.Cost) > s.Cost/10

@@ -23,7 +23,6 @@ const char* cw_error_name(int result);
 cw_value cw_enter(uintptr_t context, uint64_t id);
 void cw_leave(int mode);
 int cw_query(uintptr_t event);
-cw_value cw_elapsed_ns(uintptr_t from, uintptr_t to);
 cw_value cw_new_event(void);
 cw_value cw_load_kernel(const char* ptx, const char* name);
 cw_value cw_pin(void* memory, size_t length);
@@ -32,6 +31,7 @@ int cw_launch(uintptr_t stream, uintptr_t kernel, uint64_t counter);
 cw_value cw_add_node(uintptr_t graph, const uintptr_t* after, size_t n, uintptr_t kernel, uint64_t counter);
 int cw_link(uintptr_t graph, const uintptr_t* from, const uintptr_t* to, size_t n);
 int cw_unlink(uintptr_t graph, const uintptr_t* from, const uintptr_t* to, size_t n);
+cw_value cw_node_type(uintptr_t node);
 /* With NULL arrays, these two count. */
 cw_value cw_nodes(uintptr_t graph, uintptr_t* nodes, size_t n);
 cw_value cw_edges(uintptr_t graph, uintptr_t* from, uintptr_t* to, uint64_t* data, size_t n);

@@ -14,7 +14,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 	"unsafe"
 
 	"github.com/collwatch/collwatch/capture"
@@ -75,15 +74,6 @@ func (CUDA) Passed(mark core.Mark) (bool, error) {
 		return false, nil
 	}
 	return result == 0, check("cuEventQuery", result)
-}
-
-// Elapsed is the time between two timers. It is false until both have passed.
-func (CUDA) Elapsed(from, to core.Mark) (time.Duration, bool, error) {
-	elapsed := C.cw_elapsed_ns(C.uintptr_t(from), C.uintptr_t(to))
-	if elapsed.result == notReady {
-		return 0, false, nil
-	}
-	return time.Duration(elapsed.value), true, check("cuEventElapsedTime", elapsed.result)
 }
 
 // NewMark implements capture.Driver.
@@ -160,7 +150,33 @@ func (CUDA) Ends(graph capture.GraphHandle) (roots, leaves []capture.Node, err e
 		return nil, nil, err
 	}
 	from, to, _, err := edges(handle)
-	return absentFrom(to, nodes), absentFrom(from, nodes), err
+	if leaves = lastOf(slices.DeleteFunc(slices.Clone(nodes), runsNoKernel), from, to); len(leaves) == 0 {
+		leaves = absentFrom(from, nodes)
+	}
+	return absentFrom(to, nodes), leaves, err
+}
+
+func runsNoKernel(node capture.Node) bool {
+	const memcpy, memset, host, empty, waitEvent, recordEvent = 1, 2, 3, 5, 6, 7
+	switch C.cw_node_type(C.uintptr_t(node)).value {
+	case memcpy, memset, host, empty, waitEvent, recordEvent:
+		return true
+	}
+	return false
+}
+
+// lastOf returns those of nodes from which no path of edges leads to another of them.
+func lastOf(nodes, from, to []capture.Node) []capture.Node {
+	before := make(map[capture.Node][]capture.Node, len(to))
+	for i, node := range to {
+		before[node] = append(before[node], from[i])
+	}
+	reached := slices.Clone(nodes)
+	for i := 0; i < len(reached); i++ {
+		reached = append(reached, before[reached[i]]...)
+		delete(before, reached[i])
+	}
+	return absentFrom(reached[len(nodes):], nodes)
 }
 
 // FullEdges leaves out programmatic edges, by which a kernel begins before another has ended.

@@ -3,7 +3,6 @@
 #include "calls.h"
 
 enum { HOST_REGISTER_PORTABLE_MAPPED = 3, USER_OBJECT_NO_DESTRUCTOR_SYNC = 1, USER_OBJECT_MOVE = 1 };
-enum { NOT_SUPPORTED = 801 };
 
 cw_cuda cw_table;
 
@@ -37,6 +36,7 @@ const char* cw_load_cuda(void) {
   NEED(cuGraphAddDependencies);
   NEED(cuGraphRemoveDependencies);
   NEED(cuGraphGetNodes);
+  NEED(cuGraphNodeGetType);
   NEED(cuGraphGetEdges);
   NEED(cuUserObjectCreate);
   NEED(cuUserObjectRelease);
@@ -44,7 +44,6 @@ const char* cw_load_cuda(void) {
   FIND(cuStreamGetCaptureInfo_v3);
   FIND(cuGraphGetEdges_v2);
   FIND(cuDeviceGetPCIBusId);
-  FIND(cuEventElapsedTime);
   FIND(cuDevicePrimaryCtxRetain);
   FIND(cuDevicePrimaryCtxRelease_v2);
   return NULL;
@@ -82,12 +81,6 @@ void cw_leave(int mode) {
 }
 
 int cw_query(uintptr_t event) { return cw_table.cuEventQuery((void*)event); }
-
-cw_value cw_elapsed_ns(uintptr_t from, uintptr_t to) {
-  float ms = 0;
-  int result = cw_table.cuEventElapsedTime ? cw_table.cuEventElapsedTime(&ms, (void*)from, (void*)to) : NOT_SUPPORTED;
-  return (cw_value){result, (uint64_t)(int64_t)(ms * 1e6)};
-}
 
 cw_value cw_new_event(void) {
   void* event = NULL;
@@ -133,6 +126,12 @@ int cw_unlink(uintptr_t graph, const uintptr_t* from, const uintptr_t* to, size_
 cw_value cw_nodes(uintptr_t graph, uintptr_t* nodes, size_t n) {
   int result = cw_table.cuGraphGetNodes((void*)graph, nodes, &n);
   return (cw_value){result, n};
+}
+
+cw_value cw_node_type(uintptr_t node) {
+  int type = 0;
+  int result = cw_table.cuGraphNodeGetType((void*)node, &type);
+  return (cw_value){result, (uint64_t)type};
 }
 
 cw_value cw_edges(uintptr_t graph, uintptr_t* from, uintptr_t* to, uint64_t* data, size_t n) {

@@ -39,6 +39,7 @@ typedef struct {
   int (*cuGraphAddDependencies)(void*, const uintptr_t*, const uintptr_t*, size_t);
   int (*cuGraphRemoveDependencies)(void*, const uintptr_t*, const uintptr_t*, size_t);
   int (*cuGraphGetNodes)(void*, uintptr_t*, size_t*);
+  int (*cuGraphNodeGetType)(void*, int*);
   int (*cuGraphGetEdges)(void*, uintptr_t*, uintptr_t*, size_t*);
   int (*cuUserObjectCreate)(void**, void*, void (*)(void*), unsigned, unsigned);
   int (*cuUserObjectRelease)(void*, unsigned);
@@ -48,7 +49,6 @@ typedef struct {
   int (*cuStreamGetCaptureInfo_v3)(void*, int*, uint64_t*, void**, const uintptr_t**, const void**, size_t*);
   int (*cuGraphGetEdges_v2)(void*, uintptr_t*, uintptr_t*, uint64_t*, size_t*);
   int (*cuDeviceGetPCIBusId)(char*, int, int);
-  int (*cuEventElapsedTime)(float*, void*, void*);
   /* Only the preload needs these. */
   int (*cuDevicePrimaryCtxRetain)(void**, int);
   int (*cuDevicePrimaryCtxRelease_v2)(int);

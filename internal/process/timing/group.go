@@ -8,30 +8,27 @@ import (
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
-// Sample is one timed launch.
-type Sample struct {
-	// Length is the time on the GPU, and Gap that since the group's launch before.
-	Length, Gap time.Duration
-	// Weight is how many launches it stands for.
-	Weight float64
-	// Call is the same for launches with the same arguments, and 0 for small ones.
-	Call uint32
-	// Blocking says that it was on a default stream.
-	Blocking bool
-}
-
+// entry is launches of one call that ended between the same two samples, or the replays that did.
 type entry struct {
-	Sample
-	at      time.Duration
+	launches
+	// length is their time on the GPU, and gap that since the group's launch before.
+	length, gap time.Duration
+	// blur is twice the most by which length may be off.
+	blur time.Duration
+	at   time.Duration
+	// blurred says that length includes kernels between a replay's launches.
 	blurred bool
 }
 
 // Group sums up the samples of one member. It starts zeroed.
 type Group struct {
-	// Stride says that one run of its launches in 2 to this power is to be timed.
-	Stride int
-	// launches estimates those since the last Review.
-	launches float64
+	// finished are the launches since the last sample, oldest first.
+	finished []launches
+	// inside says that the last sample found the GPU in a launch, which began then, give or take half of beganWithin.
+	inside             bool
+	began, beganWithin time.Duration
+	// ended is when the launch before that did.
+	ended time.Duration
 
 	waited timeline
 	// log holds the samples after logFrom: those of a window, or of a few steps if they are longer.
@@ -42,12 +39,13 @@ type Group struct {
 	summaryAt time.Duration
 }
 
-func (g *Group) add(now time.Duration, s Sample) {
+func (g *Group) add(at time.Duration, e entry) {
 	if len(g.log) == 0 {
-		g.logFrom = now - s.Length - s.Gap
+		g.logFrom = at - e.length - e.gap
 	}
-	g.waited.add(now, s.Length, s.Weight)
-	g.log = append(g.log, entry{Sample: s, at: now})
+	g.waited.add(at, e.length)
+	e.at = at
+	g.log = append(g.log, e)
 }
 
 // AddReplays takes the time of those that have just ended, each from its first launch to the end of its last.
@@ -57,10 +55,10 @@ func (g *Group) AddReplays(now, length time.Duration, severalLaunches bool) {
 		previous = g.log[len(g.log)-1].at
 	}
 	if len(g.log) > 0 && previous == now { // a step may have hundreds of graphs
-		g.waited.add(now, length, 1)
-		g.log[len(g.log)-1].Length += length
+		g.waited.add(now, length)
+		g.log[len(g.log)-1].length += length
 	} else {
-		g.add(now, Sample{Length: length, Gap: max(now-previous-length, 0), Weight: 1, Blocking: true})
+		g.add(now, entry{launches: launches{Launch{Blocking: true}, 1}, length: length, gap: max(now-previous-length, 0)})
 	}
 	last := &g.log[len(g.log)-1]
 	last.blurred = last.blurred || severalLaunches
@@ -84,7 +82,7 @@ func (g *Group) refresh(now time.Duration) {
 	g.summaryAt = now
 	kept := window
 	for i := range g.log {
-		kept = max(kept, stepsKept*(g.log[i].Gap+g.log[i].Length))
+		kept = max(kept, stepsKept*(g.log[i].gap+g.log[i].length))
 	}
 	if old, _ := slices.BinarySearchFunc(g.log, now-kept, func(e entry, at time.Duration) int { return cmp.Compare(e.at, at) }); old > 0 {
 		g.logFrom = g.log[old-1].at
@@ -97,37 +95,41 @@ func (g *Group) refresh(now time.Duration) {
 
 func (g *Group) summarise() (summary snapshot.Waits) {
 	type tally struct {
-		samples  int
 		launches float64
+		// quickest is the most that the quickest can have taken.
 		quickest time.Duration
 	}
-	calls := map[uint32]*tally{}
+	calls := map[uint32]tally{}
 	var launches, seconds, overlapping float64
 	for i := range g.log {
 		e := &g.log[i]
-		t := calls[e.Call]
-		if t == nil {
-			t = &tally{quickest: e.Length}
-			calls[e.Call] = t
+		t, seen := calls[e.Call]
+		if longest := e.length + e.blur/2; !seen || longest < t.quickest {
+			t.quickest = longest
 		}
-		*t = tally{t.samples + 1, t.launches + e.Weight, min(t.quickest, e.Length)}
-		if launches, seconds = launches+e.Weight, seconds+e.Length.Seconds()*e.Weight; !e.Blocking {
-			overlapping += e.Length.Seconds() * e.Weight
+		calls[e.Call] = tally{t.launches + e.count, t.quickest}
+		if launches, seconds = launches+e.count, seconds+e.length.Seconds(); !e.Blocking {
+			overlapping += e.length.Seconds()
 		}
 		summary.Blurred = summary.Blurred || e.blurred
 	}
+	var slack time.Duration
+	for i := range g.log {
+		e := &g.log[i]
+		slack += max(e.length-calls[e.Call].quickest, 0)
+	}
 	// Each step makes the rarest of the calls that recur.
 	const recurring = 3
-	steps, slack := launches, seconds
+	steps := launches
 	for call, t := range calls {
-		if slack -= t.quickest.Seconds() * t.launches; call != 0 && t.samples >= recurring {
+		if call != 0 && t.launches >= recurring {
 			steps = min(steps, t.launches)
 		}
 	}
 	span := max(g.log[len(g.log)-1].at-g.logFrom, time.Millisecond)
 	gap, gaps := g.longestGaps(span, steps)
 	summary.GapUs, summary.Gaps = gap.Microseconds(), round(gaps/span.Seconds())
-	summary.Slack, summary.Blocking = round(max(slack, 0)/span.Seconds()), overlapping < seconds/4
+	summary.Slack, summary.Blocking = round(slack.Seconds()/span.Seconds()), overlapping < seconds/4
 	return summary
 }
 
@@ -136,28 +138,18 @@ func (g *Group) summarise() (summary snapshot.Waits) {
 func (g *Group) longestGaps(span time.Duration, steps float64) (median time.Duration, count float64) {
 	// Rare pauses fill less of the time than this.
 	const usual = 0.2
-	type gap struct {
-		length time.Duration
-		weight float64
-	}
-	gaps := make([]gap, len(g.log))
+	gaps := make([]time.Duration, len(g.log))
 	for i := range g.log {
-		gaps[i] = gap{g.log[i].Gap, g.log[i].Weight}
+		gaps[i] = g.log[i].gap
 	}
-	slices.SortFunc(gaps, func(a, b gap) int { return cmp.Compare(b.length, a.length) })
-	var filled float64
-	var least time.Duration
-	for _, next := range gaps {
-		if count >= steps || next.length < least {
-			break
-		}
-		count += next.weight
-		if filled += next.length.Seconds() * next.weight; least == 0 && filled >= usual*span.Seconds() {
-			least = next.length * 2 / 3
+	slices.Sort(gaps)
+	slices.Reverse(gaps)
+	var filled, least time.Duration
+	var n int
+	for ; n < len(gaps) && float64(n) < steps && gaps[n] >= least; n++ {
+		if filled += gaps[n]; least == 0 && filled.Seconds() >= usual*span.Seconds() {
+			least = gaps[n] * 2 / 3
 		}
 	}
-	for half := count / 2; half > 0 && len(gaps) > 0; gaps = gaps[1:] {
-		median, half = gaps[0].length, half-gaps[0].weight
-	}
-	return median, count
+	return gaps[(n-1)/2], float64(n)
 }

@@ -18,9 +18,6 @@ type Process struct {
 	observedAt      time.Duration
 	// counts are those of the last window, one for each period.
 	counts []count
-	// samples counts those since reviewedAt.
-	samples    int
-	reviewedAt time.Duration
 }
 
 type count struct {
@@ -31,17 +28,22 @@ type count struct {
 // Observe takes the present state to have held since the last one.
 func (p *Process) Observe(now time.Duration, onHost, excused bool) {
 	if excused {
-		p.excused.add(now, now-p.observedAt, 1)
+		p.excused.add(now, now-p.observedAt)
 	} else if onHost {
-		p.onHost.add(now, now-p.observedAt, 1)
+		p.onHost.add(now, now-p.observedAt)
 	}
 	p.observedAt = now
 }
 
-// Add takes a sample of g that has just ended.
-func (p *Process) Add(g *Group, now time.Duration, s Sample) {
-	g.add(now, s)
-	p.samples, g.launches = p.samples+1, g.launches+s.Weight
+// Count takes the number of operations that have finished so far.
+func (p *Process) Count(now time.Duration, finished int64) {
+	if n := len(p.counts); n > 0 && now-p.counts[n-1].at < snapshot.Period(0) {
+		return
+	}
+	for len(p.counts) > 1 && now-p.counts[0].at > window {
+		p.counts = p.counts[1:]
+	}
+	p.counts = append(p.counts, count{now, finished})
 }
 
 // View is for a process whose work in flight began no earlier than settled.

@@ -26,14 +26,14 @@ func (t *timeline) advance(now time.Duration) {
 	t.now = max(t.now, now)
 }
 
-// add counts the length before now, weight times over.
-func (t *timeline) add(now, length time.Duration, weight float64) {
+// add counts the length before now.
+func (t *timeline) add(now, length time.Duration) {
 	t.advance(now)
 	from := max(now-length, 0)
 	for scale := range t.seconds {
 		period := snapshot.Period(scale)
 		for begin := max(from, t.now-snapshot.PeriodsKept*period).Truncate(period); begin < now; begin += period {
-			t.seconds[scale][begin/period%places] += float32((min(now, begin+period) - max(from, begin)).Seconds() * weight)
+			t.seconds[scale][begin/period%places] += float32((min(now, begin+period) - max(from, begin)).Seconds())
 		}
 	}
 }

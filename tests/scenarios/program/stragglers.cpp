@@ -67,7 +67,7 @@ SCENARIO(uneven_split) {
   }
 }
 
-// Thousands of launches a second, of which only a sample is timed.
+// Thousands of launches a second, each far shorter than the time between two samples.
 SCENARIO(straggler_among_many_launches) {
   const Rank me;
   for (;; me.stream.synchronize()) {

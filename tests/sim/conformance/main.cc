@@ -57,6 +57,7 @@ void runOneRank(void (*suite)()) {
 const std::map<std::string, std::function<void()>> kSuites = {
     {"capture", [] { runOneRank(checkCaptureTable); }},
     {"graphs", [] { runOneRank(checkGraphs); }},
+    {"queues", [] { runOneRank(checkQueues); }},
     {"profiler", [] { runOneRank(checkProfilerEvents); }},
     {"collectives", [] { runTwoRanks(checkCollectives); }},
     {"proxy", [] { runTwoRanks(checkProxyEvents); }},

@@ -7,6 +7,7 @@
 void checkCaptureTable();
 void checkGraphs();
 void checkProfilerEvents();
+void checkQueues();
 
 // Each runs in two processes, as the two ranks of `comm`.
 void checkCollectives(ncclComm_t comm, int rank);

@@ -11,6 +11,13 @@ namespace sim {
 struct Stream;
 using StreamPtr = std::shared_ptr<Stream>;
 
+// One of the hardware queues that streams share. It takes its commands in order, so one that must
+// wait for earlier work in its stream holds up those behind it, whichever streams they are from.
+struct Connection {
+  TaskPtr taken;  // done once it has taken its last command
+  TaskPtr last;   // that command
+};
+
 // One life of a device's primary context. It is never freed, so that what was made
 // in it can still report that it has ended.
 struct Context {
@@ -23,6 +30,7 @@ struct Context {
   std::vector<StreamPtr> streams;  // the default ones too, and destroyed ones with work left
   StreamPtr legacyStream;
   std::map<std::thread::id, StreamPtr> perThreadStreams;
+  std::vector<Connection> connections;
 };
 
 // Throws the context's sticky error, if it has one.

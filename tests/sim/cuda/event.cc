@@ -64,7 +64,7 @@ CUresult cuEventRecord(CUevent eventHandle, CUstream streamHandle) {
     require(event->context == stream->context, CUDA_ERROR_INVALID_HANDLE);
     if (stream->capture != nullptr) return captureRecord(*stream, *event);
     const TaskPtr point = makeTask(*stream->context);
-    append(*stream, point);
+    (event->timed ? appendCommand : append)(*stream, point);
     event->recordAt(point);
     submit(point);
   });

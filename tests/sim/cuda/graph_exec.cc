@@ -74,8 +74,16 @@ CUgraphExecUpdateResult compare(const Program& before, const Program& after) {
   return CU_GRAPH_EXEC_UPDATE_SUCCESS;
 }
 
-// Puts a task for every node between `begin` and `end`, neither yet submitted.
-void expand(const Program& program, const TaskPtr& begin, const TaskPtr& end) {
+// Kernels follow each other with no help from the connection, but one behind another sort of node waits in it.
+bool waitsInConnection(const Program& program, const Program::Entry& entry) {
+  const auto isKernel = [&](size_t index) { return program.entries[index].step.type == CU_GRAPH_NODE_TYPE_KERNEL; };
+  return entry.step.type == CU_GRAPH_NODE_TYPE_KERNEL &&
+         !std::all_of(entry.dependencies.begin(), entry.dependencies.end(), isKernel);
+}
+
+// Puts a task for every node between `begin` and `end`. `taken` follows what the connection waits for.
+// None of the three is yet submitted.
+void expand(const Program& program, const TaskPtr& begin, const TaskPtr& end, const TaskPtr& taken) {
   std::vector<TaskPtr> tasks(program.entries.size());
   for (const size_t index : program.order) {
     const auto& [step, dependencies, isLeaf] = program.entries[index];
@@ -83,6 +91,9 @@ void expand(const Program& program, const TaskPtr& begin, const TaskPtr& end) {
         makeTask(step.context != nullptr ? *step.context : *begin->context, step.action);
     if (dependencies.empty()) runAfter(task, begin);
     for (const size_t dependency : dependencies) runAfter(task, tasks[dependency]);
+    if (waitsInConnection(program, program.entries[index])) {
+      for (const size_t dependency : dependencies) runAfter(taken, tasks[dependency]);
+    }
     if (step.type == CU_GRAPH_NODE_TYPE_WAIT_EVENT) runAfter(task, step.event->task);
     if (step.type == CU_GRAPH_NODE_TYPE_EVENT_RECORD) step.event->recordAt(task);
     if (isLeaf) runAfter(end, task);
@@ -91,10 +102,13 @@ void expand(const Program& program, const TaskPtr& begin, const TaskPtr& end) {
 
 void launchExec(Exec& exec, Stream& stream) {
   const TaskPtr begin = makeTask(*stream.context), end = makeTask(*stream.context);
-  append(stream, begin);
+  appendCommand(stream, begin);
   runAfter(begin, exec.lastLaunch);  // an exec never overlaps itself
   append(stream, end);
-  expand(*exec.program, begin, end);
+  const TaskPtr taken = makeTask(*stream.context);
+  runAfter(taken, begin);
+  expand(*exec.program, begin, end, taken);
+  *stream.connection = {taken, end};
   end->held = exec.program;
   exec.lastLaunch = end;
   stream.launches.push_back(end);

@@ -48,3 +48,7 @@ CUresult cuGraphGetEdges_v2(CUgraph graph, CUgraphNode* from, CUgraphNode* to,
                             CUgraphEdgeData* edgeData, size_t* count) {
   return call(__func__, [&] { copyEdges(graphOf(graph), from, to, edgeData, count); });
 }
+
+CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType* type) {
+  return call(__func__, [&] { deref(type) = nodeOf(node).step.type; });
+}

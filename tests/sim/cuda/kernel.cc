@@ -140,6 +140,7 @@ CUresult cuModuleLoadData(CUmodule* handle, const void* image) {
     Context& context = currentContext();
     const auto names = entryNames(static_cast<const char*>(image));
     require(!names.empty(), CUDA_ERROR_INVALID_IMAGE);
+    synchronize(context);
     auto module = std::make_shared<Module>();
     for (const std::string& name : names) {
       (*module)[name] =

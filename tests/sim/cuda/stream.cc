@@ -38,6 +38,17 @@ TaskPtr presentWork(const Stream& stream) {
   return work;
 }
 
+// A stream keeps its connection while it has work. An idle one takes the least busy.
+Connection& connectionOf(Stream& stream) {
+  static const long count = std::clamp(numberSetting("CUDA_DEVICE_MAX_CONNECTIONS", 8), 1L, 32L);
+  if (stream.connection != nullptr && !isDone(stream.tail)) return *stream.connection;
+  auto& all = stream.context->connections;
+  all.resize(count);
+  const auto load = [](const Connection& c) { return 2 * !isDone(c.taken) + !isDone(c.last); };
+  stream.connection = &*std::min_element(all.begin(), all.end(), [&](auto& a, auto& b) { return load(a) < load(b); });
+  return *stream.connection;
+}
+
 void forgetFinishedStreams(Context& context) {
   auto& all = context.streams;
   const auto finished = [](const StreamPtr& stream) {
@@ -85,6 +96,17 @@ void append(Stream& stream, const TaskPtr& task) {
   stream.tail = task;
 }
 
+void appendCommand(Stream& stream, const TaskPtr& task) {
+  Connection& connection = connectionOf(stream);
+  const TaskPtr taken = makeTask(*stream.context);
+  append(stream, taken);
+  runAfter(taken, connection.taken);
+  submit(taken);
+  runAfter(task, taken);
+  stream.tail = task;
+  connection = {taken, task};
+}
+
 TaskPtr launch(Stream& stream, ActionPtr action) {
   if (stream.capture != nullptr) {
     captureAction(stream, std::move(action));
@@ -92,7 +114,7 @@ TaskPtr launch(Stream& stream, ActionPtr action) {
   }
   awaitRoom(stream);
   const TaskPtr task = makeTask(*stream.context, std::move(action));
-  append(stream, task);
+  appendCommand(stream, task);
   stream.launches.push_back(task);
   submit(task);
   return task;

@@ -243,6 +243,8 @@ CUresult cuGraphExecDestroy(CUgraphExec exec);
 enum { CU_USER_OBJECT_NO_DESTRUCTOR_SYNC = 1 };
 enum { CU_GRAPH_USER_OBJECT_MOVE = 1 };
 
+CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType* type);
+
 CUresult cuUserObjectCreate(CUuserObject* object, void* pointer, CUhostFn destroy,
                             unsigned int initialRefcount, unsigned int flags);
 CUresult cuUserObjectRelease(CUuserObject object, unsigned int count);
