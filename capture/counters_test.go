@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/collwatch/collwatch/capture"
+	"github.com/collwatch/collwatch/core"
 	"github.com/collwatch/collwatch/internal/testing/fakegpu"
 )
 
