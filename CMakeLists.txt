@@ -22,6 +22,7 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra>")
 find_package(Threads REQUIRED)
 
 include(cmake/Go.cmake)
+include(cmake/QuietRuntime.cmake)
 add_subdirectory(export)
 add_library(collwatch::collwatch ALIAS collwatch)
 include(cmake/Command.cmake)

@@ -2,7 +2,7 @@
 function(add_go_program target output link_flags)
   get_filename_component(name ${output} NAME)
   add_custom_target(${target} ALL
-    COMMAND ${COLLWATCH_GO_ENV} ${COLLWATCH_GO} build -trimpath -buildvcs=false "-ldflags=-s -w ${link_flags}"
+    COMMAND ${COLLWATCH_GO_BUILD} -overlay ${COLLWATCH_PROGRAM_OVERLAY} "-ldflags=-s -w ${link_flags}"
             -o ${output} ./cmd/${name}
     BYPRODUCTS ${output}
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}

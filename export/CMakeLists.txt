@@ -1,6 +1,5 @@
 set(go_library_name libcollwatch-go.so.${PROJECT_VERSION_MAJOR})
 set(COLLWATCH_GO_LIBRARY ${PROJECT_BINARY_DIR}/lib/${go_library_name} CACHE INTERNAL "The Go half of the library")
-include(QuietRuntime.cmake)
 
 # Go's cache overlooks headers outside a package's folder, so their digest goes into a flag that has no other effect.
 foreach(header ../include/collwatch.h front/bridge.h)
@@ -11,10 +10,10 @@ endforeach()
 
 # Go tracks its other dependencies, so the target always runs, and is quick when nothing changed.
 function(add_go_library target output)
-  set(link_flags "-s -w ${quiet_runtime_link_flags} -extldflags '\"-Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map\"'")
+  set(link_flags "-s -w -X runtime.godebugDefault=${COLLWATCH_LIBRARY_GODEBUG} -extldflags '\"-Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map\"'")
   add_custom_target(${target} ALL
-    COMMAND ${COLLWATCH_GO_ENV} GOROOT=${quiet_runtime_root} ${COLLWATCH_GO} build -buildmode=c-shared -trimpath
-            -buildvcs=false -overlay ${quiet_runtime_overlay} -gcflags=-D=${headers_digest} -ldflags ${link_flags} ${ARGN}
+    COMMAND ${COLLWATCH_GO_BUILD} -buildmode=c-shared -overlay ${COLLWATCH_LIBRARY_OVERLAY}
+            -gcflags=-D=${headers_digest} -ldflags ${link_flags} ${ARGN}
             -o ${CMAKE_CURRENT_BINARY_DIR}/${target}/${go_library_name} .
     COMMAND ${CMAKE_COMMAND} -E copy_if_different ${CMAKE_CURRENT_BINARY_DIR}/${target}/${go_library_name} ${output}
     BYPRODUCTS ${output}
@@ -23,9 +22,9 @@ function(add_go_library target output)
     VERBATIM)
 endfunction()
 
-set(front_sources errors objects threads signals faults state ring driver contexts groups leaf bracket work batch
+set(front_sources errors objects threads signals faults state memory ring driver contexts groups leaf bracket work batch
                   loader lifetime calls entry profiler_names plugin_guess plugin plugin_old)
-set(preload_sources lookup nccl_copies unwrapped call waits graphs comms nccl_calls nccl_creation wrappers dlsym)
+set(preload_sources lookup nccl_copies unwrapped call waits graphs comms nccl_calls nccl_creation wrappers dlsym exit)
 list(TRANSFORM front_sources REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/front/\\0.c")
 list(TRANSFORM preload_sources REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/preload/\\0.c")
 set(COLLWATCH_FRONT_SOURCES ${front_sources} CACHE INTERNAL "The front's files, each of which uses only those before it")

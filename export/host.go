@@ -18,6 +18,7 @@ static void front_recycle(const cw_front* f, int index, const uintptr_t* marks, 
 static void front_refuse(const cw_front* f, collwatchGroup group) { f->refuse(group); }
 static void front_turn_off(const cw_front* f) { f->turn_off(); }
 static void front_set_error(const cw_front* f, const char* message) { f->set_error(message); }
+static void front_print(const cw_front* f, const char* text, size_t n) { f->print(text, n); }
 static void front_doze(const cw_front* f, int64_t nanoseconds) { f->doze(nanoseconds); }
 static int front_drain(const cw_front* f, collwatchDrainHook hook, uintptr_t user, int64_t ms) {
   return f->run_drain_hook(hook, (void*)user, ms);
@@ -29,10 +30,6 @@ static void run_release_hook(collwatchReleaseHook hook, uintptr_t user) { hook((
 extern char** environ;
 static char* variable_at(int i) { return environ ? environ[i] : NULL; }
 static uint64_t this_thread(void) { return (uint64_t)pthread_self(); }
-
-static void print(const char* text, size_t left) {
-  for (ssize_t n; left > 0 && (n = write(STDERR_FILENO, text, left)) > 0; left -= n) text += n;
-}
 */
 import "C"
 
@@ -57,11 +54,11 @@ type frontHost struct {
 
 var host frontHost
 
-// Take is called several times a second, so it is also where a lack of threads is noticed.
+// Take is called several times a second, so it is also where a lack of threads or memory is noticed.
 func (h *frontHost) Take(buffer []watchdog.Record) int {
-	if atomic.LoadInt32((*int32)(h.front.out_of_threads)) != 0 {
+	if shortage := atomic.LoadPointer((*unsafe.Pointer)(unsafe.Pointer(h.front.shortage))); shortage != nil {
 		if e := engine.Load(); e != nil && !h.starved.Swap(true) {
-			go e.TurnOff("a thread could not be started (see ulimit -u and the container's limit)")
+			go e.TurnOff(C.GoString((*C.char)(shortage)))
 		}
 	}
 	return int(C.front_take(h.front, (*C.cw_record)(unsafe.Pointer(&buffer[0])), C.size_t(len(buffer))))
@@ -99,7 +96,7 @@ func (h *frontHost) Thread() uint64            { return uint64(C.this_thread()) 
 
 // Print goes through C, because a Go write to a closed standard error ends the process.
 func (h *frontHost) Print(line string) {
-	C.print((*C.char)(unsafe.Pointer(unsafe.StringData(line))), C.size_t(len(line)))
+	C.front_print(h.front, (*C.char)(unsafe.Pointer(unsafe.StringData(line))), C.size_t(len(line)))
 }
 
 // holdCalls keeps the preload's calls from returning to the program.

@@ -7,7 +7,6 @@ import "C"
 
 import (
 	"runtime"
-	"runtime/debug"
 	"time"
 	"unsafe"
 
@@ -63,10 +62,8 @@ func collwatchGoStart(front *C.cw_front, config *C.collwatchConfig) (result C.in
 	return status(start(config))
 }
 
-// settleRuntime overrides GOGC and the like, which a job may have set for other programs.
 func settleRuntime() {
 	runtime.GOMAXPROCS(min(runtime.NumCPU(), maxProcs))
-	debug.SetGCPercent(100)
 	// The first timer opens the runtime's descriptors, while the front still guards 0 to 2.
 	time.NewTimer(time.Hour).Stop()
 	time.Sleep(time.Nanosecond)

@@ -99,8 +99,11 @@ typedef struct {
   void (*doze)(int64_t nanoseconds);
   int (*run_drain_hook)(collwatchDrainHook hook, void* user, int64_t timeoutMs);
   void (*start_thread)(cw_thread_body body, void* argument);
-  /* Nonzero, and read atomically, once a thread could not be started. */
-  const int* out_of_threads;
+  /* Follows a refusal of memory, before it is asked for again. */
+  void (*make_room)(size_t bytes);
+  /* NULL, and read atomically, until threads or memory have run out. */
+  const char* const* shortage;
+  void (*print)(const char* text, size_t length);
   /* NULL unless this is the preload. */
   const cw_gpu_wait* gpu_waits;
   collwatchGroup (*group_of_comm)(uintptr_t comm);

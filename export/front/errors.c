@@ -1,7 +1,9 @@
 /* Statuses, their messages, and the checks on structs. */
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "front.h"
 
@@ -35,8 +37,16 @@ collwatchStatus cw_fail(collwatchStatus status, const char* format, ...) {
 
 void cw_set_error(const char* message) { snprintf(last_error, sizeof last_error, "%s", message); }
 
+/* A file that closes on exec was neither inherited nor put there by dup2: it has only taken the number. */
+void cw_print(const char* text, size_t length) {
+  if (fcntl(STDERR_FILENO, F_GETFD) != 0) return;
+  for (ssize_t n; length > 0 && (n = write(STDERR_FILENO, text, length)) > 0; length -= (size_t)n) text += n;
+}
+
 void cw_print_error(const char* introduction) {
-  fprintf(stderr, "collwatch: note: %s: %s\n", introduction, last_error);
+  char line[sizeof last_error + 256];
+  snprintf(line, sizeof line, "collwatch: note: %s: %s\n", introduction, last_error);
+  cw_print(line, strlen(line));
 }
 
 collwatchStatus cw_check_size(const char* type, size_t size, size_t known) {

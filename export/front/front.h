@@ -2,6 +2,7 @@
 #ifndef COLLWATCH_FRONT_H_
 #define COLLWATCH_FRONT_H_
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -53,7 +54,8 @@ enum { CW_CACHE_LINE = 64 };
   X(InternalOfferDump, (const void* dump, size_t size), (dump, size))                                                  \
   X(InternalAdapterOn, (void), ())                                                                                     \
   X(InternalStart, (void), ())                                                                                         \
-  X(InternalSuggestTimeout, (int64_t timeoutMs), (timeoutMs))
+  X(InternalSuggestTimeout, (int64_t timeoutMs), (timeoutMs))                                                          \
+  X(InternalFinish, (void), ())
 
 #define CW_DECLARE(name, parameters, arguments) collwatchStatus cw_##name parameters;
 CW_API(CW_DECLARE)
@@ -63,6 +65,8 @@ CW_API(CW_DECLARE)
 const char* cw_GetLastError(void);
 __attribute__((format(printf, 2, 3), cold)) collwatchStatus cw_fail(collwatchStatus status, const char* format, ...);
 void cw_set_error(const char* message);
+/* Writes to standard error. */
+void cw_print(const char* text, size_t length);
 /* Prints this thread's last error as a note. */
 void cw_print_error(const char* introduction);
 collwatchStatus cw_check_size(const char* type, size_t size, size_t known);
@@ -79,7 +83,12 @@ void* cw_first_object_with(const char* name, const void* other_than);
 /* Call it with signals blocked, before the Go library is loaded. */
 collwatchStatus cw_reserve_threads(void);
 void cw_start_thread(cw_thread_body body, void* argument);
-extern atomic_int cw_out_of_threads;
+/* The same on one of the last spares, if one is left. A signal handler may call it. */
+bool cw_use_last_thread(cw_thread_body body, void* argument);
+/* pthread_create with a stack of the usual size, whatever ulimit -s says. */
+int cw_create_thread(pthread_t* thread, cw_thread_body body, void* argument);
+/* What has run out, or NULL. */
+extern const char* _Atomic cw_shortage;
 
 /* ---- signals.c ---- */
 
@@ -178,6 +187,12 @@ static inline uint64_t cw_handle(cw_handle_type type, uint64_t serial, size_t in
 }
 static inline size_t cw_handle_index(uint64_t handle) { return handle & ((1u << CW_INDEX_BITS) - 1); }
 static inline bool cw_is_dummy(uint64_t handle) { return handle >> CW_TYPE_SHIFT == CW_DUMMY; }
+
+/* ---- memory.c ---- */
+
+/* Call it before the Go library is loaded. `asked` says that the program has called collwatchInit. */
+collwatchStatus cw_reserve_memory(bool asked);
+void cw_make_room(size_t bytes);
 
 /* ---- ring.c ---- */
 

@@ -10,9 +10,6 @@
 
 #include "front.h"
 
-/* The runtime maps 1.6 GB at once, and dies if it cannot; the rest is for its threads. */
-static const rlim_t ADDRESS_SPACE_NEEDED = (rlim_t)2560 << 20;
-
 enum { DESCRIPTORS_NEEDED = 10 };
 
 /* Only the preload has them. */
@@ -33,7 +30,9 @@ static const cw_front front = {.size = sizeof front,
                                .doze = cw_doze,
                                .run_drain_hook = cw_run_drain_hook,
                                .start_thread = cw_start_thread,
-                               .out_of_threads = (const int*)&cw_out_of_threads,
+                               .make_room = cw_make_room,
+                               .shortage = (const char* const*)&cw_shortage,
+                               .print = cw_print,
                                .gpu_waits = cw_gpu_waits,
                                .group_of_comm = cw_group_of_comm,
                                .has_adapter = (const int*)&cw_has_adapter,
@@ -44,23 +43,6 @@ static const cw_front front = {.size = sizeof front,
 __attribute__((constructor)) static void find_own_folder(void) {
   Dl_info self;
   if (dladdr(own_folder, &self) && realpath(self.dli_fname, own_folder)) *strrchr(own_folder, '/') = '\0';
-}
-
-static collwatchStatus check_address_space(void) {
-  struct rlimit limit;
-  if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return collwatchSuccess;
-  unsigned long pages = 0;
-  FILE* usage = fopen("/proc/self/statm", "re");
-  if (usage) {
-    if (fscanf(usage, "%lu", &pages) != 1) pages = 0;
-    fclose(usage);
-  }
-  rlim_t used = (rlim_t)pages * (rlim_t)sysconf(_SC_PAGESIZE);
-  if (used + ADDRESS_SPACE_NEEDED <= limit.rlim_cur) return collwatchSuccess;
-  return cw_fail(collwatchUnavailable,
-                 "the address space limit (ulimit -v) is %lu MiB with %lu MiB in use, and collwatch needs %lu MiB more",
-                 (unsigned long)(limit.rlim_cur >> 20), (unsigned long)(used >> 20),
-                 (unsigned long)(ADDRESS_SPACE_NEEDED >> 20));
 }
 
 /* The runtime dies if it cannot open the few that it needs. */
@@ -124,7 +106,7 @@ static collwatchStatus load_and_start(const collwatchConfig* config) {
 
 collwatchStatus cw_start_go(const collwatchConfig* config) {
   if (cw_go.Start) return CW_GO(Start, &front, config);
-  collwatchStatus status = check_address_space();
+  collwatchStatus status = cw_reserve_memory(config != NULL);
   if (status == collwatchSuccess) status = check_descriptors();
   return status ? status : load_and_start(config);
 }

@@ -1,6 +1,8 @@
 /* Whether collwatch runs in this process, and what ends that: a panic, exit or fork. */
 #include <pthread.h>
 #include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "front.h"
 
@@ -32,7 +34,12 @@ void cw_turn_off(void) {
 
 static void mark_forked(void) { cw_state = CW_FORKED; }
 
-void cw_guard_forks(void) { pthread_atfork(NULL, NULL, mark_forked); }
+static pid_t own_pid;
+
+void cw_guard_forks(void) {
+  own_pid = getpid();
+  pthread_atfork(NULL, NULL, mark_forked);
+}
 
 static void stop_for_exit(int code, void* unused) {
   (void)unused;
@@ -42,3 +49,20 @@ static void stop_for_exit(int code, void* unused) {
 }
 
 void cw_stop_at_exit(void) { on_exit(stop_for_exit, NULL); }
+
+static atomic_bool finished;
+
+static void* finish(void* unused) {
+  stop_for_exit(0, unused);
+  finished = true;
+  return NULL;
+}
+
+/* Comes before _exit(0), which runs no exit handler, so that the process does not look dead. Its caller may be a
+ * signal handler, or a child of vfork. So another thread does the work, and the wait for it has a limit. */
+collwatchStatus cw_InternalFinish(void) {
+  enum { LIMIT_MS = 1000 };
+  if (!cw_running() || getpid() != own_pid || !cw_use_last_thread(finish, NULL)) return collwatchSuccess;
+  for (int ms = 0; ms < LIMIT_MS && !finished; ms++) nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+  return collwatchSuccess;
+}

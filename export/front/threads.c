@@ -9,6 +9,7 @@
 
 /* The runtime usually needs fewer than the first. The last are enough for it to stop watching. */
 enum { USUAL_THREADS = 10, LAST_THREADS = 4, SPARES = USUAL_THREADS + LAST_THREADS };
+enum { STACK_BYTES = 8 << 20 };
 
 typedef struct {
   sem_t wanted;
@@ -18,7 +19,16 @@ typedef struct {
 
 static spare spares[SPARES];
 static atomic_int usual_taken, last_taken;
-atomic_int cw_out_of_threads;
+const char* _Atomic cw_shortage;
+
+int cw_create_thread(pthread_t* thread, cw_thread_body body, void* argument) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, STACK_BYTES);
+  int error = pthread_create(thread, &attributes, body, argument);
+  pthread_attr_destroy(&attributes);
+  return error;
+}
 
 static void* wait_until_wanted(void* own) {
   spare* thread = own;
@@ -40,7 +50,7 @@ collwatchStatus cw_reserve_threads(void) {
   if (reserved) return collwatchSuccess;
   while (count < SPARES && !error) {
     sem_init(&spares[count].wanted, 0, 0);
-    if (!(error = pthread_create(&threads[count], NULL, wait_until_wanted, &spares[count]))) count++;
+    if (!(error = cw_create_thread(&threads[count], wait_until_wanted, &spares[count]))) count++;
   }
   for (int i = 0; i < count; i++) {
     if (error) hand_over(&spares[i], NULL, NULL);
@@ -54,15 +64,21 @@ collwatchStatus cw_reserve_threads(void) {
   return collwatchSuccess;
 }
 
+bool cw_use_last_thread(cw_thread_body body, void* argument) {
+  int index = last_taken++;
+  if (index < LAST_THREADS) hand_over(&spares[USUAL_THREADS + index], body, argument);
+  return index < LAST_THREADS;
+}
+
 void cw_start_thread(cw_thread_body body, void* argument) {
   pthread_t thread;
   int index = usual_taken++;
   if (index < USUAL_THREADS) {
     hand_over(&spares[index], body, argument);
-  } else if (pthread_create(&thread, NULL, body, argument) == 0) {
+  } else if (cw_create_thread(&thread, body, argument) == 0) {
     pthread_detach(thread);
   } else {
-    cw_out_of_threads = 1;
-    if ((index = last_taken++) < LAST_THREADS) hand_over(&spares[USUAL_THREADS + index], body, argument);
+    cw_shortage = "a thread could not be started (see ulimit -u and the container's limit)";
+    cw_use_last_thread(body, argument);
   }
 }

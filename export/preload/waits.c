@@ -31,7 +31,7 @@ static void start_looking(void) {
   if (cw_state != CW_IDLE || cw_disabled()) return;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &own);
-  if (pthread_create(&thread, NULL, attach_after_long_wait, NULL) == 0) pthread_detach(thread);
+  if (cw_create_thread(&thread, attach_after_long_wait, NULL) == 0) pthread_detach(thread);
   pthread_sigmask(SIG_SETMASK, &own, NULL);
 }
 

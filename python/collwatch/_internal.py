@@ -20,6 +20,7 @@ _SIGNATURES = {
     "OfferDump": (c_char_p, c_size_t),
     "AdapterOn": (),
     "Start": (),
+    "Finish": (),
     "SuggestTimeout": (c_int64,),
 }
 _BLOCKING = ("OfferDump", "Start")

@@ -32,11 +32,10 @@ def hook_jax() -> None:
 
 def _join_jax_job(process: int, processes: int) -> None:
     from ._host_group import HostGroup
-    from ._internal import internal
-    from ._library import raise_for
+    from ._process import start_unasked
 
     if processes > 1:
-        raise_for(internal("Start")())
+        start_unasked()
         HostGroup("", "jax.distributed", range(processes), process)
 
 

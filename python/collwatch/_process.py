@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 
 from . import _abi, _convert
+from ._exit import report_finishing
+from ._internal import internal
 from ._library import library, raise_for, raise_for_close
 from ._stats import Stats, read_stats
 from ._work import Work, begin_host_call
@@ -16,6 +18,7 @@ class Watchdog:
     def __init__(self, config: _abi.Config) -> None:
         raise_for(library().collwatchInit(config))
         self._open = True
+        report_finishing()
 
     def shutdown(self) -> None:
         """Undoes the `init`. The last one stops the watchdog and makes every group stale. Optional before exit."""
@@ -50,6 +53,12 @@ def init(
             job=_convert.text("job", job),
         )
     )
+
+
+def start_unasked() -> None:
+    """Starts the watchdog for a framework's hook, with defaults that yield to the program's own `init`."""
+    raise_for(internal("Start")())
+    report_finishing()
 
 
 def _action_number(action: str | None) -> int:

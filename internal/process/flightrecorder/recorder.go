@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/collwatch/collwatch/internal/job/store/folder"
@@ -86,6 +87,9 @@ func (r *Recorder) Write(snap *snapshot.Snapshot) error {
 
 func (r *Recorder) open() error {
 	if r.file != nil {
+		if _, err := r.file.Stat(); errors.Is(err, syscall.EBADF) { // the host has closed it
+			_ = os.Remove(r.path)
+		}
 		// Cleaners of temporary files remove records from under long jobs.
 		if _, err := os.Lstat(r.path); !errors.Is(err, fs.ErrNotExist) {
 			return nil

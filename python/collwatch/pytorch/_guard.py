@@ -19,7 +19,8 @@ def note(topic: str, detail: object) -> None:
         return
     _noted.add(topic)
     with contextlib.suppress(OSError):
-        os.write(2, f"collwatch: note: {topic}: {detail}\n".encode(errors="replace"))
+        if os.get_inheritable(2):  # otherwise it is a file that has only taken the number
+            os.write(2, f"collwatch: note: {topic}: {detail}\n".encode(errors="replace"))
 
 
 @contextlib.contextmanager

@@ -5,9 +5,7 @@ from __future__ import annotations
 import os
 import threading
 
-from .._internal import internal
-from .._library import raise_for
-from .._process import stats
+from .._process import start_unasked, stats
 from ._guard import or_note
 
 
@@ -36,7 +34,7 @@ def _init_with(variables: dict[str, str]) -> None:
         # putenv reaches C's getenv and leaves os.environ as it is.
         for name, value in added.items():
             os.putenv(name, value)
-        raise_for(internal("Start")())
+        start_unasked()
     finally:
         for name in added:
             if name in os.environ:
