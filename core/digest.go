@@ -74,12 +74,17 @@ func (t *Track) strays() bool {
 	return begun > t.graph.launched || t.finishedReplays() < t.graph.finished
 }
 
+// knowsItsOrder reports whether the sequence has every replay that has run.
+func (g *Group) knowsItsOrder() bool {
+	return !g.sequence.broken && !slices.ContainsFunc(g.tracks, (*Track).strays)
+}
+
 func (g *Group) digest(issued *tally) *snapshot.Digest {
 	if g.Size < 2 || g.OnHost || issued.collectives == 0 || issued.unstated > 0 {
 		return nil
 	}
 	digest := &snapshot.Digest{Issued: issued.sum}
-	if s := &g.sequence; !s.broken && !slices.ContainsFunc(g.tracks, (*Track).strays) {
+	if s := &g.sequence; g.knowsItsOrder() {
 		digest.Count = s.count
 		for n, level := range snapshot.Checkpoints(s.count) {
 			digest.Append(s.sums[level][n>>level%snapshot.CheckpointsPerStride])

@@ -2,6 +2,7 @@ package core
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -81,5 +82,21 @@ func TestAReplayWhoseLaunchWasNotSeenLeavesNoCheckpoints(t *testing.T) {
 		assert.Empty(t, r.view(group).Digest.Sums)
 		assert.Equal(t, 3*hash, r.view(group).Digest.Issued)
 		r.DropGraph(graph)
+	}
+}
+
+func TestFinishedWorkAmongReplaysIsNumberedOnlyIfTheirLaunchesWereSeen(t *testing.T) {
+	for seen, want := range map[bool]uint64{true: 3, false: 0} {
+		r := newRig()
+		group := r.group("tp", Inherit)
+		graph, track := r.recordLaunches(group, 2, false)
+		if seen {
+			r.BeginReplay(1000, graph, r.on(2), 0)
+			r.End(1000, r.on(2), 0, false)
+		}
+		r.Observe(track, 1, 1)
+		r.complete(r.submit(group, 1, allReduce))
+		r.pass(0)
+		require.Equal(t, want, r.Snapshot(time.Now()).Recent[0].Op.Seq, seen)
 	}
 }

@@ -21,7 +21,9 @@ type entry struct {
 	issuedAt Ticket
 	op       Op
 	seq      uint64
-	at       Time
+	// place is a collective's in its group's sequence. It stands in for seq where that is in doubt.
+	place uint64
+	at    Time
 }
 
 func (h *history) add(e entry) {
@@ -47,8 +49,16 @@ func (h *history) view(epoch time.Time) []snapshot.Entry {
 	}
 	slices.SortStableFunc(ordered, func(a, b *entry) int { return cmp.Compare(a.issuedAt, b.issuedAt) })
 	view := make([]snapshot.Entry, len(ordered))
+	inOrder := map[*Group]bool{}
 	for i, e := range ordered {
-		view[i] = snapshot.Entry{Group: e.group.Key, Op: e.op.view(e.seq), FinishedAt: epoch.Add(e.at).UnixMilli(), Order: uint64(e.issuedAt)}
+		seq := e.seq
+		if _, asked := inOrder[e.group]; seq == 0 && !asked {
+			inOrder[e.group] = e.group.knowsItsOrder()
+		}
+		if seq == 0 && inOrder[e.group] {
+			seq = e.place
+		}
+		view[i] = snapshot.Entry{Group: e.group.Key, Op: e.op.view(seq), FinishedAt: epoch.Add(e.at).UnixMilli(), Order: uint64(e.issuedAt)}
 	}
 	return view
 }

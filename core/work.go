@@ -31,6 +31,8 @@ type work struct {
 	// amongReplays says that the group had graphs then. Launching a replay cannot be seen, so
 	// seqs may be too low.
 	amongReplays bool
+	// after counts the collectives before it in the group's sequence.
+	after uint64
 
 	// graph is set for a graph's launch, and replay is the number of that.
 	graph  *Graph
@@ -110,6 +112,7 @@ func (r *Registry) closeBracket(w *work) {
 			track.group.sequence.add(track.ops)
 		}
 	} else {
+		w.after = w.group.sequence.count
 		w.group.sequence.add(w.ops)
 	}
 	for _, op := range w.ops {
@@ -138,10 +141,15 @@ func (r *Registry) Cancel(id WorkID) {
 }
 
 func (r *Registry) finish(w *work) {
-	group := w.group
+	group, place := w.group, w.after
 	for i, op := range w.ops {
 		group.finished.add(op, 1)
-		r.history.add(entry{group: group, issuedAt: w.issuedAt, op: op, seq: w.seq(i), at: r.now})
+		e := entry{group: group, issuedAt: w.issuedAt, op: op, seq: w.seq(i), at: r.now}
+		if !op.isTransfer() {
+			place++
+			e.place = place
+		}
+		r.history.add(e)
 	}
 	r.latestFinished = max(r.latestFinished, w.ticket)
 	r.timeLaunch(w)
