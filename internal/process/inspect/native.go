@@ -7,13 +7,10 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"runtime"
 	"slices"
-	"time"
 
 	"github.com/go-delve/delve/pkg/dwarf/frame"
 	"github.com/prometheus/procfs"
-	"golang.org/x/sys/unix"
 
 	"github.com/collwatch/collwatch/internal/process/helper"
 	"github.com/collwatch/collwatch/internal/snapshot"
@@ -23,7 +20,8 @@ const (
 	maxDepth   = 256
 	maxThreads = 256
 	stackBytes = 1 << 20
-	turnLimit  = 250 * time.Millisecond
+	// A thread that runs and blocks by turns may be missed by both ways of reading it.
+	tries = 3
 )
 
 var errNotAllowed = errors.New(helper.NotAllowed)
@@ -56,7 +54,7 @@ func nativeThreads(ctx context.Context, pid int) (threads []snapshot.Thread, err
 	}
 	stack := t.stackOf(pid)
 	if len(stack) == 0 {
-		return nil, errors.New("the main thread's registers cannot be read")
+		return nil, errors.New("its main thread is running, and the system does not let it be sampled (see kernel.perf_event_paranoid, and the container's seccomp profile)")
 	}
 	threads = []snapshot.Thread{{Stack: stack}}
 	names := threadNames(pid)
@@ -68,21 +66,19 @@ func nativeThreads(ctx context.Context, pid int) (threads []snapshot.Thread, err
 	return threads, nil
 }
 
-// resumesUnharmed are system calls that go on after a stop. Others would fail with EINTR.
-var resumesUnharmed = []uint64{unix.SYS_FUTEX, unix.SYS_CLOCK_NANOSLEEP, unix.SYS_NANOSLEEP, unix.SYS_WAIT4, unix.SYS_RESTART_SYSCALL}
-
-// stackOf stops the thread for an instant, but only if what the kernel shows of it is not enough.
-func (t *target) stackOf(tid int) (stack snapshot.Stack) {
-	whole, call := false, blockedIn(t.pid, tid)
-	if n := len(call); n >= 3 {
-		stack, whole = t.unwind(t.at(call[n-1], map[uint64]uint64{stackPointer: call[n-2]}))
-	}
-	if !whole && (len(call) == 0 || slices.Contains(resumesUnharmed, call[0])) {
-		if m, err := t.interrupt(tid); err == nil {
-			stack, _ = t.unwind(m)
+// stackOf never stops the thread: a stop cuts a write short, and fails some other calls.
+func (t *target) stackOf(tid int) snapshot.Stack {
+	for range tries {
+		if call := blockedIn(t.pid, tid); len(call) >= 3 {
+			m := t.at(call[len(call)-1], map[uint64]uint64{stackPointer: call[len(call)-2]})
+			if slices.Equal(call, blockedIn(t.pid, tid)) {
+				return t.unwind(m)
+			}
+		} else if m, err := t.sample(tid); err == nil {
+			return t.unwind(m)
 		}
 	}
-	return stack
+	return nil
 }
 
 func (t *target) at(pc uint64, registers map[uint64]uint64) moment {
@@ -95,42 +91,6 @@ func (t *target) at(pc uint64, registers map[uint64]uint64) moment {
 	return m
 }
 
-func (t *target) interrupt(tid int) (m moment, err error) {
-	runtime.LockOSThread() // a tracer is a thread
-	defer runtime.UnlockOSThread()
-	if err := t.seize(tid); err != nil {
-		return m, err
-	}
-	var status unix.WaitStatus
-	defer func() {
-		var intercepted unix.Signal
-		if status.Stopped() && status>>16 == 0 {
-			intercepted = status.StopSignal()
-		}
-		_, _, _ = unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_DETACH, uintptr(tid), 0, uintptr(intercepted), 0, 0)
-	}()
-	if err := unix.PtraceInterrupt(tid); err != nil {
-		return m, err
-	}
-	if _, err := unix.Wait4(tid, &status, unix.WALL, nil); err != nil {
-		return m, err
-	}
-	var all unix.PtraceRegs
-	if err := unix.PtraceGetRegs(tid, &all); err != nil {
-		return m, err
-	}
-	return t.at(all.PC(), byNumber(&all)), nil
-}
-
-// seize waits its turn for the main thread, which other ranks may be reading too. A debugger never lets go.
-func (t *target) seize(tid int) error {
-	for began := time.Now(); ; time.Sleep(time.Millisecond) {
-		if err := unix.PtraceSeize(tid); !errors.Is(err, unix.EPERM) || tid != t.pid || time.Since(began) > turnLimit {
-			return err
-		}
-	}
-}
-
 func (t *target) mappingAt(address uint64) *procfs.ProcMap {
 	for _, mapping := range t.mappings {
 		if uint64(mapping.StartAddr) <= address && address < uint64(mapping.EndAddr) {
@@ -140,27 +100,29 @@ func (t *target) mappingAt(address uint64) *procfs.ProcMap {
 	return nil
 }
 
-// unwind reports whether it got to the thread's first frame.
-func (t *target) unwind(m moment) (stack snapshot.Stack, whole bool) {
+func (t *target) unwind(m moment) (stack snapshot.Stack) {
 	for depth, pc := 0, m.pc; depth < maxDepth; depth++ {
 		object, address := t.objectAt(pc)
 		if object == nil {
 			break
 		}
 		stack = append(stack, object.framesAt(address)...)
-		rules := object.rulesAt(address)
+		rules, start := object.rulesAt(address)
 		if rules == nil {
 			break
 		}
 		if rule, listed := rules.Regs[rules.RetAddrReg]; listed && rule.Rule == frame.RuleUndefined {
-			return stack, true
+			break // the thread's first frame
+		}
+		if _, known := m.registers[rules.CFA.Reg]; !known {
+			t.findFramePointer(&m, pc-address+start)
 		}
 		if !m.leaveFrame(rules) {
 			break
 		}
 		pc = m.registers[rules.RetAddrReg]&addressBits - 1 // inside the call
 	}
-	return stack, false
+	return stack
 }
 
 // leaveFrame gives the registers the values that they had in the caller.

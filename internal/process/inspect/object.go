@@ -76,15 +76,16 @@ func (t *target) open(path string, start int64, size int) *object {
 	return o
 }
 
-func (o *object) rulesAt(address uint64) *frame.FrameContext {
+// rulesAt also says where the function starts.
+func (o *object) rulesAt(address uint64) (rules *frame.FrameContext, start uint64) {
 	entry, err := o.unwinds.FDEForPC(address)
 	if err != nil {
-		return nil
+		return nil, 0
 	}
-	if rules, err := entry.EstablishFrame(address); err == nil {
-		return rules
+	if rules, err = entry.EstablishFrame(address); err != nil {
+		return nil, 0
 	}
-	return nil
+	return rules, entry.Begin()
 }
 
 // functionAt returns a name without parameters, or "".
