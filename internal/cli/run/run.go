@@ -47,8 +47,7 @@ func Command(argv []string, env Environment, stderr io.Writer) (Ending, error) {
 	if marks.awaitHook() {
 		note("the --on-verdict command was killed with its rank; under Slurm, write: srun collwatch run -- PROGRAM")
 	}
-	// A launcher that succeeds has got over it.
-	if err == nil && ending != (Ending{}) && marks.printEnding(stderr) {
+	if err == nil && ending.followsARanks(argv) && marks.printEnding(stderr) {
 		ending = endedByWatchdog
 	}
 	return ending, err
