@@ -1,4 +1,4 @@
-# Runs the pod again when the watchdog has ended it, and fails the Job on an error of the program's own.
+# Runs the pod again after a hang, an eviction or a kill, and fails the Job on an error of the program's own.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -7,11 +7,14 @@ spec:
   backoffLimit: 5
   podFailurePolicy:
     rules:
+      - action: Ignore
+        onPodConditions:
+          - type: DisruptionTarget
       - action: FailJob
         onExitCodes:
           containerName: train
           operator: NotIn
-          values: [75]
+          values: [75, 137, 143]
   template:
     spec:
       restartPolicy: Never

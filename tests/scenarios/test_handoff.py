@@ -9,7 +9,6 @@ import time
 from pathlib import Path
 
 import pytest
-from support.build_tree import REPO
 from support.scenario import SLACK, assert_clean, assert_ended, printed_verdicts, simulated
 from support.source import marked_line, places
 
@@ -146,7 +145,7 @@ def test_kubernetes_gets_a_termination_message(build, launch, tmp_path):
     )
     command = ["unshare", "--mount", "sh", "-c", script, "eager_hang"]
     job = launch(command, ranks=2, env={"KUBERNETES_SERVICE_HOST": "cluster"}).wait()
-    assert f"values: [{job[0].code}]" in (REPO / "examples/job.yaml").read_text()
+    assert job.codes == [75, 75]
     assert log.read_text().startswith("absent: rank 1 never issued all_reduce #3")
 
 
