@@ -29,9 +29,18 @@ func (r *Registry) PeerProgressed(ago time.Duration) {
 	}
 }
 
-// progressIsDue is false for a process that has left its groups, and only works on the host.
+// progressIsDue is false for a process that has left its groups, and only works on the host,
+// and for one whose progress may lie in work that cannot be seen.
 func (r *Registry) progressIsDue() bool {
-	return r.progressTimeout > 0 && (len(r.groups) > 0 || r.AnyBusy() || r.WaitsForGPU())
+	if r.progressTimeout <= 0 {
+		return false
+	}
+	for _, group := range r.groups {
+		if group.whyUnwatched() != "" {
+			return false
+		}
+	}
+	return len(r.groups) > 0 || r.AnyBusy() || r.WaitsForGPU()
 }
 
 func (r *Registry) idlenessView() *snapshot.Idleness {

@@ -42,6 +42,12 @@ def test_new_group_has_a_deadline(launch, program, watched):
     assert "new_group" in job[0].lines("timeout")[0]
 
 
+def test_the_progress_timeout_spares_work_that_cannot_be_seen(launch, program, watched):
+    job = launch(watched(program("gloo", "trains_with_ddp", 8), **{"progress-timeout": 5}), ranks=2)
+    assert job.wait().codes == [0, 0]
+    assert "DistributedDataParallel calls gloo from C++" in job.stderr
+
+
 def test_destroy_process_group_has_a_deadline(launch, program, watched):
     process = launch.run(watched(program("gloo", "teardown_blocks"), timeout=3))
     assert process.code == 75

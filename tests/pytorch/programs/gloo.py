@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from datetime import timedelta
 from types import SimpleNamespace
 
@@ -37,6 +38,14 @@ def peer_skips_new_group():
     join()
     collwatch.set_timeout(1)
     idle() if RANK == 1 else dist.new_group([0, 1])
+
+
+def trains_with_ddp(seconds):
+    join()
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 2))
+    for _ in range(10 * int(seconds)):
+        model(torch.ones(2)).sum().backward()
+        time.sleep(0.1)
 
 
 def teardown_blocks():
