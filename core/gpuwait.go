@@ -1,6 +1,10 @@
 package core
 
-import "github.com/collwatch/collwatch/internal/snapshot"
+import (
+	"slices"
+
+	"github.com/collwatch/collwatch/internal/snapshot"
+)
 
 // MaxGPUWaits is how many threads' waits for the GPU are watched at once.
 const MaxGPUWaits = 64
@@ -11,11 +15,14 @@ type GPUWait struct {
 	Serial uint64
 	// Name is the driver's function.
 	Name string
+	// Background says that the thread is not the main one.
+	Background bool
 }
 
 type gpuWaitSlot struct {
 	hostCall
-	serial uint64
+	serial     uint64
+	background bool
 }
 
 func (s *gpuWaitSlot) waiting() bool { return s.serial%2 == 1 }
@@ -23,13 +30,13 @@ func (s *gpuWaitSlot) waiting() bool { return s.serial%2 == 1 }
 // ObserveGPUWait takes the present state of a place. Most waits come and go between two looks.
 func (r *Registry) ObserveGPUWait(place int, now GPUWait) {
 	slot := &r.gpuWaits[place]
-	if slot.name = now.Name; now.Serial == slot.serial {
+	if slot.name, slot.background = now.Name, now.Background; now.Serial == slot.serial {
 		return
 	}
 	if now.Serial/2 > slot.serial/2 {
 		r.noteProgress()
 	}
-	*slot = gpuWaitSlot{hostCall{wait: wait{since: r.now, ticket: r.next}, kind: gpuWait, name: now.Name}, now.Serial}
+	*slot = gpuWaitSlot{hostCall{wait: wait{since: r.now, ticket: r.next}, kind: gpuWait, name: now.Name}, now.Serial, now.Background}
 }
 
 func (r *Registry) oldestGPUWait() (oldest *hostCall) {
@@ -45,8 +52,11 @@ func (r *Registry) oldestGPUWait() (oldest *hostCall) {
 func (r *Registry) WaitsForGPU() bool { return r.oldestGPUWait() != nil }
 
 func (r *Registry) gpuWaitView() *snapshot.HostCall {
-	if call := r.oldestGPUWait(); call != nil {
-		return new(r.hostCallView(call))
+	call := r.oldestGPUWait()
+	if call == nil {
+		return nil
 	}
-	return nil
+	view := r.hostCallView(call)
+	view.Background = !slices.ContainsFunc(r.gpuWaits[:], func(s gpuWaitSlot) bool { return s.waiting() && !s.background })
+	return &view
 }

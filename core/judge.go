@@ -55,7 +55,7 @@ func (r *Registry) Judge() (findings []Finding) {
 	r.excuseWaits()
 	var worst stall
 	var crossed [TimedOut + 1]stall
-	held, inPhase := r.Held(), r.inPhase()
+	held, inPhase := r.Held(), r.InPhase()
 	r.eachWait(func(s stall) {
 		level := r.levelOf(s, held, inPhase)
 		if level > s.level && s.moreTellingThan(crossed[level]) {
@@ -114,7 +114,7 @@ func (r *Registry) excuseWaits() {
 			serving = true
 		}
 	})
-	if serving || r.inPhase() || !r.progressIsDue() {
+	if serving || r.InPhase() || !r.progressIsDue() {
 		r.idle.restart(r.now)
 	}
 	r.eachWait(func(s stall) {

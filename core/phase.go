@@ -50,7 +50,7 @@ func (r *Registry) Held() bool {
 			return true
 		}
 	}
-	return r.inPhase()
+	return r.InPhase()
 }
 
 // Restart gives all unfinished work a fresh age.
@@ -70,7 +70,8 @@ func (r *Registry) lastPhase() (last *phase) {
 	return last
 }
 
-func (r *Registry) inPhase() bool {
+// InPhase reports whether a phase is open, and within its budget.
+func (r *Registry) InPhase() bool {
 	p := r.lastPhase()
 	return p != nil && r.now < p.end()
 }

@@ -82,7 +82,7 @@ func (r *Registry) SampleHost() {
 		t.Observe(r.now, false, false)
 		return
 	}
-	excused := r.inPhase()
+	excused := r.InPhase()
 	for _, call := range r.hostCalls {
 		excused = excused || call.kind == hostOp && !r.awaitsRequest(call.stall())
 	}

@@ -75,6 +75,7 @@ func (h *frontHost) gpuWait(place int) core.GPUWait {
 	wait := core.GPUWait{Serial: atomic.LoadUint64((*uint64)(&slot.serial))}
 	if wait.Serial%2 == 1 {
 		wait.Name = C.GoString((*C.char)(atomic.LoadPointer((*unsafe.Pointer)(unsafe.Pointer(&slot.name)))))
+		wait.Background = atomic.LoadUint32((*uint32)(&slot.background)) != 0
 	}
 	return wait
 }

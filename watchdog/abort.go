@@ -14,10 +14,10 @@ func (e *Engine) abort(c cause) {
 	}
 	if !releasable && !revocable {
 		e.postFailure(c)
-		e.exit(c.reason, "COLLWATCH_ACTION is abort, but no hook or communicator can release this work")
+		e.exit(c, "COLLWATCH_ACTION is abort, but no hook or communicator can release this work")
 		return
 	}
-	e.peers.Failed(c.reason)
+	e.peers.Failed(c.failure())
 	e.update(func(registry *core.Registry) {
 		e.incident = incident{aborted: &c, abortedAt: registry.Now(), ticket: registry.Ticket()}
 		for _, m := range e.members {

@@ -17,6 +17,7 @@ import (
 	"github.com/collwatch/collwatch/capture"
 	"github.com/collwatch/collwatch/core"
 	"github.com/collwatch/collwatch/internal/job/cluster"
+	"github.com/collwatch/collwatch/internal/job/protocol"
 	"github.com/collwatch/collwatch/internal/settings"
 )
 
@@ -33,8 +34,10 @@ type Peers interface {
 	Tick(revision uint64)
 	Poke()
 	Consult(limit time.Duration)
-	End(reason string, limit time.Duration)
-	Failed(reason string)
+	// WorkInHand is empty once the process has been seen to have none. It does not block.
+	WorkInHand() string
+	End(failure protocol.Fail, limit time.Duration)
+	Failed(failure protocol.Fail)
 	Reported()
 	TurnOff(reason string)
 	Leave(exitCode *int, limit time.Duration)

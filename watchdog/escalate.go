@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/collwatch/collwatch/core"
+	"github.com/collwatch/collwatch/internal/job/protocol"
 )
 
 // ExitCode is COLLWATCH_EXIT_CODE.
@@ -45,7 +46,12 @@ type cause struct {
 	recoverable bool
 	// device is set for a device fault.
 	device *core.Device
+	// timedOut says that some rank has had its whole timeout. Any other end is early.
+	timedOut bool
+	reprieve
 }
+
+func (c *cause) failure() protocol.Fail { return protocol.Fail{Reason: c.reason, TimedOut: c.timedOut} }
 
 // handled reports whether the program has dealt with a fault itself, by unregistering what it hit.
 func (c *cause) handled(registry *core.Registry) bool {
@@ -67,7 +73,7 @@ func (e *Engine) timedOut(finding core.Finding) {
 	}
 	e.failures.Inc()
 	e.say(finding.Group, "timeout", finding.Message)
-	e.act(cause{reason: finding.Message, group: finding.Group, stuckOnHost: !finding.OnGPU, unposted: true})
+	e.act(cause{reason: finding.Message, group: finding.Group, stuckOnHost: !finding.OnGPU, unposted: true, timedOut: true})
 }
 
 // reportFault announces an error from CUDA or NCCL, and if it has stranded work, schedules
@@ -84,13 +90,15 @@ func (e *Engine) reportFault(registry *core.Registry, label string, c cause) {
 		grace = registry.TimeoutOf(c.group)
 	}
 	if !c.handled(registry) && grace != core.Off {
-		e.schedule(c, registry.Now()+grace)
+		e.schedule(registry, c, grace)
 	}
 }
 
 // schedule has the keeper act. The lock is held.
-func (e *Engine) schedule(c cause, at core.Time) {
-	if e.incident.aborted == nil && (e.incident.due == nil || at < e.incident.dueAt) {
+func (e *Engine) schedule(registry *core.Registry, c cause, after time.Duration) {
+	at, due := registry.Now()+after, e.incident.due
+	if e.incident.aborted == nil && (due == nil || at < e.incident.dueAt || c.timedOut) {
+		c.reprieve = newReprieve(registry, due)
 		e.incident.due, e.incident.dueAt = &c, at
 		poke(e.wake)
 	}
@@ -109,7 +117,7 @@ func (e *Engine) followIncident() {
 			// A failed group has no deadline, and its graphs can still be launched.
 			if e.Action() == core.Abort && grace != core.Off && i.due == nil {
 				if group := registry.StuckAfterFailure(grace); group != nil {
-					stuck = &cause{reason: group.Failure()}
+					stuck = &cause{reason: group.Failure(), timedOut: true}
 				}
 			}
 		case !registry.Unfinished(i.ticket):
@@ -118,14 +126,14 @@ func (e *Engine) followIncident() {
 			stuck = i.aborted
 		}
 	})
-	if due != nil {
+	if due != nil && !e.spare(due) {
 		if !due.diagnosed {
 			e.peers.Consult(consultLimit)
 		}
 		e.act(*due)
 	}
 	if stuck != nil {
-		e.exit(stuck.reason, fmt.Sprintf("the work was not released in time; COLLWATCH_ABORT_GRACE is %s", e.settings.AbortGrace))
+		e.exit(*stuck, fmt.Sprintf("the work was not released in time; COLLWATCH_ABORT_GRACE is %s", e.settings.AbortGrace))
 	}
 }
 
@@ -133,7 +141,7 @@ func (e *Engine) act(c cause) {
 	switch e.Action() {
 	case core.Exit:
 		e.postFailure(c)
-		e.exit(c.reason, "COLLWATCH_ACTION is exit")
+		e.exit(c, "COLLWATCH_ACTION is exit")
 	case core.Abort:
 		e.abort(c)
 	case core.Report:
@@ -150,7 +158,7 @@ func (e *Engine) postFailure(c cause) {
 }
 
 // exit releases nothing first: a released kernel hands the program wrong numbers and no error.
-func (e *Engine) exit(reason, why string) {
+func (e *Engine) exit(c cause, why string) {
 	e.exiting.Store(true)
 	e.deciding.Store(true)
 	defer e.host.Exit(ExitCode) // also after a panic, since Stop now waits for it
@@ -158,6 +166,6 @@ func (e *Engine) exit(reason, why string) {
 		e.onExit()
 	}
 	e.say(nil, "note", fmt.Sprintf("ending the process with code %d: %s", ExitCode, why))
-	e.peers.End(reason, endLimit)
+	e.peers.End(c.failure(), endLimit)
 	e.printer.flush()
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/collwatch/collwatch/capture"
 	"github.com/collwatch/collwatch/core"
+	"github.com/collwatch/collwatch/internal/job/protocol"
 	"github.com/collwatch/collwatch/internal/testing/fakegpu"
 )
 
@@ -151,17 +152,19 @@ type fakePeers struct {
 	onConsult hook
 	onNews    hook
 	ticks     atomic.Int64
+	inHand    atomic.String
 }
 
-func (p *fakePeers) Rank() int                 { return 3 }
-func (p *fakePeers) Tick(uint64)               { p.ticks.Inc() }
-func (p *fakePeers) Reported()                 { p.onNews.run() }
-func (p *fakePeers) Poke()                     {}
-func (p *fakePeers) Consult(time.Duration)     { p.log.add("peers.Consult"); p.onConsult.run() }
-func (p *fakePeers) End(string, time.Duration) { p.log.add("peers.End") }
-func (p *fakePeers) Failed(string)             { p.log.add("peers.Failed"); p.onNews.run() }
-func (p *fakePeers) TurnOff(string)            { p.log.add("peers.TurnOff") }
-func (p *fakePeers) Leave(*int, time.Duration) { p.log.add("peers.Leave") }
+func (p *fakePeers) WorkInHand() string               { return p.inHand.Load() }
+func (p *fakePeers) Rank() int                        { return 3 }
+func (p *fakePeers) Tick(uint64)                      { p.ticks.Inc() }
+func (p *fakePeers) Reported()                        { p.onNews.run() }
+func (p *fakePeers) Poke()                            {}
+func (p *fakePeers) Consult(time.Duration)            { p.log.add("peers.Consult"); p.onConsult.run() }
+func (p *fakePeers) End(protocol.Fail, time.Duration) { p.log.add("peers.End") }
+func (p *fakePeers) Failed(protocol.Fail)             { p.log.add("peers.Failed"); p.onNews.run() }
+func (p *fakePeers) TurnOff(string)                   { p.log.add("peers.TurnOff") }
+func (p *fakePeers) Leave(*int, time.Duration)        { p.log.add("peers.Leave") }
 
 type fakeComm struct {
 	log                   *journal

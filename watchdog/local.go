@@ -19,7 +19,9 @@ func (l local) Snapshot() *snapshot.Snapshot {
 	registry := l.e.Lock()
 	defer l.e.Unlock()
 	l.e.observe(registry)
-	return registry.Snapshot(time.Now())
+	snap := registry.Snapshot(time.Now())
+	snap.SeesGPUWaits = l.e.gpuWaits != nil
+	return snap
 }
 
 func (l local) Revision() uint64 {
@@ -57,19 +59,19 @@ func (l local) Apply(directive protocol.Directive) {
 			l.e.say(nil, d.Label, d.Message)
 		}
 	case protocol.Fail:
-		l.e.update(func(registry *core.Registry) { l.e.fail(registry, d.Reason) })
+		l.e.update(func(registry *core.Registry) { l.e.fail(registry, d) })
 	}
 }
 
 // fail schedules the action for a reason that the peers have found. The lock is held.
-func (e *Engine) fail(registry *core.Registry, reason string) {
+func (e *Engine) fail(registry *core.Registry, failure protocol.Fail) {
 	// The keeper may be acting on the same failure, or have done so.
 	if e.exiting.Load() || (e.Action() == core.Abort && e.allAborted()) {
 		return
 	}
 	e.failures.Inc()
-	e.say(nil, "failure", reason)
-	e.schedule(cause{reason: reason, diagnosed: true, unposted: true}, registry.Now())
+	e.say(nil, "failure", failure.Reason)
+	e.schedule(registry, cause{reason: failure.Reason, timedOut: failure.TimedOut, diagnosed: true, unposted: true}, 0)
 }
 
 func (l local) Go(task func()) {

@@ -38,6 +38,8 @@ func answer(ctx context.Context, task string, request helper.Request) any {
 	switch task {
 	case helper.InspectTask:
 		return inspectAll(ctx, request)
+	case helper.ActivityTask:
+		return inspect.Activity(request.PID)
 	case helper.GPUsTask:
 		inspect.GPUs(request.GPUs)
 		return request.GPUs

@@ -152,7 +152,7 @@ func TestHealthFailsOnlyForAStallOrAFailure(t *testing.T) {
 	requireHealth(0, "healthy: watched processes: 2")
 	ranks[1].TurnOff("internal error: oops")
 	requireHealth(0, "unwatched: watching is off: internal error: oops")
-	ranks[0].Failed("timeout")
+	ranks[0].Failed(protocol.Fail{Reason: "timeout"})
 	requireHealth(exitUnhealthy, ": failed")
 }
 

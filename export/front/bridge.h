@@ -77,7 +77,8 @@ enum { CW_GPU_WAITS = 64 };
 typedef struct {
   uint64_t serial;
   const char* name;
-  char rest_of_cache_line[48];
+  uint32_t background;
+  char rest_of_cache_line[44];
 } cw_gpu_wait;
 
 /* The types of a graph's handle. */

@@ -1,6 +1,7 @@
 /* The driver calls in which a thread may wait for the GPU. Each leaves word in a place that Go reads. */
 #include <signal.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "preload.h"
@@ -22,7 +23,13 @@ static void* attach_after_long_wait(void* unused) {
   return unused;
 }
 
-static void forget_waits(void) { memset(cw_gpu_waits, 0, sizeof cw_gpu_waits); }
+/* Whether the thread is not the main one, or -1 until that is known. */
+static _Thread_local int background = -1;
+
+static void forget_waits(void) {
+  memset(cw_gpu_waits, 0, sizeof cw_gpu_waits);
+  background = -1;
+}
 
 static void start_looking(void) {
   pthread_t thread;
@@ -40,12 +47,14 @@ static cw_gpu_wait* begin_wait(const char* name) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   static _Thread_local size_t place;
   pthread_once(&once, start_looking);
+  if (background < 0) background = syscall(SYS_gettid) != getpid();
   for (int tries = 0; tries < CW_GPU_WAITS; tries++, place = (place + 1) % CW_GPU_WAITS) {
     cw_gpu_wait* wait = &cw_gpu_waits[place];
     uint64_t free = serial_at(place) / 2 * 2;
     if (!__atomic_compare_exchange_n(&wait->serial, &free, free + 1, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
       continue;
     __atomic_store_n(&wait->name, name, __ATOMIC_RELAXED);
+    __atomic_store_n(&wait->background, (uint32_t)background, __ATOMIC_RELAXED);
     return wait;
   }
   return NULL;

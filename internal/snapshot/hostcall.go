@@ -12,6 +12,8 @@ type HostCall struct {
 	Name  string `json:"name"`
 	Group string `json:"group,omitempty"`
 	AgeMs int64  `json:"age_ms"`
+	// Background, for a wait for the GPU, says that the main thread is in none.
+	Background bool `json:"background,omitempty"`
 	// Graphs, for a teardown, names some live graphs that hold a communicator. NCCL waits for those.
 	Graphs []string `json:"graphs,omitempty"`
 }

@@ -1,6 +1,9 @@
 package snapshot
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // IsTroubled reports whether the process has a stall or a fault.
 func (s *Snapshot) IsTroubled() bool { return s.Stall != nil || len(s.Faults) > 0 }
@@ -89,4 +92,13 @@ func (s *Snapshot) AssumeGlobalRank(rank int) {
 			s.Groups[i].GlobalRank = rank
 		}
 	}
+}
+
+// HasNewGroup reports whether the process has joined a group since an earlier snapshot.
+func (s *Snapshot) HasNewGroup(before *Snapshot) bool {
+	inUse := make(map[string]bool, len(before.Groups))
+	for i := range before.Groups {
+		inUse[before.Groups[i].ID] = inUse[before.Groups[i].ID] || !before.Groups[i].Left
+	}
+	return slices.ContainsFunc(s.Groups, func(group Group) bool { return !group.Left && !inUse[group.ID] })
 }

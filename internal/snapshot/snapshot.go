@@ -48,6 +48,8 @@ type Snapshot struct {
 	HostCalls    []HostCall `json:"host_calls,omitempty"`
 	// GPUWait is the oldest driver call in which a thread waits for the GPU.
 	GPUWait *HostCall `json:"gpu_wait,omitempty"`
+	// SeesGPUWaits says that without a GPUWait, no thread is in one.
+	SeesGPUWaits bool `json:"sees_gpu_waits,omitempty"`
 	// Replays are the whole graphs in flight, of those whose capture a hook saw or whose launch the preload did.
 	Replays []Replay `json:"replays,omitempty"`
 	Groups  []Group  `json:"groups,omitempty"`
@@ -69,7 +71,9 @@ type Snapshot struct {
 	Stragglers []Straggler `json:"stragglers,omitempty"`
 
 	Inspection *Inspection `json:"inspection,omitempty"`
-	GPUDump    *GPUDump    `json:"gpu_dump,omitempty"`
+	// Activity is looked at only in a blocked process that may be ended early.
+	Activity *Activity `json:"activity,omitempty"`
+	GPUDump  *GPUDump  `json:"gpu_dump,omitempty"`
 }
 
 // Idleness is the time in which no rank is known to have made progress, and its limit.

@@ -49,7 +49,7 @@ def assert_named(scenario, output):
 
 @pytest.mark.skipif(not shutil.which("mpiexec.hydra"), reason="needs MPICH")
 @pytest.mark.parametrize("inside", [True, False], ids=["mpiexec collwatch run", "collwatch run mpiexec"])
-def test_mpich_starts_one_job_of_numbered_ranks_starts_one_job_of_numbered_ranks(launch, python, run, scenario, hang_rank_1, inside):
+def test_mpich_starts_one_job_of_numbered_ranks(launch, python, run, scenario, hang_rank_1, inside):
     mpiexec = ["mpiexec.hydra", "-launcher", "fork", "-hosts", "127.0.0.1,127.0.0.2", "-n", 3]
     job = launch.start([*([*mpiexec, *run] if inside else [*run, *mpiexec]), *python("trainer", "train")])
     assert hang_rank_1().startswith("mpi-")
@@ -57,7 +57,7 @@ def test_mpich_starts_one_job_of_numbered_ranks_starts_one_job_of_numbered_ranks
 
 
 @needs("jax")
-def test_jax_started_by_hand_forms_one_job_forms_one_job(launch, python, run, scenario, hang_rank_1):
+def test_jax_started_by_hand_forms_one_job(launch, python, run, scenario, hang_rank_1):
     address = f"127.0.0.1:{free_port()}"
     env = {"COORDINATOR": address, "TEST_WORLD_SIZE": 3, "JAX_PLATFORMS": "cpu"}
     ranks = [launch.start([*run, *python("trainer", "under_jax")], env | {"TEST_RANK": rank}) for rank in range(3)]

@@ -16,7 +16,7 @@ func TestRankZeroSweepsWhatEarlierRunsLeftUnderItsKey(t *testing.T) {
 	t.Parallel()
 	job := newJob(t, t.TempDir())
 	old := job.launch("tp", here, here)
-	old[0].End("timeout", ample)
+	old[0].End(timeout, ample)
 	for _, r := range old {
 		r.vanish()
 	}

@@ -18,9 +18,9 @@ func TestEndOrdersTheCulpritTooAndKeepsTheEvidence(t *testing.T) {
 		ranks := job.launch("tp", here, elsewhere)
 		stall(ranks[0])
 		requireVerdict(t, "absent: rank 1", ranks...)
-		ranks[0].End("timeout", ample)
+		ranks[0].End(timeout, ample)
 		requireFailure(t, "rank 0 (pid ", ranks[1])
-		ranks[1].End("ordered", ample)
+		ranks[1].End(protocol.Fail{Reason: "ordered"}, ample)
 		for _, r := range ranks {
 			r.Leave(new(75), ample)
 			assert.Equal(t, snapshot.Ended, r.record().State)
@@ -41,7 +41,7 @@ func TestTheEchoOfAPeersExitLeavesTheEvidenceAsItWas(t *testing.T) {
 			r.Finish()
 			r.Change(func(s *snapshot.Snapshot) { s.Faults = []snapshot.Fault{{Kind: snapshot.NCCLError}} })
 			time.Sleep(later)
-			r.End("ordered", ample)
+			r.End(protocol.Fail{Reason: "ordered"}, ample)
 			assert.Equal(t, echo, len(r.record().Groups[0].Pending) > 0)
 			assert.Equal(t, echo, len(r.record().Faults) == 0)
 		})
@@ -55,7 +55,7 @@ func TestAnOrderArrivesWithinASecondAtTheDefaultPace(t *testing.T) {
 		ranks := job.launch("tp", here, elsewhere)
 		stall(ranks[0])
 		time.Sleep(8 * time.Minute)
-		ranks[0].End("timeout", 200*time.Millisecond)
+		ranks[0].End(timeout, 200*time.Millisecond)
 		time.Sleep(time.Second)
 		synctest.Wait()
 		assert.Len(t, ranks[1].Heard().Failures, 1)
@@ -67,7 +67,7 @@ func TestAnOrderArrivesWithinASecondAtTheDefaultPace(t *testing.T) {
 func TestEndWithoutAVerdictOrdersOnlyThoseConnected(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {
 		ours, theirs := job.launch("ours", here, elsewhere), job.launch("theirs", here, elsewhere)
-		ours[0].End("NCCL error", ample)
+		ours[0].End(protocol.Fail{Reason: "NCCL error"}, ample)
 		requireFailure(t, "has failed", ours[1])
 		job.awaitPolls(theirs...)
 		requireUndisturbed(t, theirs...)

@@ -52,7 +52,7 @@ func (m *Member) writer() handoff.Writer {
 }
 
 func (m *Member) takeFinding(finding protocol.Judged, from client) {
-	m.inspector.ask(finding.Inspect)
+	m.set(&m.inspector.asked, finding.Inspect)
 	next := &judged{finding, &from}
 	if !finding.Alarming {
 		if m.handover.ending.Load() {

@@ -21,6 +21,8 @@ type hookHelper struct {
 
 func (hookHelper) Inspect(_, _ []int) *snapshot.Inspection { return &snapshot.Inspection{} }
 
+func (hookHelper) Activity() *snapshot.Activity { return &snapshot.Activity{} }
+
 func (hookHelper) KillChildren() {}
 
 func (h hookHelper) StartHook(_ string, verdict []byte, _ *os.File) error {
@@ -59,7 +61,7 @@ func TestARoundThatEndsDuringTheHandoverLeavesTheVerdict(t *testing.T) {
 			}
 		})
 		ending.Store(ranks[0])
-		ranks[0].End("timeout", ample)
+		ranks[0].End(timeout, ample)
 		require.Len(t, verdicts, 1)
 		assert.Contains(t, <-verdicts, `{"kind":"absent"`)
 	})
@@ -68,10 +70,10 @@ func TestARoundThatEndsDuringTheHandoverLeavesTheVerdict(t *testing.T) {
 func TestARankThatFollowsWithoutAVerdictDoesNotRunTheHookAgain(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {
 		ranks, verdicts := job.stallWithHook(func() {})
-		ranks[0].End("timeout", ample)
+		ranks[0].End(timeout, ample)
 		requireFailure(t, "has failed", ranks[1])
 		ranks[1].findNothingStalled()
-		ranks[1].End("ordered", ample)
+		ranks[1].End(protocol.Fail{Reason: "ordered"}, ample)
 		assert.Len(t, verdicts, 1)
 	})
 }

@@ -29,6 +29,8 @@ const (
 	ample = 30 * time.Second
 )
 
+var timeout = protocol.Fail{Reason: "timeout", TimedOut: true}
+
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // testJob makes ranks that share a store and a job's name.

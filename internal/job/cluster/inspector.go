@@ -3,7 +3,6 @@ package cluster
 import (
 	"os"
 	"slices"
-	"sync"
 	"time"
 
 	"go.uber.org/atomic"
@@ -15,67 +14,70 @@ import (
 type Helper interface {
 	// Inspect takes CUDA's numbers of the process's GPUs, and the pids of latecomers.
 	Inspect(devices, latecomers []int) *snapshot.Inspection
+	// Activity is nil if it cannot be told.
+	Activity() *snapshot.Activity
 	AskAboutGPUs(devices []int) []snapshot.GPU
 	DumpGPU(devices []int) *snapshot.GPUDump
 	KillChildren()
 	StartHook(command string, verdict []byte, lock *os.File) error
 }
 
-// inspector keeps a recent inspection for as long as the process or its job is in trouble.
+// inspector keeps what the helper has lately seen, for as long as the process or its job is in trouble.
 type inspector struct {
 	helper Helper
-	// done is called when there is a new inspection.
-	done func()
-	// asked says that the latest finding wants one.
-	asked atomic.Bool
-	// changes counts whatever makes the last snapshot out of date.
-	changes atomic.Uint64
+	// asked says that the latest finding wants an inspection, hopeless that it has a proof,
+	// and failing that the watchdog has an action due.
+	asked, hopeless, failing atomic.Bool
 
-	mu      sync.Mutex
-	found   *snapshot.Inspection
-	foundAt time.Time
-	running bool
-	// latecomers counts those that the last one was asked about.
+	inspection lookout[inspection]
+	activity   lookout[*snapshot.Activity]
+}
+
+type inspection struct {
+	*snapshot.Inspection
+	// latecomers counts those that were asked about.
 	latecomers int
 }
 
-func (i *inspector) ask(wanted bool) {
-	if i.asked.Swap(wanted) != wanted {
-		i.changes.Inc()
-		i.done()
+// set raises or lowers one of the inspector's flags.
+func (s *source) set(flag *atomic.Bool, value bool) {
+	if flag.Swap(value) != value {
+		s.changed()
 	}
 }
 
 func (s *source) addInspection(snap *snapshot.Snapshot, patience time.Duration) {
 	i := &s.inspector
-	i.mu.Lock()
-	defer i.mu.Unlock()
 	// The ranks that wait for a phase act as soon as it overruns.
 	overrunning := snap.Phase != nil && snap.Phase.ElapsedMs >= max(snap.Phase.BudgetMs/10*9, patience.Milliseconds())
 	if i.helper == nil || !i.asked.Load() && !snap.IsTroubled() && !overrunning {
-		i.found = nil
-		return
-	}
-	if len(snap.Latecomers) > i.latecomers {
-		i.found = nil
-	}
-	if snap.Inspection = i.found; i.running || i.found != nil && time.Since(i.foundAt) < max(patience, time.Second) {
+		i.inspection.forget()
 		return
 	}
 	var latecomers []int
-	devices := devicesOf(snap)
 	for _, late := range snap.Latecomers {
 		latecomers = append(latecomers, late.PID)
 	}
-	i.running, i.latecomers = true, len(latecomers)
-	s.local.Go(func() {
-		found := i.helper.Inspect(devices, latecomers)
-		i.mu.Lock()
-		i.found, i.foundAt, i.running = found, time.Now(), false
-		i.mu.Unlock()
-		i.changes.Inc()
-		i.done()
-	})
+	devices := devicesOf(snap)
+	look := func() inspection { return inspection{i.helper.Inspect(devices, latecomers), len(latecomers)} }
+	found := i.inspection.latest(s, max(patience, time.Second), look)
+	if found.Inspection != nil && found.latecomers < len(latecomers) {
+		i.inspection.forget()
+		found = i.inspection.latest(s, 0, look)
+	}
+	snap.Inspection = found.Inspection
+}
+
+// addActivity looks only at a process that may be ended early.
+func (s *source) addActivity(snap *snapshot.Snapshot) {
+	switch i := &s.inspector; {
+	case !snap.IsBlocked() || !i.hopeless.Load() && !i.failing.Load() && len(snap.Faults) == 0:
+		i.activity.forget()
+	case i.helper == nil:
+		snap.Activity = &snapshot.Activity{}
+	default:
+		snap.Activity = i.activity.latest(s, time.Second, i.helper.Activity)
+	}
 }
 
 func devicesOf(snap *snapshot.Snapshot) (devices []int) {

@@ -98,7 +98,7 @@ func (l *loop) step(ctx context.Context, now protocol.Time, d delivery) {
 
 func (l *loop) connect() {
 	config := protocol.Config{Origin: l.place.Origin, Aliases: l.place.Aliases, Tolerant: l.config.FaultTolerant, Inspects: l.config.Helper != nil}
-	own := host{l.take, flightrecorder.Probe, l.recorder.file}
+	own := host{l.take, flightrecorder.Probe, l.neighbours}
 	for _, c := range l.stores {
 		s := c.open()
 		c.Name = s.String()
@@ -145,5 +145,6 @@ func (l *loop) perform(ctx context.Context, actions []protocol.Action) {
 			}
 		}
 	}
+	l.set(&l.inspector.hopeless, l.node.IsHopeless())
 	l.stranded.Store(l.node.HasStrandedPeers())
 }

@@ -110,8 +110,9 @@ func join(cfg Config, local Local, process snapshot.Process, started time.Time, 
 
 	ctx, stop := context.WithCancel(context.Background())
 	m := &Member{source: &source{local: local, place: place, process: process, started: started}, config: cfg, stop: stop, stopped: ctx.Done()}
-	m.inspector.helper, m.inspector.done = cfg.Helper, m.Poke
+	m.inspector.helper, m.poke = cfg.Helper, m.Poke
 	m.recorder = &recorder{source: m.source, file: flightrecorder.New(root, folder.UserJobKey(place.Job, place.Attempt), process), wake: make(chan struct{}, 1)}
+	m.neighbours = &neighbours{file: m.recorder.file, local: local}
 	m.loop = &loop{Member: m, stores: stores, events: make(chan delivery, 8), wake: make(chan struct{}, 1)}
 	m.spawn(func() { m.loop.run(ctx) })
 	m.spawn(func() { m.recorder.run(ctx, func() { m.spawn(func() { flightrecorder.Sweep(ctx, root) }) }) })
@@ -141,35 +142,46 @@ func (m *Member) Consult(limit time.Duration) { m.tell(protocol.Consult{Limit: l
 
 // End saves the evidence, orders the run to end and hands over the verdict, each within limit. A dump
 // of the GPU takes seconds more, and so does having the scheduler end the ranks that cannot be reached.
-func (m *Member) End(reason string, limit time.Duration) {
+func (m *Member) End(failure protocol.Fail, limit time.Duration) {
 	m.handover.ending.Store(true)
-	m.tell(m.fail(reason), limit, m.recorder.write)
+	m.tell(m.fail(failure), limit, m.recorder.write)
 	if m.config.GPUDump && m.config.Helper != nil {
 		m.addDump(m.config.Helper.DumpGPU(devicesOf(m.current().Snapshot)))
 		m.tell(protocol.Consult{Limit: dumpsLimit}, dumpsLimit, m.recorder.write)
 	}
-	m.within(limit, func() { m.endLatecomers(reason) }, func() { m.handOff(reason) })
+	m.within(limit, func() { m.endLatecomers(failure) }, func() { m.handOff(failure.Reason) })
 	m.within(hookStartLimit, m.startHook)
+	// What has no watchdog cannot say whether it has work in hand, and so has the whole timeout.
+	if !failure.TimedOut {
+		return
+	}
 	if m.config.Helper != nil {
 		m.config.Helper.KillChildren()
 	}
-	if own := m.current(); m.loop.stranded.Load() && m.place.Step.IsAllOf(own.Snapshot) {
+	if m.loop.stranded.Load() && m.place.Step.IsAllOf(m.current().Snapshot, m.neighbours.All) {
 		m.place.Step.Cancel(func(message string) { m.local.Apply(protocol.Note{Message: message}) })
 	}
 }
 
+// WorkInHand is snapshot.WorkInHand. It waits for nothing, so the first answers may be snapshot.NotLookedAt.
+func (m *Member) WorkInHand() string {
+	m.inspector.failing.Store(true)
+	return m.take().WorkInHand()
+}
+
 // Failed is End for a process that lives on. It takes a Snapshot, and waits for nothing.
 // The process counts as running again once it has a new group.
-func (m *Member) Failed(reason string) {
-	end := m.fail(reason)
+func (m *Member) Failed(failure protocol.Fail) {
+	m.inspector.failing.Store(false)
+	end := m.fail(failure)
 	m.local.Go(func() { m.tell(end, backgroundLimit, m.recorder.write) })
 	m.Reported()
 }
 
 // fail keeps the evidence, and returns the news for the node.
-func (m *Member) fail(reason string) protocol.End {
+func (m *Member) fail(failure protocol.Fail) protocol.End {
 	m.freeze(snapshot.Ended, nil, "")
-	return protocol.End{Reason: reason, Recoveries: m.current().Recoveries}
+	return protocol.End{Fail: failure, Recoveries: m.current().Recoveries}
 }
 
 // Reported says that the action was report. It waits for nothing.

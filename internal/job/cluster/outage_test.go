@@ -107,7 +107,7 @@ func TestAStoreThatHangsForEverDelaysNothing(t *testing.T) {
 
 		began := time.Now()
 		r.Consult(150 * time.Millisecond)
-		r.End("timeout", 400*time.Millisecond)
+		r.End(timeout, 400*time.Millisecond)
 		assert.LessOrEqual(t, time.Since(began), 550*time.Millisecond)
 		assert.Equal(t, snapshot.Ended, r.record().State)
 	})
@@ -149,7 +149,7 @@ func TestTheRecordKeepsUpWithTheStoreOff(t *testing.T) {
 			require.Equal(t, finished, r.record().Groups[0].Finished)
 			time.Sleep(time.Duration(finished) * time.Second)
 		}
-		r.End("timeout", time.Second)
+		r.End(timeout, time.Second)
 		assert.Equal(t, snapshot.Ended, r.record().State)
 	})
 }

@@ -33,7 +33,7 @@ func TestAnOrderSparesThoseThatHaveStartedOver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ranks := stalledPair(newJob(t, t.TempDir()))
 		for _, r := range ranks {
-			r.Failed("timeout")
+			r.Failed(protocol.Fail{Reason: "timeout"})
 			synctest.Wait()
 			r.startOver()
 		}
@@ -45,16 +45,16 @@ func TestAnOrderSparesThoseThatHaveStartedOver(t *testing.T) {
 func TestAFailureThatIsToldAfterTheRecoveryOrdersOnlyThePeers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ranks := stalledPair(newJob(t, t.TempDir()))
-		end := ranks[0].fail("timeout")
+		end := ranks[0].fail(timeout)
 		ranks[0].startOver()
 		ranks[0].tell(end, ample, nil)
 		requireFailure(t, "has failed: timeout", ranks[1])
-		ranks[1].Failed("ordered")
+		ranks[1].Failed(protocol.Fail{Reason: "ordered"})
 		ranks[1].startOver()
 		time.Sleep(time.Minute)
 		requireSpared(t, ranks[0])
 
-		ranks[1].Failed("again")
+		ranks[1].Failed(protocol.Fail{Reason: "again"})
 		requireFailure(t, "rank 1 (pid ", ranks[0])
 	})
 }
@@ -78,10 +78,10 @@ func TestAnOrderThatWasOnItsWaySparesOneThatHasStartedOver(t *testing.T) {
 		job, resume := newJob(t, t.TempDir()), make(chan struct{})
 		job.wrap = func(s store.Store) store.Store { return slowOrders{s, resume} }
 		ranks := stalledPair(job)
-		ranks[0].Failed("timeout")
+		ranks[0].Failed(protocol.Fail{Reason: "timeout"})
 		time.Sleep(2 * time.Second)
 		synctest.Wait()
-		ranks[1].fail("its own error")
+		ranks[1].fail(protocol.Fail{Reason: "its own error"})
 		ranks[1].startOver()
 		close(resume)
 		time.Sleep(time.Minute)
@@ -94,10 +94,10 @@ func TestAFailedProcessRunsAgainOnceItHasANewGroup(t *testing.T) {
 		ranks := job.launch("old", here, here)
 		stall(ranks[0])
 		requireVerdict(t, "absent: rank 1", ranks...)
-		ranks[0].Failed("timeout")
+		ranks[0].Failed(protocol.Fail{Reason: "timeout"})
 		ranks[0].Finish()
 		requireFailure(t, "has failed", ranks[1])
-		ranks[1].Failed("ordered")
+		ranks[1].Failed(protocol.Fail{Reason: "ordered"})
 		job.awaitPolls(ranks...)
 		assert.NotNil(t, ranks[0].record().Stall, "the release does not erase the evidence")
 
@@ -107,7 +107,7 @@ func TestAFailedProcessRunsAgainOnceItHasANewGroup(t *testing.T) {
 		}
 		job.awaitPolls(ranks...)
 		assert.Len(t, ranks[1].Heard().Failures, 1)
-		ranks[0].Failed("again")
+		ranks[0].Failed(protocol.Fail{Reason: "again"})
 		eventually(t, "a second order", func() bool { return len(ranks[1].Heard().Failures) == 2 })
 	})
 }
@@ -116,11 +116,11 @@ func TestAFailureJustAfterARecoveryIsNotTakenForTheOldOne(t *testing.T) {
 	r := newJob(t, "off").bare(0, 2, here)
 	r.Register("old", 0, 2)
 	stall(r)
-	r.Failed("timeout")
+	r.Failed(protocol.Fail{Reason: "timeout"})
 	r.startOver()
 	require.Equal(t, snapshot.Running, r.take().State)
 
-	r.Failed("again")
+	r.Failed(protocol.Fail{Reason: "again"})
 	assert.Equal(t, snapshot.Ended, r.take().State)
 	assert.Equal(t, "new", r.take().Groups[0].Name)
 }

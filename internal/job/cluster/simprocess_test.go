@@ -176,6 +176,9 @@ func (p *process) take() *snapshot.Snapshot {
 		p.registry.Advance(p.now - p.born)
 		snap = p.registry.Snapshot(wall)
 		snap.AssumeGlobalRank(p.Rank)
+		if p.node != nil && p.node.IsHopeless() {
+			snap.Activity = &snapshot.Activity{}
+		}
 	} else if snap = new(*snap); p.gone {
 		snap.Groups, snap.Recent = slices.Clone(snap.Groups), slices.Clone(snap.Recent)
 		snap.MoveTo(wall.Add(p.died - p.now).UnixMilli())
@@ -268,26 +271,26 @@ func (p *process) perform(action protocol.Action) {
 		p.logf("rank %d notes: %s", p.Rank, a.Message)
 		p.notes = append(p.notes, a.Message)
 	case protocol.Fail:
-		p.after(0, func() { p.end(a.Reason) })
+		p.after(0, func() { p.end(a) })
 	case protocol.Consulted:
 		if p.registry.Held() || p.registry.Overdue(nil) == "" {
 			p.registry.Reprieve()
 		} else {
-			p.after(0, func() { p.end("timeout") })
+			p.after(0, func() { p.end(timeout) })
 		}
 	}
 }
 
 // end is the action exit.
-func (p *process) end(reason string) {
+func (p *process) end(failure protocol.Fail) {
 	if p.ended || p.gone {
 		return
 	}
-	p.logf("rank %d ends: %s", p.Rank, reason)
+	p.logf("rank %d ends: %s", p.Rank, failure.Reason)
 	p.final, p.ended, p.died = p.take(), true, p.now
 	p.final.State = snapshot.Ended
 	p.observe()
-	p.step(protocol.End{Reason: reason})
+	p.step(protocol.End{Fail: failure})
 	p.after(200*time.Millisecond, func() {
 		p.stranded = p.node.HasStrandedPeers()
 		p.kill()

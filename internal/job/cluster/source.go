@@ -21,9 +21,13 @@ type source struct {
 	process snapshot.Process
 	started time.Time
 	// active is set once there has been anything to watch.
-	active    atomic.Bool
-	late      lateRanks
-	inspector inspector
+	active     atomic.Bool
+	late       lookout[[]snapshot.Process]
+	inspector  inspector
+	neighbours *neighbours
+	// changes counts whatever besides Local makes the last snapshot out of date, and poke follows each.
+	changes atomic.Uint64
+	poke    func()
 	// stragglers are its own ranks among the job's.
 	stragglers atomic.Pointer[[]snapshot.Straggler]
 
@@ -47,6 +51,11 @@ type sample struct {
 	at                          time.Time
 }
 
+func (s *source) changed() {
+	s.changes.Inc()
+	s.poke()
+}
+
 // take returns a new snapshot with the next serial.
 func (s *source) take() *snapshot.Snapshot {
 	s.mu.Lock()
@@ -59,7 +68,7 @@ func (s *source) take() *snapshot.Snapshot {
 func (s *source) current() sample {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.last.Snapshot == nil || !s.isOver() && (s.local.Revision() != s.last.revision || s.inspector.changes.Load() != s.last.inspected) {
+	if s.last.Snapshot == nil || !s.isOver() && (s.local.Revision() != s.last.revision || s.changes.Load() != s.last.inspected) {
 		s.refresh()
 	}
 	s.last.Age = time.Since(s.last.at)
@@ -73,15 +82,18 @@ func (s *source) refresh() {
 	next, snap := &s.last, s.final
 	if !s.isOver() {
 		next.Patience, next.Timeout = s.local.Limits()
-		next.inspected = s.inspector.changes.Load()
+		next.inspected = s.changes.Load()
 		next.revision, snap = s.local.Revision(), s.local.Snapshot()
 		snap.State = snapshot.Running
 		if own := s.stragglers.Load(); own != nil {
 			snap.Stragglers = *own
 		}
-		s.addLatecomers(snap, cmp.Or(next.Patience, time.Minute))
+		patience := cmp.Or(next.Patience, time.Minute)
+		snap.IntervalMs = protocol.Pace(patience).Heartbeat().Milliseconds()
+		s.addLatecomers(snap, patience)
 		if s.final == nil {
-			s.addInspection(snap, cmp.Or(next.Patience, time.Minute))
+			s.addInspection(snap, patience)
+			s.addActivity(snap)
 		}
 		if rank := s.process.Rank; rank == snapshot.Unknown && s.place.RankByGroup && len(snap.Groups) > 0 {
 			snap.AssumeGlobalRank(slices.MaxFunc(snap.Groups, func(a, b snapshot.Group) int { return a.Size - b.Size }).Rank)
@@ -93,7 +105,7 @@ func (s *source) refresh() {
 		} else if s.changedAt.IsZero() {
 			s.changedAt = time.Now()
 		}
-		if s.final != nil && hasNewGroup(snap, s.final) {
+		if s.final != nil && snap.HasNewGroup(s.final) {
 			s.final, s.stalled = nil, nil
 			next.Recoveries++
 		}
@@ -106,18 +118,9 @@ func (s *source) refresh() {
 	snap.Serial, snap.TakenAt = next.serial, next.at.UnixMilli()
 	// The wall clock may have been set since the start.
 	snap.Process.StartedAt = next.at.Add(-next.at.Sub(s.started)).UnixMilli()
-	snap.IntervalMs = protocol.Pace(cmp.Or(next.Patience, time.Minute)).Heartbeat().Milliseconds()
 	if len(snap.Groups)+len(snap.HostCalls)+len(snap.Replays) > 0 || snap.Phase != nil || snap.IsTroubled() {
 		s.active.Store(true)
 	}
-}
-
-func hasNewGroup(now, before *snapshot.Snapshot) bool {
-	inUse := make(map[string]bool, len(before.Groups))
-	for i := range before.Groups {
-		inUse[before.Groups[i].ID] = inUse[before.Groups[i].ID] || !before.Groups[i].Left
-	}
-	return slices.ContainsFunc(now.Groups, func(group snapshot.Group) bool { return !group.Left && !inUse[group.ID] })
 }
 
 // freeze keeps the present snapshot for good. A failure's evidence outranks a later exit.

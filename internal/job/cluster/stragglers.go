@@ -125,8 +125,7 @@ func (m *Member) tellOfStragglers() {
 	}
 	m.news.told = now
 	m.stragglers.Store(&own)
-	m.inspector.changes.Inc()
-	m.Poke()
+	m.changed()
 }
 
 func (m *Member) askAboutGPU(s *snapshot.Straggler) {

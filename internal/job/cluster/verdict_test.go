@@ -150,7 +150,7 @@ func TestAFaultEndsEveryRankWithItsVerdict(t *testing.T) {
 			ranks[1].Consult(150 * time.Millisecond)
 			return len(ranks[1].Heard().Verdicts) > 0
 		})
-		ranks[1].End("device fault", ample)
+		ranks[1].End(protocol.Fail{Reason: "device fault"}, ample)
 		requireVerdict(t, "device_fault: rank 1", ranks...)
 		requireFailure(t, "has failed", ranks[0], ranks[2])
 	})
@@ -198,7 +198,7 @@ func TestAJobWhoseResultIsShardedEndsTogether(t *testing.T) {
 		stall(ranks[1])
 		requireVerdict(t, "absent: rank 0", ranks...)
 		assert.Positive(t, job.count(store.Shards))
-		ranks[1].End("timeout", ample)
+		ranks[1].End(timeout, ample)
 		requireFailure(t, "has failed", slices.Delete(slices.Clone(ranks), 1, 2)...)
 	})
 }

@@ -20,6 +20,8 @@ type Place struct {
 	Job, Attempt string
 	// Rank and WorldSize are snapshot.Unknown and 0 when nothing states them.
 	Rank, WorldSize int
+	// RankIsTask says that the rank is only the number of a task, which the independent runs of a sweep have too.
+	RankIsTask bool
 	// Origin is shared by the processes that one command started on one host.
 	Origin string
 	// Aliases are Slurm's names for the job, or empty.
@@ -56,6 +58,7 @@ func Find(getenv func(string) string, job string) (Place, error) {
 	if len(place.Attempt) > maxName {
 		return Place{}, fmt.Errorf("COLLWATCH_ATTEMPT: the attempt's name is longer than %d bytes", maxName)
 	}
+	place.RankIsTask = env("RANK") == "" && env("COLLWATCH_RANK") == ""
 	var err error
 	place.Rank, place.WorldSize, err = env.chosenRank()
 	return place, err

@@ -69,23 +69,33 @@ func TestLaunchers(t *testing.T) {
 func TestOnlyAStepThatIsAllOneJobMayBeCancelled(t *testing.T) {
 	const srun = "SLURM_JOB_ID=77 SLURM_STEP_ID=2 SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=3 "
 	const torchrun = srun + "RANK=25 WORLD_SIZE=32 GROUP_WORLD_SIZE=4 "
+	world := snapshot.Group{Size: 4, Rank: 3}
+	unmade := snapshot.Group{Size: 4, Rank: 3, Meetings: []snapshot.Meeting{{Open: true}}}
+	neighbour := func(task, rank int) []*snapshot.Snapshot {
+		return []*snapshot.Snapshot{{Process: snapshot.Process{Rank: task}, Groups: []snapshot.Group{{Size: 4, Rank: rank}}}}
+	}
 	for name, c := range map[string]struct {
-		env       string
-		groupSize int
-		want      bool
+		env        string
+		groups     []snapshot.Group
+		neighbours []*snapshot.Snapshot
+		want       bool
 	}{
-		"a rank in each task":         {srun, 4, true},
-		"a torchrun in each task":     {torchrun, 8, true},
-		"a small job in each task":    {srun, 2, false},
-		"a torchrun of its own in it": {srun + "RANK=3 WORLD_SIZE=4 GROUP_WORLD_SIZE=1", 4, false},
-		"torchrun may restart":        {torchrun + "TORCHELASTIC_MAX_RESTARTS=3", 32, false},
-		"a batch script":              {"SLURM_JOB_ID=77 RANK=0 WORLD_SIZE=4", 4, false},
-		"Ray's daemons":               {srun + "RAY_RAYLET_PID=9 RANK=3 WORLD_SIZE=4", 4, false},
+		"a rank in each task":              {srun, []snapshot.Group{world}, nil, true},
+		"another task has come to make it": {srun, []snapshot.Group{unmade}, neighbour(2, 2), true},
+		"a torchrun in each task":          {torchrun, []snapshot.Group{{Size: 8}}, nil, true},
+		"nobody has come to make it":       {srun, []snapshot.Group{unmade}, nil, false},
+		"as many workers in one task":      {srun, []snapshot.Group{world}, neighbour(3, 2), false},
+		"as many GPUs in one process":      {srun, []snapshot.Group{world, {Size: 4, Rank: 2}}, nil, false},
+		"a small job in each task":         {srun, []snapshot.Group{{Size: 2}}, nil, false},
+		"a torchrun of its own in it":      {srun + "RANK=3 WORLD_SIZE=4 GROUP_WORLD_SIZE=1", []snapshot.Group{world}, nil, false},
+		"torchrun may restart":             {torchrun + "TORCHELASTIC_MAX_RESTARTS=3", []snapshot.Group{{Size: 32}}, nil, false},
+		"a batch script":                   {"SLURM_JOB_ID=77 RANK=3 WORLD_SIZE=4", []snapshot.Group{world}, nil, false},
+		"Ray's daemons":                    {srun + "RAY_RAYLET_PID=9 RANK=3 WORLD_SIZE=4", []snapshot.Group{world}, nil, false},
 	} {
 		place, err := find(c.env, "")
 		require.NoError(t, err)
-		snap := &snapshot.Snapshot{Process: snapshot.Process{Rank: place.Rank, WorldSize: place.WorldSize}, Groups: []snapshot.Group{{Size: c.groupSize}}}
-		assert.Equal(t, c.want, place.Step.IsAllOf(snap), name)
+		snap := &snapshot.Snapshot{Process: snapshot.Process{Rank: place.Rank, WorldSize: place.WorldSize}, Groups: c.groups}
+		assert.Equal(t, c.want, place.Step.IsAllOf(snap, func() []*snapshot.Snapshot { return append(c.neighbours, snap) }), name)
 	}
 }
 

@@ -53,10 +53,18 @@ func (env environment) slurmStep() Step {
 	return Step{fmt.Sprintf("%d.%d", job, step), env.number("SLURM_PROCID"), tasks, agents == tasks}
 }
 
-// IsAllOf reports whether every task belongs to the job of snap. A step may as well hold many small ones.
-func (s Step) IsAllOf(snap *snapshot.Snapshot) bool {
-	launched := snap.Process.Rank == s.task && snap.Process.WorldSize == s.tasks
-	return s.id != "" && (s.isOneJob || launched && slices.ContainsFunc(snap.Groups, func(g snapshot.Group) bool { return g.Size == s.tasks }))
+// IsAllOf reports whether every task belongs to the job of snap. A step may as well hold many small
+// ones, so a group that has been made must have one rank for each task, and none for this task's workers.
+// records returns those on this host.
+func (s Step) IsAllOf(snap *snapshot.Snapshot, records func() []*snapshot.Snapshot) bool {
+	if s.id == "" || s.isOneJob {
+		return s.id != ""
+	}
+	own := snap.Process.Rank == s.task && snap.Process.WorldSize == s.tasks
+	return own && slices.ContainsFunc(worldGroups(snap), func(g snapshot.Group) bool {
+		tasks, agree := tasksIn(g, records())
+		return agree && (tasks > 1 || !isBeingMade(g))
+	})
 }
 
 // Cancel kills the step, and this process with it. It first lets the ranks that end at the same

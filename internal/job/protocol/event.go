@@ -26,7 +26,7 @@ type (
 	Consult struct{ Limit time.Duration }
 	// End says that the watchdog has taken its action. Done answers it.
 	End struct {
-		Reason string
+		Fail
 		// Recoveries is from when it acted. The process may have run again since.
 		Recoveries int
 	}
@@ -167,8 +167,12 @@ type (
 	Reviewed struct{ Stragglers []snapshot.Straggler }
 	// Slow tells the host that one has begun or ceased to be. With a label, that is printed too.
 	Slow struct{ Label, Message string }
-	// Fail takes the process's action now, whether or not its own work is overdue.
-	Fail struct{ Reason string }
+	// Fail takes the process's action, whether or not its own work is overdue.
+	Fail struct {
+		Reason string `json:"reason"`
+		// TimedOut says that some rank has had its whole timeout. Without it the end is early, and spares work in hand.
+		TimedOut bool `json:"timed_out,omitempty"`
+	}
 )
 
 func (Hold) isDirective()       {}

@@ -57,7 +57,7 @@ func (s *session) read(inbox Inbox) {
 	}
 	for _, order := range inbox.Orders {
 		if s.finding != nil && s.finding.Run == order.Run && s.own.Recoveries <= order.Recoveries {
-			s.follow(order.Reason)
+			s.follow(order.Fail)
 		}
 	}
 }
@@ -91,10 +91,15 @@ func (s *session) takeResult(result Result) {
 	s.keepHold(f, role&Held != 0, role&Released != 0 && answered)
 	switch {
 	case role&Ordered != 0:
-		s.follow(f.Reason)
+		s.follow(f.Fail)
 	case role&Doomed != 0 && s.Node.state == running && !s.config.Tolerant && s.doomedBy != f.Key && !s.isExtended():
 		s.doomedBy = f.Key
-		s.do(Fail{f.Reason})
+		s.do(f.Fail)
+	case role&Spared != 0 && !s.config.Tolerant && s.sparedBy != f.Key:
+		if work := s.own.Snapshot.WorkInHand(); work != "" && work != snapshot.NotLookedAt {
+			s.sparedBy = f.Key
+			s.note("the job is not ended before its timeout while this rank %s", work)
+		}
 	}
 }
 

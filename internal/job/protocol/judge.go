@@ -112,11 +112,7 @@ func (j *judgement) judge() bool {
 	repeated := j.anyReports(func(_ *membership.Member, h *Header) bool { return h.Key == j.Key })
 	j.isNew = !j.anyReports(func(_ *membership.Member, h *Header) bool { return h.Key == j.Key && h.Proof == j.Proof })
 
-	doomed := j.Proof != "" && !j.isNew
-	if doomed {
-		j.Reason = "the wait cannot end: " + v.Summary
-		j.give(Doomed, v.Doomed...)
-	}
+	doomed := j.Proof != "" && !j.isNew && j.doom(v)
 	if idle {
 		j.SinceProgressMs = new(j.sinceProgressMs())
 	}
@@ -143,6 +139,26 @@ func (j *judgement) judge() bool {
 	return j.Alarming || idle || j.Proof != "" || len(j.roles) > 0 || j.anyReports(func(_ *membership.Member, h *Header) bool { return h.Held })
 }
 
+// doom ends the wait early only if no process has work in hand, since a launcher kills the rest
+// once one has ended. It reports whether the wait holds anyone up.
+func (j *judgement) doom(v diagnose.Verdict) bool {
+	if !slices.ContainsFunc(v.Doomed, func(id string) bool { return !j.round.entries[id].IsInPhase() }) {
+		return false
+	}
+	spared := false
+	for _, m := range j.run.Members {
+		if m.Reports() && m.WorkInHand() != "" {
+			j.give(Spared, m.Process.ID)
+			spared = true
+		}
+	}
+	if !spared {
+		j.Reason = "the wait cannot end: " + v.Summary
+		j.give(Doomed, v.Doomed...)
+	}
+	return true
+}
+
 // sinceProgressMs takes a phase within its budget, and a wait for a request, for progress.
 func (j *judgement) sinceProgressMs() int64 {
 	var now int64
@@ -152,7 +168,7 @@ func (j *judgement) sinceProgressMs() int64 {
 	least := int64(math.MaxInt64)
 	for _, m := range j.run.Members {
 		since := m.SinceProgressMs
-		if m.Phase != nil && m.Phase.ElapsedMs < m.Phase.BudgetMs || m.AwaitedRequest() != nil {
+		if m.IsInPhase() || m.AwaitedRequest() != nil {
 			since = 0
 		}
 		least = min(least, since+now-m.TakenAt)
@@ -176,7 +192,7 @@ func (j *judgement) passOnEnding() {
 	}
 	for _, m := range j.run.Members {
 		if failed != nil && m.State == snapshot.Running && len(m.Groups) > 0 && j.header(m).Recoveries <= j.header(failed).Recoveries {
-			j.Reason = describe(failed.Process) + " has failed"
+			j.Fail = Fail{describe(failed.Process) + " has failed", j.header(failed).TimedOut}
 			j.give(Ordered, m.Process.ID)
 		}
 	}

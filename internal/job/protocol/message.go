@@ -90,6 +90,8 @@ type Header struct {
 	// Extension is the latest extension that it has read, and ExtendedMs the time left of it.
 	Extension  uint64 `json:"extension,omitempty"`
 	ExtendedMs int64  `json:"extended_ms,omitempty"`
+	// TimedOut is that of the failure for which it has ended.
+	TimedOut bool `json:"timed_out,omitempty"`
 	// Recoveries counts the times that it has run again after a failure.
 	Recoveries int `json:"recoveries,omitempty"`
 	// Inspects says that it will add an inspection to its snapshot when a finding asks for one.
@@ -158,6 +160,8 @@ const (
 	Named
 	// Troubled: it had a stall or a fault when it answered.
 	Troubled
+	// Spared: the wait is hopeless, but its work in hand keeps the run from ending early.
+	Spared
 )
 
 // Finding is the diagnosis of one run.
@@ -178,8 +182,8 @@ type Finding struct {
 	Inspect  bool `json:"inspect,omitempty"`
 	// Dumped says that no more dumps of a GPU will come.
 	Dumped bool `json:"dumped,omitempty"`
-	// Reason is what the doomed and the ordered give for failing.
-	Reason string `json:"reason,omitempty"`
+	// Fail is for the doomed and the ordered.
+	Fail
 	// HeldFor are some of the processes in a phase. Their budgets end between LeastMs and MostMs from now.
 	HeldFor []string `json:"held_for,omitempty"`
 	LeastMs int64    `json:"least_ms,omitempty"`
@@ -193,8 +197,8 @@ type Finding struct {
 
 // Order tells the processes whose latest finding was about Run to take their action now.
 type Order struct {
-	Run    string `json:"run"`
-	Reason string `json:"reason"`
+	Run string `json:"run"`
+	Fail
 	// Recoveries is the giver's. A process with more has got over this failure.
 	Recoveries int `json:"recoveries,omitempty"`
 }

@@ -59,8 +59,10 @@ type Node struct {
 
 	holds
 	// announced and doomedBy are the keys of the findings that it has printed and failed for.
-	announced []string
-	doomedBy  string
+	announced          []string
+	doomedBy, sparedBy string
+	// timedOut is that of the failure for which it has ended.
+	timedOut bool
 	// judged says that the watchdog has a finding that it must be told to forget.
 	judged bool
 	// consult is nil unless the watchdog waits for Consulted.
@@ -132,6 +134,12 @@ func (n *Node) TickInterval() time.Duration {
 // HasStrandedPeers reports whether the process has ended its job, and some may never learn of it.
 func (n *Node) HasStrandedPeers() bool { return n.stranded }
 
+// IsHopeless reports whether the latest finding has a proof, so that the next round must learn of work in hand.
+func (n *Node) IsHopeless() bool {
+	s := n.active()
+	return s != nil && s.finding != nil && s.finding.Proof != ""
+}
+
 // Run is the latest finding's, with the store that it came from. It is empty while there is none.
 func (n *Node) Run() (name string, store int) {
 	if s := n.active(); s != nil && s.finding != nil {
@@ -159,10 +167,11 @@ type condition struct {
 	phase              string
 	budget             int64
 	inspected, dumped  bool
+	idle               bool
 }
 
 func conditionOf(snap *snapshot.Snapshot) condition {
-	c := condition{state: snap.State, stalled: snap.Stall != nil, faults: len(snap.Faults), stragglers: len(snap.Stragglers), inspected: snap.Inspection != nil, dumped: snap.GPUDump != nil}
+	c := condition{state: snap.State, stalled: snap.Stall != nil, faults: len(snap.Faults), stragglers: len(snap.Stragglers), inspected: snap.Inspection != nil, dumped: snap.GPUDump != nil, idle: snap.WorkInHand() == ""}
 	if snap.Phase != nil {
 		c.phase, c.budget = snap.Phase.Name, snap.Phase.BudgetMs
 	}
@@ -177,6 +186,10 @@ func (n *Node) observe(now Observed) {
 	}
 	if now.Recoveries != before.Recoveries && n.state != left {
 		n.state, n.stranded = running, false
+	}
+	// A watchdog that spares work in hand drops the order once the program has made its groups anew.
+	if n.state == ordered && now.Snapshot.HasNewGroup(before.Snapshot) {
+		n.state = running
 	}
 	changed := conditionOf(now.Snapshot) != conditionOf(before.Snapshot) || now.Recoveries != before.Recoveries
 	for _, s := range n.sessions {
@@ -249,11 +262,11 @@ func (n *Node) isAdvised() bool {
 }
 
 // follow has the watchdog act because a peer's has.
-func (n *Node) follow(reason string) {
+func (n *Node) follow(failure Fail) {
 	if n.state == running && n.own.Snapshot.State == snapshot.Running {
 		n.state = ordered
 		n.announceEarly()
-		n.do(Fail{reason})
+		n.do(failure)
 	}
 }
 
@@ -265,7 +278,7 @@ func (n *Node) end(e End) {
 	own := n.own.Snapshot
 	decided := n.state == running && endsTheJob(own, n.config.Tolerant)
 	if n.parting = true; e.Recoveries == n.own.Recoveries {
-		n.state, n.stranded = ended, decided
+		n.state, n.stranded, n.timedOut = ended, decided, e.TimedOut
 	}
 	for _, s := range n.sessions {
 		if s.state == closed {
@@ -274,7 +287,7 @@ func (n *Node) end(e End) {
 		// Processes that fail together pick the same name, so one order serves them all.
 		if f := s.finding; decided && f != nil {
 			name := fmt.Sprintf("%s-%s-%s-%d", OrderKind, s.findingToken, f.Run, e.Recoveries)
-			s.send(PostOrder{name, Order{f.Run, describe(own.Process) + " has failed: " + e.Reason, e.Recoveries}})
+			s.send(PostOrder{name, Order{f.Run, Fail{describe(own.Process) + " has failed: " + e.Reason, e.TimedOut}, e.Recoveries}})
 		}
 		if s.send(s.publication()); decided {
 			s.send(Depart{FailureKind})

@@ -145,7 +145,7 @@ func (s *session) publication() Publish {
 		Header: Header{
 			Origin: s.config.Origin, Aliases: s.config.Aliases, Token: s.lease.Token, Held: s.isHeld(), HeldFor: s.heldFor,
 			Extension: s.known.Extension, ExtendedMs: max(0, s.extendedUntil-s.now).Milliseconds(), Recoveries: s.own.Recoveries,
-			Inspects: s.config.Inspects,
+			Inspects: s.config.Inspects, TimedOut: s.timedOut,
 		},
 		Register: s.publications%registerEvery == 0 && own.State != snapshot.Exited,
 		Brief:    s.lease.Token == "" || s.now-s.leaseSeen > s.pace.longestRest()+s.pace.lease(own.JobSize()),

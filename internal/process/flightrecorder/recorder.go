@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"time"
 
+	"go.uber.org/atomic"
+
 	"github.com/collwatch/collwatch/internal/job/store/folder"
 	"github.com/collwatch/collwatch/internal/settings"
 	"github.com/collwatch/collwatch/internal/snapshot"
@@ -40,6 +42,7 @@ type Recorder struct {
 	// siblings holds, by path, those that Departed still watches; nil for those it is done with.
 	siblings  map[string]*snapshot.Process
 	searching sync.Mutex
+	written   atomic.Bool
 
 	mu     sync.Mutex
 	file   *os.File
@@ -82,6 +85,7 @@ func (r *Recorder) Write(snap *snapshot.Snapshot) error {
 	if err := r.open(); err != nil {
 		return err
 	}
+	r.written.Store(true)
 	return r.writer.write(snap.Serial, payload)
 }
 

@@ -19,6 +19,16 @@ func (r *Recorder) Sibling(process snapshot.Process) *snapshot.Snapshot {
 	return readSibling(filepath.Join(filepath.Dir(r.path), fileName(process)))
 }
 
+// Siblings returns the snapshots of all of this job's processes on this host, this one included.
+func (r *Recorder) Siblings() (snapshots []*snapshot.Snapshot) {
+	if r.hasFolder() {
+		for _, record := range readFolder(filepath.Dir(r.path)) {
+			snapshots = append(snapshots, record.Snapshot)
+		}
+	}
+	return snapshots
+}
+
 // readSibling gives a record's times as the host's clock now has them: it may have been set since.
 func readSibling(path string) *snapshot.Snapshot {
 	snap, _ := Read(path)
@@ -86,9 +96,9 @@ func needsRecords(sibling, own *snapshot.Snapshot) bool {
 	return sibling.TakenAt >= own.Process.StartedAt || sibling.State == snapshot.Running && (presence == membership.Alive || presence == membership.Stopped)
 }
 
-// JobFolder holds the job's records on this host. It is empty if none are kept.
+// JobFolder holds the job's records on this host. It is empty if none has been written, and never waits for the disk.
 func (r *Recorder) JobFolder() string {
-	if !r.hasFolder() {
+	if !r.written.Load() {
 		return ""
 	}
 	return filepath.Dir(filepath.Dir(r.path))

@@ -16,6 +16,7 @@ import (
 // The tasks.
 const (
 	InspectTask      = "inspect"
+	ActivityTask     = "activity"
 	GPUsTask         = "gpus"
 	DumpTask         = "dump"
 	KillChildrenTask = "kill-children"
@@ -69,6 +70,12 @@ func (h Helper) Inspect(gpus []snapshot.GPU, latecomers []int) *snapshot.Inspect
 			return found
 		}
 	}
+}
+
+// Activity is nil if the helper does not answer.
+func (h Helper) Activity() (found *snapshot.Activity) {
+	_ = h.run(ActivityTask, Request{Limit: inspectLimit, PID: os.Getpid()}, &found)
+	return found
 }
 
 // AskAboutGPUs fills in what NVML answers in time.

@@ -103,7 +103,7 @@ func (l *Local) Snapshot() *snapshot.Snapshot {
 	defer l.mu.Unlock()
 	l.heard.Snapshots++
 	snap, aged := l.state, time.Since(l.changed).Milliseconds()
-	snap.Groups = slices.Clone(snap.Groups)
+	snap.Groups, snap.SinceProgressMs = slices.Clone(snap.Groups), aged
 	for i := range snap.Groups {
 		if group := &snap.Groups[i]; len(group.Pending) > 0 {
 			group.Pending = slices.Clone(group.Pending)
