@@ -73,3 +73,14 @@ func TestTheKernelIsNotLoadedWhileEagerWorkIsUnfinished(t *testing.T) {
 	assert.NoError(t, r.gpu.Prepare(r))
 	assert.Equal(t, 1, r.driver.Pins())
 }
+
+func TestAPollTakesUpOnlyTheGraphsThatHaveMoved(t *testing.T) {
+	r := newRig(t, false)
+	graphs := r.graphs(1000)
+	assert.Zero(t, r.Observe(r.registry))
+	graphs[7].Replay()
+	graphs[500].Destroy()
+	assert.Equal(t, 2, r.Observe(r.registry))
+	assert.Zero(t, r.Observe(r.registry))
+	assert.Equal(t, core.Stats{Groups: 1, Graphs: 999, Collectives: 1, Replays: 1}, r.stats())
+}

@@ -174,6 +174,7 @@ func (gs *Graphs) locate(gpu *GPU, group *core.Group, stream Stream) (bracket, e
 	update(gs.ledger, func(registry *core.Registry) {
 		b.track = &track{Track: registry.AddTrack(b.graph.Graph, group), group: group, slot: counters, kept: map[Node]bool{}}
 		b.graph.tracks = append(b.graph.tracks, b.track)
+		gs.cells = append(gs.cells, watchedCell{cell: counters.cell, graph: b.graph})
 	})
 	return b, nil
 }

@@ -17,6 +17,10 @@ type cell struct {
 	dead uint64
 }
 
+func (c *cell) load() cell {
+	return cell{atomic.LoadUint64(&c.begins), atomic.LoadUint64(&c.steps), atomic.LoadUint64(&c.ends), atomic.LoadUint64(&c.dead)}
+}
+
 // total follows a counter, whose halves wrap: the low one counts marks, and the high one the time that led up to each.
 type total struct {
 	word, count uint64

@@ -1,10 +1,17 @@
 package capture
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/collwatch/collwatch/core"
 )
+
+// mostKeptForGood bounds the graphs with no launch in them, of whose death nothing tells.
+const mostKeptForGood = 16384
+
+// ErrTooManyGraphs says that such a graph has been left as it was.
+var ErrTooManyGraphs = fmt.Errorf("the capture hooks have seen more than %d graphs with no collective", mostKeptForGood)
 
 // ID is an open capture's handle.
 type ID uint64
@@ -51,6 +58,9 @@ func (gs *Graphs) markWhole(gpu *GPU, g *graph, handle GraphHandle, name string)
 		return err
 	}
 	if g == nil || g.own.owner != gpu.Counters {
+		if gs.keptForGood.Inc() > mostKeptForGood {
+			return ErrTooManyGraphs
+		}
 		if g, err = gs.watch(gpu, handle, 0); err != nil {
 			return err
 		}

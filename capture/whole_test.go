@@ -45,6 +45,21 @@ func TestAHangIsPutDownToTheCollectiveOrToTheRestOfTheGraph(t *testing.T) {
 	assert.Equal(t, 1, r.stats().Graphs)
 }
 
+func TestGraphsWithNoCollectiveGetNoUserObjectAndSoAreLimited(t *testing.T) {
+	const limit = 16384
+	r := newRig(t, false)
+	r.driver.Refuse("FlagOnDeath", fakegpu.ErrInvalidValue)
+	for range limit {
+		r.hooked("layer", func(g *fakegpu.Graph) { g.Kernel(streamA) })
+	}
+	r.Open(1, "")
+	g := r.driver.Capture(handle, streamA)
+	g.Kernel(streamA)
+	require.ErrorIs(t, r.Finish(1, r.gpu, handle), capture.ErrTooManyGraphs)
+	assert.Empty(t, g.Marks())
+	assert.Equal(t, limit, r.stats().Graphs)
+}
+
 func TestAnEmptyGraphStaysEmpty(t *testing.T) {
 	r := newRig(t, false)
 	g := r.hooked("empty", func(*fakegpu.Graph) {})
@@ -87,7 +102,7 @@ func TestAReusedHandleIsANewGraph(t *testing.T) {
 }
 
 func TestIncompleteWholeMarksReadAsNoHang(t *testing.T) {
-	for _, method := range []string{"Ends", "FlagOnDeath", "AddNode", "Link"} {
+	for _, method := range []string{"Ends", "AddNode", "Link"} {
 		t.Run(method, func(t *testing.T) {
 			r := newRig(t, false)
 			r.driver.Refuse(method, fakegpu.ErrInvalidValue)

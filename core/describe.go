@@ -26,7 +26,7 @@ func (r *Registry) describeStall(s stall) string {
 		return fmt.Sprintf("no rank has finished watched work for %s; COLLWATCH_PROGRESS_TIMEOUT is %s", seconds(r.now-s.since), r.progressTimeout)
 	}
 	what, how := r.describe(s)
-	if s.work != nil && s.work.lane != nil && r.now-s.work.device.lookedAt > SilentDriverGrace {
+	if s.work != nil && s.work.lane != nil && r.isSilent(s.work.device) {
 		how += "; the CUDA driver is not answering"
 	}
 	if s.unproven() {

@@ -11,10 +11,12 @@ import (
 type Device struct {
 	Ordinal int
 
-	lanes    []*lane
-	progress progress
-	// lookedAt is when the last complete look at its work began.
-	lookedAt Time
+	lanes []*lane
+	// eagerLanes counts those that are not of graphs' launches.
+	eagerLanes int
+	progress   progress
+	// lookedAt is when the last complete look at its work began, and answeredAt when such a look last got on.
+	lookedAt, answeredAt Time
 	// replaying says that the last Judge found a replay in flight.
 	replaying bool
 	fault     string

@@ -72,6 +72,7 @@ func (r *Registry) DropGraph(graph *Graph) {
 		r.dropTrack(track)
 	}
 	delete(r.graphs, graph)
+	delete(r.replaying, graph)
 	r.revision++
 }
 
@@ -90,6 +91,16 @@ func (r *Registry) dropTrack(track *Track) {
 		delete(r.awaitingPeer, launch.id)
 	}
 	track.dropped = true
+	r.noteReplaying(track.graph)
+}
+
+// noteReplaying keeps the graphs at rest out of every poll's way.
+func (r *Registry) noteReplaying(g *Graph) {
+	if _, alive := r.graphs[g]; alive && (g.whole != nil && g.whole.inFlight() || slices.ContainsFunc(g.tracks, (*Track).inFlight)) {
+		r.replaying[g] = struct{}{}
+	} else {
+		delete(r.replaying, g)
+	}
 }
 
 // counter is the one track whose replays stand for the graph's.

@@ -191,11 +191,17 @@ func (r *Registry) levelOf(s stall, held, inPhase bool) Level {
 // provenAge is how long s is known to have been unfinished. Eager work is as old as it was
 // at the last look, unless the driver has stopped answering.
 func (r *Registry) provenAge(s stall) time.Duration {
-	if s.work == nil || s.work.lane == nil {
+	switch {
+	case s.work == nil || s.work.lane == nil:
 		return r.now - s.since
+	case r.isSilent(s.work.device):
+		return r.now - SilentDriverGrace - s.since
 	}
-	return max(s.work.device.lookedAt, r.now-SilentDriverGrace) - s.since
+	return s.work.device.lookedAt - s.since
 }
+
+// isSilent is false during a look that is only long: that is collwatch's own lag, and not the job's.
+func (r *Registry) isSilent(device *Device) bool { return r.now-device.answeredAt > SilentDriverGrace }
 
 // moreTellingThan prefers what the GPU is at to what stands behind it, and then the older.
 func (s stall) moreTellingThan(other stall) bool {

@@ -8,12 +8,16 @@ import (
 // lane is work that finishes in order: one group's, from one thread, on one stream.
 // Only its head can stall, and one finished work proves all before it. It is never empty.
 type lane struct {
-	Launch
-	group *Group
+	laneKey
 	queue []*work
 	head  int
-	// place is its index in its device's lanes.
-	place int
+	// inDevice and inGroup are its indexes in their lanes.
+	inDevice, inGroup int
+}
+
+type laneKey struct {
+	Launch
+	group *Group
 }
 
 func (l *lane) works() []*work { return l.queue[l.head:] }
@@ -39,10 +43,12 @@ func (r *Registry) enqueue(w *work, launch Launch) {
 }
 
 func (r *Registry) laneOf(group *Group, launch Launch) *lane {
-	for _, l := range group.lanes {
-		if l.Launch == launch {
-			return l
-		}
+	key := laneKey{launch, group}
+	if n := len(group.lanes); n > 0 && group.lanes[n-1].laneKey == key { // most groups have just one
+		return group.lanes[n-1]
+	}
+	if l := r.lanes[key]; l != nil {
+		return l
 	}
 	var l *lane
 	if last := len(r.spareLanes) - 1; last >= 0 {
@@ -50,20 +56,31 @@ func (r *Registry) laneOf(group *Group, launch Launch) *lane {
 	} else {
 		l = &lane{}
 	}
-	l.Launch, l.group, l.place = launch, group, len(launch.Device.lanes)
+	l.laneKey, l.inDevice, l.inGroup = key, len(launch.Device.lanes), len(group.lanes)
+	if r.lanes[key] = l; group != &r.replays {
+		l.Device.eagerLanes++
+	}
 	l.group.lanes = append(l.group.lanes, l)
 	l.Device.lanes = append(l.Device.lanes, l)
 	return l
 }
 
 func (r *Registry) closeLane(l *lane) {
-	l.group.lanes = slices.DeleteFunc(l.group.lanes, func(other *lane) bool { return other == l })
-	lanes := l.Device.lanes
-	last := lanes[len(lanes)-1]
-	lanes[l.place], last.place = last, l.place
-	l.Device.lanes = lanes[:len(lanes)-1]
+	if delete(r.lanes, l.laneKey); l.group != &r.replays {
+		l.Device.eagerLanes--
+	}
+	takeOut(&l.group.lanes, l.inGroup).inGroup = l.inGroup
+	takeOut(&l.Device.lanes, l.inDevice).inDevice = l.inDevice
 	*l = lane{queue: l.queue[:0]}
 	r.spareLanes = append(r.spareLanes, l)
+}
+
+// takeOut removes the ith lane by moving the last into its place, and returns that one.
+func takeOut(lanes *[]*lane, i int) *lane {
+	last := (*lanes)[len(*lanes)-1]
+	(*lanes)[i] = last
+	*lanes = (*lanes)[:len(*lanes)-1]
+	return last
 }
 
 // finishFirst finishes a lane's first n works. The next one's age starts now.

@@ -44,7 +44,7 @@ func (r *Registry) Next(look *Look) (Mark, bool) {
 		look.lanes, look.current = look.lanes[:len(look.lanes)-1], question{limit: look.ticket}
 	}
 	if look.whole {
-		look.device.lookedAt = max(look.device.lookedAt, look.began)
+		look.device.lookedAt, look.device.answeredAt = max(look.device.lookedAt, look.began), r.now
 	}
 	return 0, false
 }
@@ -74,6 +74,9 @@ func (look *Look) ask(l *lane) Mark {
 
 // Answer says whether the mark from Next has passed.
 func (r *Registry) Answer(look *Look, passed bool) {
+	if look.whole {
+		look.device.answeredAt = r.now
+	}
 	l, q := look.lanes[len(look.lanes)-1], &look.current
 	at := l.before(q.about)
 	if at == len(l.works()) || l.works()[at].ticket != q.about {

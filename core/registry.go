@@ -43,8 +43,11 @@ type Registry struct {
 	awaitingPeer map[WorkID]peerTarget
 	hostCalls    map[WorkID]*hostCall
 	graphs       map[*Graph]struct{}
-	phases       map[PhaseID]*phase
-	holds        map[string]Time
+	// replaying are the graphs with a track in flight.
+	replaying map[*Graph]struct{}
+	lanes     map[laneKey]*lane
+	phases    map[PhaseID]*phase
+	holds     map[string]Time
 
 	openCaptures int
 	// latestFinished is the last to have begun of the works and host calls that are over.
@@ -82,6 +85,8 @@ func NewRegistry(policy Policy) *Registry {
 		awaitingPeer: map[WorkID]peerTarget{},
 		hostCalls:    map[WorkID]*hostCall{},
 		graphs:       map[*Graph]struct{}{},
+		replaying:    map[*Graph]struct{}{},
+		lanes:        map[laneKey]*lane{},
 		phases:       map[PhaseID]*phase{},
 		holds:        map[string]Time{},
 		streamHead:   map[streamKey]Ticket{},

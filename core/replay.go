@@ -58,7 +58,7 @@ func (g *Graph) replayInFlight() (number uint64, since Time) {
 }
 
 func (r *Registry) replayViews() (views []snapshot.Replay) {
-	for graph := range r.graphs {
+	for graph := range r.replaying {
 		if whole := graph.whole; whole != nil && whole.inFlight() {
 			views = append(views, snapshot.Replay{
 				Graph: graph.Name, Number: whole.finishedReplays() + 1,

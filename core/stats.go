@@ -58,7 +58,7 @@ func (r *Registry) pendingWork(only *Group) (n int) {
 
 // HasEagerWork reports whether any launched eager work is unfinished.
 func (r *Registry) HasEagerWork() bool {
-	return slices.ContainsFunc(r.devices, func(d *Device) bool { return d.Waiting(r.next) })
+	return slices.ContainsFunc(r.devices, func(d *Device) bool { return d.eagerLanes > 0 })
 }
 
 // HasWork reports whether any eager work or host call is unfinished.

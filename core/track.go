@@ -117,6 +117,7 @@ func (r *Registry) Observe(track *Track, steps, ends uint64) {
 		track.graph.device.progress.replays += replays
 	}
 	track.wait = r.newWait()
+	r.noteReplaying(track.graph)
 	r.noteProgress()
 	track.graph.device.progress.replayed = true
 	if whole := track.graph.whole; whole != nil {

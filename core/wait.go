@@ -90,7 +90,7 @@ func (r *Registry) eachWait(visit func(stall)) {
 	if r.progressIsDue() {
 		visit(r.idle.stall())
 	}
-	for graph := range r.graphs {
+	for graph := range r.replaying {
 		inGroup := false
 		for _, track := range graph.tracks {
 			if track.inFlight() {

@@ -300,7 +300,7 @@ typedef struct {
   uint64_t collectives;  /* finished, eager and replayed */
   uint64_t transfers;    /* finished sends and receives, eager and replayed */
   uint64_t openCaptures;
-  uint64_t graphs;       /* watched and still alive */
+  uint64_t graphs;       /* watched, and not known to be destroyed */
   uint64_t replays;      /* finished */
   uint64_t warnings;
   uint64_t failures;

@@ -1,6 +1,7 @@
 package watchdog
 
 import (
+	"errors"
 	"time"
 
 	"github.com/collwatch/collwatch/capture"
@@ -78,7 +79,12 @@ func (e *Engine) BeginCapture(id capture.ID, name string, context int, limit tim
 func (e *Engine) EndCapture(id capture.ID, context int, graph capture.GraphHandle) error {
 	gpu := e.gpuAt(context)
 	if gpu != nil || graph == 0 {
-		return e.graphs.Finish(id, gpu, graph)
+		err := e.graphs.Finish(id, gpu, graph)
+		if errors.Is(err, capture.ErrTooManyGraphs) {
+			e.Unwatched(0, err.Error())
+			return nil
+		}
+		return err
 	}
 	if err := e.graphs.Finish(id, nil, 0); err != nil {
 		return err

@@ -140,7 +140,7 @@ func (e *Engine) refresh(limit time.Duration) {
 	for _, done := range looks {
 		e.await(done, timeLeft(limit, began))
 	}
-	e.update(e.graphs.Observe)
+	e.update(func(registry *core.Registry) { e.graphs.Observe(registry) })
 }
 
 // Trouble implements capture.Site. After an error that it does not know, finished work could

@@ -69,6 +69,7 @@ void work(const support::Gpu& gpu, Way way);
 void drain(const support::Gpu& gpu);
 void depth(const support::Gpu& gpu);
 void footprint(const support::Gpu& gpu);
+void idleGraphs(const support::Gpu& gpu);
 void eagerHang(const support::Gpu& gpu);
 void replayHang(const support::Gpu& gpu);
 

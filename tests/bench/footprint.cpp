@@ -68,4 +68,18 @@ void footprint(const support::Gpu& gpu) {
   sampleCpu("cpu.idle", [] {});
 }
 
+// A server that has captured a graph for each layer and batch size, and has no request.
+void idleGraphs(const support::Gpu& gpu) {
+  const support::Stream stream;
+  sampleCpu("cpu.bare", [] {});
+  collwatch::Watchdog watchdog;
+  const collwatch::Group group = newGroup("group");
+  const auto layer = [&] { bracketed(group, stream, [&] { gpu.sleep(stream, std::chrono::microseconds(1)); }); };
+  std::vector<support::GraphExec> graphs;
+  for (int i = 0; i < 12000; ++i) graphs.emplace_back(capture(Way::api, stream, layer)).launch(stream);
+  stream.synchronize();
+  rest();
+  for (int round = 0; round < 10; ++round) sample("cpu.idle", backgroundPercent([] {}));
+}
+
 }  // namespace bench

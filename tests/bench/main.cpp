@@ -8,6 +8,7 @@ int main(int argc, char** argv) {
       {"drain", drain},
       {"depth", depth},
       {"footprint", footprint},
+      {"idle-graphs", idleGraphs},
       {"eager-hang", eagerHang},
       {"replay-hang", replayHang},
       {"unmodified-worker", [](const support::Gpu& gpu) { work(gpu, Way::unmodified); }},

@@ -168,6 +168,10 @@ def footprint(bench):
         bench.absolute(what, [value - bare for value in s[f"cpu.{state}"]], "%", must)
     bench.row("memory added, resident", s["memory.resident"][0], "MiB", 25)
     bench.row("memory added, on the GPU", s["memory.gpu"][0], "MiB", 4)
+    s = bench.samples(bench.program("idle-graphs"))
+    # The mean, since only some rounds have a heartbeat.
+    added = statistics.mean(s["cpu.idle"]) - statistics.mean(s["cpu.bare"])
+    bench.row("CPU added, idle with 12,000 graphs", added, "%", 0.5)
 
 
 def bare_and_run(bench, worker):

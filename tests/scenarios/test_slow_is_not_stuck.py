@@ -54,3 +54,8 @@ def test_a_timeout_can_be_turned_off_and_on_for_work_in_flight(scenario):
     job = scenario("timeout_changed_in_flight")
     assert_ended(job)
     assert job[0].value("survived")
+
+
+@simulated
+def test_a_backlog_of_streams_is_no_stall(scenario):
+    assert_clean(scenario("a_stream_for_each_call", way="preload"))

@@ -81,3 +81,16 @@ SCENARIO(timeout_changed_in_flight) {
   me.world.group.setTimeout(me.timeout);
   me.hang();
 }
+
+// The watchdog has tens of thousands of streams to look at, all with finished work.
+SCENARIO(a_stream_for_each_call) {
+  const Rank me;
+  me.arm();
+  constexpr int calls = 60000;
+  for (int i = 0; i < calls; ++i) {
+    const Stream stream;
+    me.world.allReduce(stream);
+    stream.synchronize();
+  }
+  expectFinished(1 + calls, 2);
+}

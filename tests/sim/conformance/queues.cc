@@ -112,7 +112,7 @@ void checkReplays(Queues& queues) {
     CUuserObject object;
     MUST(cuUserObjectCreate(&object, graph, [](void*) {}, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC));
     MUST(cuGraphRetainUserObject(graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE));
-  }), false);
+  }), true);
 }
 
 void checkHostCalls(Queues& queues) {

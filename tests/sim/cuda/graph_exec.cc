@@ -106,7 +106,8 @@ void launchExec(Exec& exec, Stream& stream) {
   runAfter(begin, exec.lastLaunch);  // an exec never overlaps itself
   append(stream, end);
   const TaskPtr taken = makeTask(*stream.context);
-  runAfter(taken, begin);
+  // The connection tells the host when a user object is no longer in use.
+  runAfter(taken, exec.program->userReferences.empty() ? begin : end);
   expand(*exec.program, begin, end, taken);
   *stream.connection = {taken, end};
   end->held = exec.program;
