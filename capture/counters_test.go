@@ -64,7 +64,7 @@ func TestTheKernelIsNotLoadedWhileEagerWorkIsUnfinished(t *testing.T) {
 	r := newRig(t, false)
 	launch, begin, end := core.Launch{Device: r.gpu.Device}, r.driver.Record(1), r.driver.Record(2)
 	r.registry.Begin(1, r.tp.ID, launch, begin)
-	r.registry.End(1, launch, end, false)
+	r.registry.End(1, launch, end)
 	r.driver.Pass(begin)
 	assert.ErrorContains(t, r.gpu.Prepare(r), "while eager work is unfinished")
 	assert.Zero(t, r.driver.Pins())

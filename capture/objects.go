@@ -6,7 +6,7 @@ import (
 	"github.com/collwatch/collwatch/core"
 )
 
-// This file follows graphs through the driver calls that the preload sees, so that a launch
+// This file follows graphs through the driver's calls, where those are seen, so that a launch
 // can be told from which graph it came. It adds no node to any.
 
 // Object is a CUgraph or a CUgraphExec.

@@ -44,15 +44,19 @@ const (
 	Launched Ending = iota
 	// Cancelled means that there are none.
 	Cancelled
-	// PerhapsLaunching means that another thread may be adding them at this moment.
-	PerhapsLaunching
-	// LaunchedLater means that Relaunch will follow.
-	LaunchedLater
+	// Abandoned means that they may come later, from another thread, so the graph must be left alone.
+	Abandoned
 )
 
 // BeginWork records ops in the graph that stream is capturing.
 func (gs *Graphs) BeginWork(gpu *GPU, group *core.Group, id core.WorkID, stream Stream, ops []core.Op) error {
-	return gs.editTrack(gpu, group, stream, func(b bracket) error {
+	return gpu.inside(func() error {
+		b, err := gs.locate(gpu, group, stream)
+		if b.track == nil {
+			return err
+		}
+		b.graph.editing.Lock()
+		defer b.graph.editing.Unlock()
 		stepped := gs.exact.Load() || !b.track.HasSteps()
 		if stepped {
 			if err := b.step(); err != nil {
@@ -61,7 +65,7 @@ func (gs *Graphs) BeginWork(gpu *GPU, group *core.Group, id core.WorkID, stream 
 		}
 		update(gs.ledger, func(registry *core.Registry) {
 			if stepped {
-				b.track.AddStepBefore()
+				b.track.AddStep()
 			}
 			registry.Record(b.track.Track, id, ops...)
 			gs.openBracket(registry, id, b)
@@ -75,19 +79,20 @@ func (gs *Graphs) EndWork(id core.WorkID, ending Ending) (leaf Leaf, err error) 
 	var b bracket
 	update(gs.ledger, func(registry *core.Registry) {
 		b = gs.closeBracket(registry, id)
-		if b.track != nil && ending == Cancelled {
+		switch {
+		case b.track == nil:
+		case ending == Cancelled:
 			registry.Unrecord(b.track.Track, id)
+		case ending == Abandoned:
+			registry.Abandon(b.track.Track)
 		}
 	})
-	if b.track == nil || ending == LaunchedLater {
+	if b.track == nil || ending == Abandoned {
 		return leaf, nil
 	}
 	err = b.gpu.inside(func() error {
 		b.graph.editing.Lock()
 		defer b.graph.editing.Unlock()
-		if ending == PerhapsLaunching {
-			return gs.stepAfter(b) // only a launch is safe while another thread uses the stream
-		}
 		after, err := gs.moveEnd(b)
 		if len(after) == 1 && !gs.exact.Load() {
 			leaf = Leaf{Capture: b.graph.captureID, Node: b.track.end, After: after[0]}
@@ -114,34 +119,11 @@ func (gs *Graphs) closeBracket(registry *core.Registry, id core.WorkID) bracket 
 	return b
 }
 
-func (gs *Graphs) stepAfter(b bracket) error {
-	if err := b.step(); err != nil {
-		return gs.abandon(b, err)
+// SetPeer is as for core.Registry. The lock is held.
+func (gs *Graphs) SetPeer(id core.WorkID, index int, peer int32) {
+	if b := gs.brackets[id]; b.track != nil {
+		b.track.SetPeer(id, index, peer)
 	}
-	update(gs.ledger, func(*core.Registry) { b.track.AddStepAfter() })
-	return nil
-}
-
-// Relaunch says that a group's recorded work from since on has been launched only now.
-func (gs *Graphs) Relaunch(gpu *GPU, group *core.Group, since core.WorkID, stream Stream) error {
-	return gs.editTrack(gpu, group, stream, func(b bracket) error {
-		update(gs.ledger, func(*core.Registry) { b.track.Relaunched(since) })
-		_, err := gs.moveEnd(b)
-		return err
-	})
-}
-
-// editTrack runs edit in the context and under the graph's editing lock, if locate finds a track.
-func (gs *Graphs) editTrack(gpu *GPU, group *core.Group, stream Stream, edit func(bracket) error) error {
-	return gpu.inside(func() error {
-		b, err := gs.locate(gpu, group, stream)
-		if b.track == nil {
-			return err
-		}
-		b.graph.editing.Lock()
-		defer b.graph.editing.Unlock()
-		return edit(b)
-	})
 }
 
 // locate finds or makes the group's track in the stream's capture. It has none if the

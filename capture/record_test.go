@@ -150,20 +150,15 @@ func TestTheFrontMayMoveTheLeafItself(t *testing.T) {
 	r.assertReplaysCleanly(g, 4)
 }
 
-func TestWorkLaunchedAfterItsBracketIsCovered(t *testing.T) {
-	for name, ending := range map[string]capture.Ending{"later": capture.LaunchedLater, "perhaps": capture.PerhapsLaunching} {
-		t.Run(name, func(t *testing.T) {
-			r := newRig(t, false)
-			g := r.driver.Capture(handle, streamA)
-			id := r.begin(r.tp, streamA)
-			r.end(id, ending)
-			kernel := g.Kernel(streamA)
-			require.NoError(t, r.Relaunch(r.gpu, r.tp, id, streamA))
-			g.Replay(kernel)
-			assert.Contains(t, r.hang(), "all_reduce #1")
-			r.assertReplaysCleanly(g, 1)
-		})
-	}
+func TestAnAbandonedBracketLeavesTheGraphAloneAndReadsAsNoHang(t *testing.T) {
+	r := newRig(t, false)
+	g := r.driver.Capture(handle, streamA)
+	id := r.begin(r.tp, streamA)
+	r.driver.Refuse("CaptureOf", fakegpu.ErrInvalidValue)
+	r.end(id, capture.Abandoned)
+	g.Kernel(streamA)
+	assert.Len(t, g.Marks(), 1)
+	r.assertReplaysCleanly(g, 0)
 }
 
 func TestADriverErrorIsReportedAndReadsAsNoHang(t *testing.T) {

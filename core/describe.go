@@ -29,9 +29,7 @@ func (r *Registry) describeStall(s stall) string {
 	if s.work != nil && s.work.lane != nil && r.isSilent(s.work.device) {
 		how += "; the CUDA driver is not answering"
 	}
-	if s.unproven() {
-		how = "NCCL has not launched it; no timeout applies, since the call may have failed"
-	} else if r.onlyWarns(s) {
+	if r.onlyWarns(s) {
 		how += "; no timeout applies"
 	}
 	if s.group != nil && s.group.GlobalRank() == snapshot.Unknown {

@@ -38,7 +38,7 @@ func scramble(x uint64) uint64 {
 	return x
 }
 
-// sequence is a group's collectives in the order of issue, with those of the launches that the preload saw.
+// sequence is a group's collectives in the order of issue, with those of the replays whose launch was seen.
 type sequence struct {
 	count uint64
 	sum   uint32
@@ -65,7 +65,7 @@ func (s *sequence) add(ops []Op) {
 }
 
 // strays reports whether the track has run more or less often than its graph was seen to be
-// launched: without the preload, or inside another graph.
+// launched, as one inside another graph is not.
 func (t *Track) strays() bool {
 	begun := t.finishedReplays()
 	if t.inFlight() {

@@ -70,7 +70,7 @@ func TestAReplayWhoseLaunchWasNotSeenLeavesNoCheckpoints(t *testing.T) {
 	op := Op{Kind: AllReduce, Count: 4, Type: float32Type}
 	graph := r.AddGraph("decode", r.device)
 	track := r.AddTrack(graph, group)
-	track.AddStepBefore()
+	track.AddStep()
 	r.Record(track, 100, op)
 	track.AddEnd()
 	r.submit(group, 1, op)
@@ -92,7 +92,7 @@ func TestFinishedWorkAmongReplaysIsNumberedOnlyIfTheirLaunchesWereSeen(t *testin
 		graph, track := r.recordLaunches(group, 2, false)
 		if seen {
 			r.BeginReplay(1000, graph, r.on(2), 0)
-			r.End(1000, r.on(2), 0, false)
+			r.End(1000, r.on(2), 0)
 		}
 		r.Observe(track, 1, 1)
 		r.complete(r.submit(group, 1, allReduce))

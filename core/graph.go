@@ -15,7 +15,7 @@ type Graph struct {
 	streams []uintptr
 	// whole counts entire replays. It is nil unless a hook saw the capture.
 	whole *Track
-	// launched and finished count the launches that the preload saw. running is one that has begun.
+	// launched and finished count the launches that were bracketed. running is one that has begun.
 	launched, finished uint64
 	running            *work
 }
@@ -58,7 +58,7 @@ func (g *Graph) CapturedOn(stream uintptr) {
 
 // AddWholeTrack counts a graph's replays by a step before all its nodes and an end after them.
 func (r *Registry) AddWholeTrack(graph *Graph) *Track {
-	graph.whole = &Track{graph: graph, steps: []step{{}}, hasEnd: true}
+	graph.whole = &Track{graph: graph, steps: []int{0}, hasEnd: true}
 	return graph.whole
 }
 
@@ -86,9 +86,6 @@ func (r *Registry) dropTrack(track *Track) {
 	track.graph.tracks = slices.DeleteFunc(track.graph.tracks, same)
 	if group.lastCaptured == track {
 		group.lastCaptured = nil
-	}
-	for _, launch := range track.launches {
-		delete(r.awaitingPeer, launch.id)
 	}
 	track.dropped = true
 	r.noteReplaying(track.graph)

@@ -36,8 +36,6 @@ type Group struct {
 	time   *timing.Group
 	lanes  []*lane
 	tracks []*Track
-	// provisional is the latest work that was ended with no launch seen, oldest first.
-	provisional []*work
 	// lastCaptured holds the group's latest call, unless that was eager.
 	lastCaptured *Track
 	// recorded counts the operations that have gone into graphs.

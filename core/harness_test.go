@@ -56,7 +56,7 @@ func (r *rig) begin(group *Group, stream uintptr, ops ...Op) launched {
 
 func (r *rig) submit(group *Group, stream uintptr, ops ...Op) launched {
 	w := r.begin(group, stream, ops...)
-	r.End(w.id, r.on(stream), w.end, false)
+	r.End(w.id, r.on(stream), w.end)
 	return w
 }
 
@@ -93,7 +93,7 @@ func (r *rig) recordLaunches(group *Group, launches int, exact bool) (*Graph, *T
 	track := r.AddTrack(graph, group)
 	for range launches {
 		if exact || !track.HasSteps() {
-			track.AddStepBefore()
+			track.AddStep()
 		}
 		r.lastID++
 		r.Record(track, r.lastID, allReduce)

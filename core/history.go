@@ -31,14 +31,6 @@ func (h *history) add(e entry) {
 	h.added++
 }
 
-func (h *history) retract(w *work) {
-	for i := range h.entries {
-		if h.entries[i].issuedAt == w.issuedAt {
-			h.entries[i] = entry{}
-		}
-	}
-}
-
 // view lists the entries in the order of issue; epoch is the wall time at Time 0.
 func (h *history) view(epoch time.Time) []snapshot.Entry {
 	ordered := make([]*entry, 0, historyLength)

@@ -122,16 +122,6 @@ func TestAFailedGroupsHostCallsKeepTheirDeadline(t *testing.T) {
 	assert.Equal(t, []FindingKind{Timeout}, r.pass(timeoutAfter))
 }
 
-func TestADoubtedBracketOnlyWarnsAndExcusesNothing(t *testing.T) {
-	r := newRig()
-	doubted := r.group("pp", Inherit)
-	r.Doubt(r.begin(doubted, 1, Op{Kind: Send, Peer: 1}).id)
-	assert.Equal(t, []FindingKind{Warning}, r.pass(time.Hour))
-	r.submit(r.group("tp", Inherit), 1, allReduce)
-	assert.Equal(t, []FindingKind{Timeout}, r.pass(timeoutAfter))
-	assert.Empty(t, r.Overdue(doubted))
-}
-
 func TestEndlessReplaysDoNotHideQueuedWork(t *testing.T) {
 	r := newRig()
 	_, track := r.recordLaunches(r.group("decode", Inherit), 1, false)

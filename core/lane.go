@@ -95,16 +95,6 @@ func (r *Registry) finishFirst(l *lane, n int) {
 	l.works()[0].restart(r.now)
 }
 
-func (r *Registry) dequeue(w *work) {
-	l := w.lane
-	at := l.head + l.before(w.ticket)
-	if l.queue = slices.Delete(l.queue, at, at+1); l.head == len(l.queue) {
-		r.closeLane(l)
-	} else if at == l.head {
-		l.works()[0].restart(r.now)
-	}
-}
-
 // allLanes returns a list that stays as it is when lanes close.
 func (r *Registry) allLanes() (lanes []*lane) {
 	for _, device := range r.devices {

@@ -28,15 +28,13 @@ var typeNames = [...]string{
 // Op is one collective, send or receive.
 type Op struct {
 	Count uint64
-	// Peer is the root or the peer. The plugin learns a peer late, and starts with Unknown.
+	// Peer is the root or the peer. A peer may be Unknown.
 	Peer int32
 	Kind OpKind
 	Type uint8
 }
 
 func (op Op) isTransfer() bool { return op.Kind == Send || op.Kind == Recv }
-
-func (op Op) awaitsPeer() bool { return op.isTransfer() && op.Peer == snapshot.Unknown }
 
 func (op Op) view(seq uint64) snapshot.Op {
 	view := snapshot.Op{Kind: opKinds[op.Kind], Seq: seq, Count: op.Count, Peer: snapshot.Unknown}
@@ -46,7 +44,7 @@ func (op Op) view(seq uint64) snapshot.Op {
 	if op.isTransfer() || view.Kind.HasRoot() {
 		view.Peer = int(op.Peer)
 	}
-	if op.awaitsPeer() {
+	if op.isTransfer() && op.Peer == snapshot.Unknown {
 		view.Seq = 0
 	}
 	return view

@@ -43,7 +43,7 @@ func (r *Registry) queueOf(group *Group, limit int) []stall {
 	if len(replays) == 0 {
 		return eager
 	}
-	// Only the preload sees a launch, so only what started before it is known to be ahead.
+	// A replay's launch may go unseen, so only what started before it is known to be ahead.
 	ahead, first := 0, replays[0].track
 	for ahead < len(eager) && !eager[ahead].queued() && (first.awaited() || eager[ahead].work.startedAt < first.ticket) {
 		ahead++
@@ -106,8 +106,7 @@ func (w *work) state(first *work) snapshot.WorkState {
 	switch {
 	case w.lane == nil:
 		return snapshot.Launching
-	// Works that were launched together share an end mark, and only the first is asked about.
-	case first != nil && first.startedAt != 0 && first.end == w.end:
+	case w == first && w.startedAt != 0:
 		return snapshot.Started
 	}
 	return snapshot.Queued

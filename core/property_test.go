@@ -47,7 +47,7 @@ func forEachSeed(t *testing.T, run func(*testing.T, *job)) {
 	}
 }
 
-// submitOne launches as the API does, or in one of the plugin's roundabout ways.
+// submitOne launches or cancels, and names some peers only once the bracket is open.
 func (j *job) submitOne() {
 	stream := j.random.IntN(streams)
 	w := truth{group: j.groups[j.random.IntN(len(j.groups))]}
@@ -62,28 +62,15 @@ func (j *job) submitOne() {
 	}
 	w.launched = j.begin(w.group, uintptr(stream), told...)
 	j.marks[w.begin] = true
-	way := j.random.IntN(6)
-	if way == 0 {
+	if j.random.IntN(6) == 0 {
 		j.Cancel(w.id)
 		return
-	}
-	late := way <= 2
-	if way != 1 {
-		j.End(w.id, j.on(uintptr(stream)), w.end, late)
-		j.marks[w.end] = true
-	}
-	if late {
-		if way == 2 && len(j.queues[stream]) == 0 {
-			j.complete(w.launched) // the marks pass, with nothing between them yet
-			j.poll()
-		}
-		w.end += 1 << 32
-		j.Relaunch(w.group.ID, w.id, j.on(uintptr(stream)), w.end)
-		j.marks[w.end] = true
 	}
 	for i, op := range w.ops {
 		j.SetPeer(w.id, i, op.Peer)
 	}
+	j.End(w.id, j.on(uintptr(stream)), w.end)
+	j.marks[w.end] = true
 	j.queues[stream] = append(j.queues[stream], w)
 }
 
@@ -134,7 +121,7 @@ func TestCountsMatchTheGPUAndEveryMarkComesBackOnce(t *testing.T) {
 		}
 		j.takeMarksBack(t)
 		assert.Empty(t, slices.Collect(maps.Keys(j.marks)))
-		assert.Empty(t, j.awaitingPeer)
+		assert.Empty(t, j.lanes)
 	})
 }
 

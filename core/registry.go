@@ -20,7 +20,7 @@ type (
 	Time = time.Duration
 	// GroupID is a group's handle.
 	GroupID uint64
-	// WorkID names a bracket. The plugin's rise with time.
+	// WorkID names a bracket.
 	WorkID uint64
 	// Mark is a GPU event that collwatch owns.
 	Mark uintptr
@@ -39,10 +39,9 @@ type Registry struct {
 	departed []*Group
 	devices  []*Device
 
-	open         openWorks
-	awaitingPeer map[WorkID]peerTarget
-	hostCalls    map[WorkID]*hostCall
-	graphs       map[*Graph]struct{}
+	open      openWorks
+	hostCalls map[WorkID]*hostCall
+	graphs    map[*Graph]struct{}
 	// replaying are the graphs with a track in flight.
 	replaying map[*Graph]struct{}
 	lanes     map[laneKey]*lane
@@ -77,19 +76,18 @@ type Registry struct {
 // NewRegistry returns an empty registry.
 func NewRegistry(policy Policy) *Registry {
 	return &Registry{
-		policy:       policy,
-		serveAbove:   Off,
-		next:         1,
-		groups:       map[GroupID]*Group{},
-		open:         openWorks{older: map[WorkID]*work{}},
-		awaitingPeer: map[WorkID]peerTarget{},
-		hostCalls:    map[WorkID]*hostCall{},
-		graphs:       map[*Graph]struct{}{},
-		replaying:    map[*Graph]struct{}{},
-		lanes:        map[laneKey]*lane{},
-		phases:       map[PhaseID]*phase{},
-		holds:        map[string]Time{},
-		streamHead:   map[streamKey]Ticket{},
+		policy:     policy,
+		serveAbove: Off,
+		next:       1,
+		groups:     map[GroupID]*Group{},
+		open:       openWorks{older: map[WorkID]*work{}},
+		hostCalls:  map[WorkID]*hostCall{},
+		graphs:     map[*Graph]struct{}{},
+		replaying:  map[*Graph]struct{}{},
+		lanes:      map[laneKey]*lane{},
+		phases:     map[PhaseID]*phase{},
+		holds:      map[string]Time{},
+		streamHead: map[streamKey]Ticket{},
 	}
 }
 
@@ -141,7 +139,6 @@ func (r *Registry) Unregister(group *Group) {
 		r.dropTrack(track)
 	}
 	r.dropWork(func(w *work) bool { return w.group == group })
-	r.forgetProvisional(group, len(group.provisional))
 	r.stopTiming(group)
 	for id, call := range r.hostCalls {
 		if call.group == group {

@@ -7,7 +7,7 @@ import (
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
-// The preload brackets a graph's launch as it does eager work. Such work belongs to a group
+// A graph's launch may be bracketed as eager work is. Such work belongs to a group
 // that is not registered, and so it is never drained or counted as a collective.
 
 // GraphOrigin says how a graph came about, which decides whether its launches have a deadline.

@@ -58,13 +58,6 @@ func (t *tally) addTally(other *tally, n int64) {
 	}
 }
 
-// movePeer recounts one op under the peer that it turned out to have, and returns its number.
-func (t *tally) movePeer(op Op, peer int32) uint64 {
-	t.add(op, -1)
-	op.Peer = peer
-	return t.add(op, 1)
-}
-
 func (t *tally) clone() tally {
 	return tally{t.collectives, maps.Clone(t.transfers), t.sum, t.unstated}
 }

@@ -18,8 +18,9 @@ type Track struct {
 	ops       []Op
 	perReplay tally
 	launches  []recordedLaunch
-	steps     []step
-	hasEnd    bool
+	// steps has, for each, the number of operations before it. Passing it proves that those have finished.
+	steps  []int
+	hasEnd bool
 
 	stepCount, endCount uint64
 	dropped             bool
@@ -33,13 +34,6 @@ type recordedLaunch struct {
 	offset int
 }
 
-// step says what passing it proves: that the operations before offset have finished, and
-// if entering, that the GPU has reached the next.
-type step struct {
-	offset   int
-	entering bool
-}
-
 // Record adds a launch to the track, or more operations to its last.
 func (r *Registry) Record(track *Track, id WorkID, ops ...Op) {
 	if track.dropped {
@@ -47,9 +41,6 @@ func (r *Registry) Record(track *Track, id WorkID, ops ...Op) {
 	}
 	if n := len(track.launches); n == 0 || track.launches[n-1].id != id {
 		track.launches = append(track.launches, recordedLaunch{id, len(track.ops)})
-	}
-	if slices.ContainsFunc(ops, Op.awaitsPeer) {
-		r.awaitingPeer[id] = peerTarget{track: track, offset: track.launches[len(track.launches)-1].offset}
 	}
 	track.ops = append(track.ops, ops...)
 	track.perReplay.addAll(ops, 1)
@@ -67,36 +58,26 @@ func (r *Registry) Unrecord(track *Track, id WorkID) {
 	offset := track.launches[last].offset
 	track.perReplay.addAll(track.ops[offset:], -1)
 	track.ops, track.launches = track.ops[:offset], track.launches[:last]
-	delete(r.awaitingPeer, id)
+}
+
+// SetPeer is the Registry's for the last launch, if that is id's.
+func (t *Track) SetPeer(id WorkID, index int, peer int32) {
+	if last := len(t.launches) - 1; last >= 0 && t.launches[last].id == id && t.launches[last].offset+index < len(t.ops) {
+		op := &t.ops[t.launches[last].offset+index]
+		t.perReplay.add(*op, -1)
+		op.Peer = peer
+		t.perReplay.add(*op, 1)
+	}
 }
 
 // HasSteps reports whether any step was added.
 func (t *Track) HasSteps() bool { return len(t.steps) > 0 }
 
-// AddStepBefore notes a step in front of the launch that will be recorded next.
-func (t *Track) AddStepBefore() { t.steps = append(t.steps, step{len(t.ops), true}) }
-
-// AddStepAfter notes a step behind the last launch.
-func (t *Track) AddStepAfter() { t.steps = append(t.steps, step{len(t.ops), false}) }
+// AddStep notes a step in front of the launch that will be recorded next.
+func (t *Track) AddStep() { t.steps = append(t.steps, len(t.ops)) }
 
 // AddEnd notes that the graph has the end kernel.
 func (t *Track) AddEnd() { t.hasEnd = true }
-
-// Relaunched says that the launches from since on were made only now, so the steps behind
-// them prove nothing.
-func (t *Track) Relaunched(since WorkID) {
-	first := len(t.launches)
-	for first > 0 && t.launches[first-1].id >= since {
-		first--
-	}
-	if first == len(t.launches) {
-		return
-	}
-	offset := t.launches[first].offset
-	for i := len(t.steps) - 1; i >= 0 && t.steps[i].offset > offset; i-- {
-		t.steps[i] = step{offset, true}
-	}
-}
 
 // Abandon stops watching a track whose marks are incomplete.
 func (r *Registry) Abandon(track *Track) {
@@ -130,19 +111,13 @@ func (r *Registry) Observe(track *Track, steps, ends uint64) {
 }
 
 // closed reports whether some mark shows the end of a replay.
-func (t *Track) closed() bool {
-	return len(t.steps) > 0 && (t.hasEnd || !t.steps[len(t.steps)-1].entering)
-}
+func (t *Track) closed() bool { return len(t.steps) > 0 && t.hasEnd }
 
 func (t *Track) finishedReplays() uint64 {
 	if !t.closed() {
 		return 0
 	}
-	finished := t.stepCount / uint64(len(t.steps))
-	if t.hasEnd {
-		return min(finished, t.endCount)
-	}
-	return finished
+	return min(t.stepCount/uint64(len(t.steps)), t.endCount)
 }
 
 // stepsPassed counts those of the replay in flight.
@@ -168,24 +143,14 @@ func (t *Track) window() (from, to int, state snapshot.WorkState) {
 	if passed == 0 {
 		return 0, len(t.ops), snapshot.Queued
 	}
-	last := t.steps[passed-1]
-	if !last.entering {
-		return last.offset, len(t.ops), snapshot.Queued
+	from, to, state = t.steps[passed-1], len(t.ops), snapshot.Started
+	if i := slices.IndexFunc(t.steps[passed:], func(offset int) bool { return offset > from }); i >= 0 {
+		to, state = t.steps[passed+i], snapshot.Reached
 	}
-	next := step{offset: len(t.ops)}
-	if i := slices.IndexFunc(t.steps[passed:], func(s step) bool { return s.offset > last.offset }); i >= 0 {
-		next = t.steps[passed+i]
-	}
-	within := func(l recordedLaunch) bool { return last.offset < l.offset && l.offset < next.offset }
-	switch {
-	case slices.ContainsFunc(t.launches, within):
+	if slices.ContainsFunc(t.launches, func(l recordedLaunch) bool { return from < l.offset && l.offset < to }) {
 		state = snapshot.Replaying
-	case next.entering:
-		state = snapshot.Reached
-	default:
-		state = snapshot.Started
 	}
-	return last.offset, next.offset, state
+	return from, to, state
 }
 
 func (t *Track) addFinished(position *tally) {
@@ -193,6 +158,6 @@ func (t *Track) addFinished(position *tally) {
 		position.addTally(&t.perReplay, int64(replays))
 	}
 	if passed := t.stepsPassed(); passed > 0 {
-		position.addAll(t.ops[:t.steps[passed-1].offset], 1)
+		position.addAll(t.ops[:t.steps[passed-1]], 1)
 	}
 }

@@ -75,23 +75,21 @@ func TestAGraphWithNoEndMarkIsUnwatchedAndNotHung(t *testing.T) {
 	r := newRig()
 	group := r.group("tp", Inherit)
 	track := r.AddTrack(r.AddGraph("", r.device), group)
-	track.AddStepBefore()
+	track.AddStep()
 	r.Record(track, 9, allReduce)
 	r.Observe(track, 1, 0)
 	assert.Empty(t, r.pass(time.Hour))
 	assert.NotEmpty(t, r.view(group).Unwatched)
 }
 
-func TestAStepBehindALateLaunchProvesNothing(t *testing.T) {
+func TestAPeerMayBeNamedWhileItsLaunchIsRecorded(t *testing.T) {
 	r := newRig()
 	group := r.group("tp", Inherit)
 	track := r.AddTrack(r.AddGraph("", r.device), group)
-	track.AddStepBefore()
+	track.AddStep()
 	r.Record(track, 9, Op{Kind: Send, Peer: snapshot.Unknown})
-	track.AddStepAfter()
-	track.Relaunched(9)
+	track.SetPeer(9, 0, 1)
 	track.AddEnd()
-	r.SetPeer(9, 0, 1)
-	r.Observe(track, 4, 1)
+	r.Observe(track, 2, 1)
 	assert.Equal(t, []snapshot.Link{{Peer: 1, SendsFinished: 1, SendsIssued: 2}}, r.view(group).Links)
 }

@@ -118,11 +118,9 @@ func (s stall) device() *Device {
 // such as its teardown, keep their deadlines.
 func (s stall) ofFailedGroup() bool { return s.call == nil && s.group != nil && s.group.failure != "" }
 
-func (s stall) unproven() bool { return s.work != nil && s.work.unproven && s.work.lane == nil }
-
 // onlyWarns reports whether s has no deadline, since it is not known to be a wait for NCCL.
 func (r *Registry) onlyWarns(s stall) bool {
-	return s.unproven() || s.is(hostOp) || s.is(gpuWait) || s.isReplay() && !r.replayHasDeadline(s.work)
+	return s.is(hostOp) || s.is(gpuWait) || s.isReplay() && !r.replayHasDeadline(s.work)
 }
 
 // queued reports whether s is eager work that the GPU has not been seen to reach.

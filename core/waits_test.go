@@ -15,7 +15,7 @@ func TestWhichWaitsHaveADeadline(t *testing.T) {
 			graph := r.AddGraph("layer", r.device)
 			graph.Origin = origin
 			r.BeginReplay(100, graph, r.on(1), 200)
-			r.End(100, r.on(1), 201, false)
+			r.End(100, r.on(1), 201)
 			r.passed[200] = begun
 		}
 	}

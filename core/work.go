@@ -1,9 +1,6 @@
 package core
 
-import (
-	"math"
-	"slices"
-)
+import "math"
 
 // Launch says where a bracket's work goes.
 type Launch struct {
@@ -44,14 +41,6 @@ type work struct {
 	startedAt Ticket
 	// replaysAhead counts the replays that finished while it was next in its lane.
 	replaysAhead uint64
-
-	finished, provisional bool
-	// sharedEnd says that a later work in the lane owns the end mark.
-	sharedEnd bool
-	// lacksPeer says that the work is listed in awaitingPeer.
-	lacksPeer bool
-	// unproven says that the call may have failed, and so may never launch.
-	unproven bool
 }
 
 // Begin opens a bracket. It is ignored if the group has left.
@@ -83,9 +72,15 @@ func (r *Registry) AddOp(id WorkID, op Op) {
 	}
 }
 
-// End closes a bracket, whose work finishes with the end mark. Provisional work may yet
-// turn out to be launched later: see Relaunch.
-func (r *Registry) End(id WorkID, launch Launch, end Mark, provisional bool) {
+// SetPeer gives the peer of an open bracket's index-th operation, which began with none.
+func (r *Registry) SetPeer(id WorkID, index int, peer int32) {
+	if w := r.open.find(id); w != nil && index < len(w.ops) {
+		w.ops[index].Peer = peer
+	}
+}
+
+// End closes a bracket, whose work finishes with the end mark.
+func (r *Registry) End(id WorkID, launch Launch, end Mark) {
 	w := r.open.find(id)
 	if w == nil {
 		launch.Device.spend(&end)
@@ -96,12 +91,9 @@ func (r *Registry) End(id WorkID, launch Launch, end Mark, provisional bool) {
 	w.restart(r.now)
 	r.enqueue(w, launch)
 	r.keepTimeOf(w.group)
-	if provisional {
-		r.keepProvisional(w)
-	}
 }
 
-// closeBracket numbers the work, and keeps it within reach of SetPeer if that is still to come.
+// closeBracket numbers the work.
 func (r *Registry) closeBracket(w *work) {
 	r.open.remove(w)
 	w.issuedAt, w.amongReplays = r.takeTicket(), len(w.group.tracks) > 0
@@ -117,9 +109,6 @@ func (r *Registry) closeBracket(w *work) {
 	}
 	for _, op := range w.ops {
 		w.seqs = append(w.seqs, w.group.issued.add(op, 1))
-	}
-	if w.lacksPeer = slices.ContainsFunc(w.ops, Op.awaitsPeer); w.lacksPeer {
-		r.awaitingPeer[w.id] = peerTarget{work: w}
 	}
 }
 
@@ -155,7 +144,7 @@ func (r *Registry) finish(w *work) {
 	r.timeLaunch(w)
 	group.progress.noteWork(w.ticket)
 	w.device.progress.noteWork(w.ticket)
-	if w.finished = true; w.graph != nil {
+	if w.graph != nil {
 		w.graph.finished++
 	}
 	r.noteProgress()
@@ -176,8 +165,6 @@ func (r *Registry) dropWork(match func(*work) bool) {
 			continue
 		}
 		for _, w := range l.works() {
-			w.group.provisional = slices.DeleteFunc(w.group.provisional, func(p *work) bool { return p == w })
-			w.provisional = false
 			r.release(w)
 		}
 		r.closeLane(l)
@@ -196,26 +183,13 @@ func (r *Registry) newWork() *work {
 	return w
 }
 
-// release gives up a work's marks, and the work itself unless Relaunch may want it.
+// release gives up a work and its marks.
 func (r *Registry) release(w *work) {
 	w.device.spend(&w.begin)
-	w.spendEnd()
-	if w.lane = nil; w.graph != nil && w.graph.running == w {
+	w.device.spend(&w.end)
+	if w.graph != nil && w.graph.running == w {
 		w.graph.running = nil
-	}
-	if w.provisional {
-		return
-	}
-	if w.lacksPeer {
-		delete(r.awaitingPeer, w.id)
 	}
 	*w = work{ops: w.ops[:0], seqs: w.seqs[:0]}
 	r.spareWorks = append(r.spareWorks, w)
-}
-
-func (w *work) spendEnd() {
-	if w.sharedEnd {
-		w.end, w.sharedEnd = 0, false
-	}
-	w.device.spend(&w.end)
 }

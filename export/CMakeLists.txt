@@ -23,7 +23,7 @@ function(add_go_library target output)
 endfunction()
 
 set(front_sources errors objects threads signals faults state memory ring driver contexts groups leaf bracket work batch
-                  loader lifetime calls entry profiler_names plugin_guess plugin plugin_old)
+                  loader lifetime calls entry profiler_names plugin plugin_old)
 set(preload_sources lookup nccl_copies unwrapped call waits graphs comms nccl_calls nccl_creation wrappers dlsym exit)
 list(TRANSFORM front_sources REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/front/\\0.c")
 list(TRANSFORM preload_sources REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/preload/\\0.c")

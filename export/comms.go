@@ -60,10 +60,10 @@ func collwatchGoCommRegister(group C.collwatchGroup, info *C.cw_comm_info) C.int
 	return call(func(e *watchdog.Engine) error {
 		config := watchdog.GroupConfig{
 			GroupSpec: namer.Hashed(uint64(info.hash), cmp.Or(givenName(), label(info.name)), int(info.rank), int(info.size)),
-			Context:   int(info.context), FromPlugin: true, Wrapped: info.ask != nil, Revocable: info.revoke != nil,
+			Context:   int(info.context), Unowned: true, Revocable: info.revoke != nil,
 			Creation: core.WorkID(info.creation), Creator: label(info.creator),
 		}
-		if config.Wrapped {
+		if info.ask != nil {
 			config.Comm = wrappedComm{C.cw_comm_info{handle: info.handle, ask: info.ask, revoke: info.revoke}}
 		}
 		introduce(e, programTimeouts.Load().addFound(e, core.GroupID(group), config, lacksAdapter()))

@@ -34,7 +34,7 @@ func collwatchGoGroupRegister(group C.collwatchGroup, given *C.collwatchGroupCon
 		if !config.OnHost {
 			programTimeouts.Load().addRegistered(e, core.GroupID(group), config.GroupSpec, host.groupOfComm(given))
 		}
-		if !config.ReleasesPlugin {
+		if !config.ReleasesUnowned {
 			introduce(e, config)
 		}
 		return nil
@@ -60,7 +60,7 @@ func readGroup(given *C.collwatchGroupConfig) (config watchdog.GroupConfig, err 
 		Drain: host.drainHook(given.drainHook, user), Release: releaseHook(given.releaseHook, user),
 		NonBlocking:     given.flags&C.COLLWATCH_GROUP_NONBLOCKING_COMM != 0,
 		ReleaseOnNotice: given.flags&C.COLLWATCH_GROUP_RELEASE_ON_NOTICE != 0,
-		ReleasesPlugin:  given.flags&C.COLLWATCH_GROUP_RELEASES_PLUGIN != 0,
+		ReleasesUnowned: given.flags&C.COLLWATCH_GROUP_RELEASES_PLUGIN != 0,
 	}
 	if comm != 0 {
 		if config.Comm, err = driver.OpenComm(comm); err != nil {

@@ -14,11 +14,11 @@ var tellRun = sync.OnceFunc(func() { go handoff.Started(host.Getenv) })
 func introduce(e *watchdog.Engine, config watchdog.GroupConfig) {
 	tellRun()
 	switch preloaded := host.front.gpu_waits != nil; {
-	case preloaded && config.FromPlugin && !config.Wrapped:
+	case preloaded && config.Unowned && config.Comm == nil:
 		e.Introduce("NCCL's launches through NCCL's profiler plugin, and CUDA graphs and waits for the GPU through the preload", config.GroupSpec)
 	case preloaded:
 		e.Introduce("NCCL's calls, CUDA graphs and waits for the GPU, through the preload", config.GroupSpec)
-	case config.FromPlugin && host.Getenv("COLLWATCH_RUN_ID") != "":
+	case config.Unowned && host.Getenv("COLLWATCH_RUN_ID") != "":
 		e.Introduce("NCCL's launches and their replays, through NCCL's profiler plugin", config.GroupSpec)
 	}
 }

@@ -31,14 +31,11 @@ func collwatchGoHostCallEnd(work C.uint64_t) C.int {
 	})
 }
 
-func captured(work C.uint64_t, group C.collwatchGroup, context C.int, stream C.uintptr_t) watchdog.Captured {
-	return watchdog.Captured{Work: core.WorkID(work), Group: core.GroupID(group), Context: int(context), Stream: capture.Stream(stream)}
-}
-
 //export collwatchGoRecordBegin
 func collwatchGoRecordBegin(work C.uint64_t, group C.collwatchGroup, context C.int, stream C.uintptr_t, ops *C.cw_op, n C.size_t, check C.int) C.int {
 	return call(func(e *watchdog.Engine) error {
-		return e.BeginCaptured(captured(work, group, context, stream), unsafe.Slice((*core.Op)(unsafe.Pointer(ops)), n), check != 0)
+		bracket := watchdog.Captured{Work: core.WorkID(work), Group: core.GroupID(group), Context: int(context), Stream: capture.Stream(stream)}
+		return e.BeginCaptured(bracket, unsafe.Slice((*core.Op)(unsafe.Pointer(ops)), n), check != 0)
 	})
 }
 
@@ -49,11 +46,6 @@ func collwatchGoRecordEnd(work C.uint64_t, ending C.int, out *C.cw_leaf) C.int {
 		*out = C.cw_leaf{capture: C.uint64_t(leaf.Capture), node: C.uintptr_t(leaf.Node), after: C.uintptr_t(leaf.After)}
 		return err
 	})
-}
-
-//export collwatchGoRecordRelaunch
-func collwatchGoRecordRelaunch(since C.uint64_t, group C.collwatchGroup, context C.int, stream C.uintptr_t) C.int {
-	return call(func(e *watchdog.Engine) error { return e.RelaunchCaptured(captured(since, group, context, stream)) })
 }
 
 //export collwatchGoDrain

@@ -28,7 +28,7 @@ func (e *Engine) abort(c cause) {
 		e.postFailure(c)
 		e.say(nil, "note", "failing and releasing every group: COLLWATCH_ACTION is abort")
 		for _, m := range e.members {
-			if m.releasable() || revocable && m.Wrapped {
+			if m.releasable() || revocable && m.Revocable {
 				e.release(m, c.reason)
 			}
 		}
@@ -45,21 +45,21 @@ func (e *Engine) allAborted() bool {
 	return true
 }
 
-// canRevoke reports whether the preload may release a program that offers no way of its own.
+// canRevoke reports whether revoking may release a program that offers no way of its own.
 // That is safe only if the next that the program learns of its work is an error: so a thread
-// must be in a wait that the preload can fail, or else nothing may be in flight.
-func (e *Engine) canRevoke(registry *core.Registry, c cause) (wrapped bool) {
+// must be in a wait that can be made to fail, or else nothing may be in flight.
+func (e *Engine) canRevoke(registry *core.Registry, c cause) (revocable bool) {
 	e.observe(registry)
 	if c.stuckOnHost || !registry.WaitsForGPU() && (registry.AnyBusy() || registry.HasWork()) {
 		return false
 	}
 	for _, m := range e.members {
-		if m.releasable() || m.FromPlugin && !m.Revocable {
+		if m.releasable() || m.Unowned && !m.Revocable {
 			return false
 		}
-		wrapped = wrapped || m.Wrapped
+		revocable = revocable || m.Revocable
 	}
-	return wrapped
+	return revocable
 }
 
 func (e *Engine) canRelease(c cause) bool {
@@ -72,12 +72,12 @@ func (e *Engine) canRelease(c cause) bool {
 			return false
 		}
 	}
-	if stuck != nil && !stuck.FromPlugin {
+	if stuck != nil && !stuck.Unowned {
 		return stuck.releasable()
 	}
-	// The plugin's work is also released with a communicator that the API was given.
+	// An unowned group's work is also released with a communicator that was handed over.
 	for _, m := range e.members {
-		if m.releasable() && (stuck == nil || m.ReleasesPlugin || !m.ReleaseOnNotice) {
+		if m.releasable() && (stuck == nil || m.ReleasesUnowned || !m.ReleaseOnNotice) {
 			return true
 		}
 	}

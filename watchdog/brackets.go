@@ -30,17 +30,12 @@ type Captured struct {
 	Stream  capture.Stream
 }
 
-func (e *Engine) resolve(c Captured) (gpu *capture.GPU, found *core.Group, err error) {
-	err = e.withGroup(c.Group, func(_ *core.Registry, group *core.Group) {
-		gpu, found = e.pollerOf(c.Context).GPU, group
-	})
-	return gpu, found, err
-}
-
 // BeginCaptured records ops in the stream's graph. With check, it then reports the group's
 // pending eager work, and the bracket is open all the same.
 func (e *Engine) BeginCaptured(c Captured, ops []core.Op, check bool) error {
-	gpu, group, err := e.resolve(c)
+	var gpu *capture.GPU
+	var group *core.Group
+	err := e.withGroup(c.Group, func(_ *core.Registry, found *core.Group) { gpu, group = e.pollerOf(c.Context).GPU, found })
 	if err != nil {
 		return err
 	}
@@ -53,15 +48,6 @@ func (e *Engine) BeginCaptured(c Captured, ops []core.Op, check bool) error {
 // EndCaptured closes that bracket.
 func (e *Engine) EndCaptured(id core.WorkID, ending capture.Ending) (capture.Leaf, error) {
 	return e.graphs.EndWork(id, ending)
-}
-
-// RelaunchCaptured says that the group's recorded work from c.Work on was launched only now.
-func (e *Engine) RelaunchCaptured(c Captured) error {
-	gpu, group, err := e.resolve(c)
-	if err != nil {
-		return err
-	}
-	return e.graphs.Relaunch(gpu, group, c.Work, c.Stream)
 }
 
 // BeginCapture drains, and counts the capture as open whatever came of that.

@@ -7,7 +7,7 @@ import (
 	"github.com/collwatch/collwatch/core"
 )
 
-// This file takes the driver's graph calls from the preload.
+// This file takes the driver's graph calls, where those are seen.
 
 // briefDrain is short, since the program has not asked for a drain, and may have work that lasts.
 const briefDrain = 250 * time.Millisecond

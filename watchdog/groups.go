@@ -24,10 +24,12 @@ type GroupConfig struct {
 	Drain   func(limit time.Duration) bool
 	Release func()
 
-	NonBlocking, ReleaseOnNotice, ReleasesPlugin, FromPlugin bool
-	// Wrapped goes with FromPlugin for the preload's groups. Their Comm is not handed over, so
-	// it is only ever revoked, and that only if it is Revocable.
-	Wrapped, Revocable bool
+	NonBlocking, ReleaseOnNotice bool
+	// Unowned says that no owner registered it, so that it has no release of its own. The owner of another
+	// group may release its work too, but on a notice only with ReleasesUnowned.
+	Unowned, ReleasesUnowned bool
+	// Revocable says that an unowned group's Comm can be revoked, and the program's waits then made to fail.
+	Revocable bool
 	// Creation, unless 0, is the meeting in which the group is being made, by the call named Creator.
 	Creation core.WorkID
 	Creator  string

@@ -42,19 +42,13 @@ const (
 	// RecordOp adds one more operation.
 	RecordOp
 	RecordEnd
-	// RecordEndProvisional ends a bracket in which no launch was seen.
-	RecordEndProvisional
 	RecordCancel
-	// RecordRelaunch says that the group's work from Work on ends with Mark instead.
-	RecordRelaunch
-	// RecordPeer gives the peer of the operation whose index is in Count.
+	// RecordPeer gives the peer of the open bracket's operation whose index is in Count.
 	RecordPeer
 	// RecordCapturedOp adds an operation to the capture whose ID is in Mark.
 	RecordCapturedOp
 	// RecordCapturedEnd says that the front has moved the end mark behind the node in Mark.
 	RecordCapturedEnd
-	// RecordDoubt says that an open bracket's call has ended with no launch.
-	RecordDoubt
 	// RecordReplay opens a bracket around the launch of the executable graph in Count.
 	RecordReplay
 	// RecordCeded says that a call of the group is watched through the API instead.

@@ -74,16 +74,13 @@ func (e *Engine) apply(r *Record) {
 		e.registry.AddOp(r.Work, r.op())
 	case RecordOp:
 		e.registry.AddOp(r.Work, r.op())
-	case RecordEnd, RecordEndProvisional:
-		e.registry.End(r.Work, launch(), r.Mark, r.Kind == RecordEndProvisional)
+	case RecordEnd:
+		e.registry.End(r.Work, launch(), r.Mark)
 	case RecordCancel:
 		e.registry.Cancel(r.Work)
-	case RecordRelaunch:
-		e.registry.Relaunch(r.Group, r.Work, launch(), r.Mark)
 	case RecordPeer:
 		e.registry.SetPeer(r.Work, int(r.Count), r.Peer)
-	case RecordDoubt:
-		e.registry.Doubt(r.Work)
+		e.graphs.SetPeer(r.Work, int(r.Count), r.Peer)
 	case RecordReplay:
 		e.registry.BeginReplay(r.Work, e.graphs.GraphOf(e.registry, uintptr(r.Count)), launch(), r.Mark)
 	case RecordCeded:

@@ -11,20 +11,17 @@ import (
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
-func TestLateRecordsAmendWorkThatSeemedToHaveFinished(t *testing.T) {
+func TestTheFrontsRecordsBecomeWork(t *testing.T) {
 	watch(t, core.Exit, func(t *testing.T, r *rig) {
 		group := r.group("pp")
-		begin, early, end := r.front.lend(0), r.front.lend(0), r.front.lend(0)
-		r.gpu.Pass(begin, early)
+		begin, end := r.front.lend(0), r.front.lend(0)
+		r.gpu.Pass(begin)
 		r.front.put(Record{Kind: RecordBegin, Work: 1, Group: group, Mark: begin, OpKind: core.Recv, Peer: snapshot.Unknown})
 		r.front.put(Record{Kind: RecordOp, Work: 1, OpKind: core.Send})
-		r.front.put(Record{Kind: RecordEndProvisional, Work: 1, Mark: early})
+		r.front.put(Record{Kind: RecordPeer, Work: 1, Peer: 1})
+		r.front.put(Record{Kind: RecordEnd, Work: 1, Mark: end})
 		r.front.put(Record{Kind: RecordBegin, Work: 2, Group: group, Mark: r.front.lend(0)})
 		r.front.put(Record{Kind: RecordCancel, Work: 2})
-		require.NoError(t, r.drain(0))
-
-		r.front.put(Record{Kind: RecordRelaunch, Work: 1, Group: group, Mark: end})
-		r.front.put(Record{Kind: RecordPeer, Work: 1, Peer: 1})
 		assertStatus(t, core.OutOfTime, r.drain(0), "recv #1 from peer 1 and 1 more")
 		r.gpu.Pass(end)
 		require.NoError(t, r.drain(0))
@@ -46,11 +43,14 @@ func TestTheFrontsCapturedRecordsReachTheGraph(t *testing.T) {
 		g.Move(leaf.Node, moved)
 		r.front.put(Record{Kind: RecordCapturedOp, Work: 2, Group: first.Group, Stream: first.Stream, Mark: core.Mark(leaf.Capture)})
 		r.front.put(Record{Kind: RecordCapturedEnd, Work: 2, Mark: core.Mark(moved)})
-		late := g.Kernel(first.Stream)
-		require.NoError(t, r.RelaunchCaptured(first))
+		third := Captured{Work: 3, Group: first.Group, Stream: first.Stream}
+		require.NoError(t, r.BeginCaptured(third, []core.Op{{}}, false))
+		last := g.Kernel(first.Stream)
+		_, err = r.EndCaptured(third.Work, capture.Launched)
+		require.NoError(t, err)
 
-		assert.Equal(t, []capture.Node{late}, g.After(leaf.Node))
+		assert.Equal(t, []capture.Node{last}, g.After(leaf.Node))
 		g.Replay()
-		assert.EqualValues(t, 2, r.stats().Collectives)
+		assert.EqualValues(t, 3, r.stats().Collectives)
 	})
 }

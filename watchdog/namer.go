@@ -41,7 +41,7 @@ func (n *Namer) Named(name string, rank, size int, members []int32) (core.GroupS
 	return spec, nil
 }
 
-// Hashed describes a communicator that the plugin or the preload saw.
+// Hashed describes a communicator that is known only from NCCL's own calls.
 func (n *Namer) Hashed(hash uint64, name string, rank, size int) core.GroupSpec {
 	return core.GroupSpec{
 		Key: n.numbered(fmt.Sprintf("nccl-%016x", hash), rank), Rank: rank, Size: size,

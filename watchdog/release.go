@@ -17,8 +17,11 @@ type Comm interface {
 	Abort()
 }
 
+// borrowsComm reports whether its Comm was not handed over, and so must never be freed.
+func (m *member) borrowsComm() bool { return m.Unowned && m.Comm != nil }
+
 func (m *member) releasable() bool {
-	return m.Release != nil || m.ReleaseOnNotice || m.Comm != nil && !m.Wrapped
+	return m.Release != nil || m.ReleaseOnNotice || m.Comm != nil && !m.borrowsComm()
 }
 
 // release frees a group's stuck work, once. The lock is held.
@@ -89,7 +92,7 @@ func (e *Engine) busyComms(busy []*member) []*member {
 	defer e.Unlock()
 	waited := registry.HasWaited(askAfter(registry))
 	for _, m := range e.members {
-		due := m.Wrapped && waited || !m.Wrapped && !m.NonBlocking && m.group.Busy()
+		due := m.borrowsComm() && waited || !m.borrowsComm() && !m.NonBlocking && m.group.Busy()
 		if m.Comm != nil && due && m.group.Failure() == "" {
 			busy = append(busy, m)
 		}
@@ -109,7 +112,7 @@ func (e *Engine) ask(m *member) {
 		reason := fmt.Sprintf("the communicator of group %q reports: %v", m.group.Name, err)
 		registry.FailFromNCCL(m.group, reason)
 		e.host.Refuse(m.group.ID)
-		e.reportFault(registry, "NCCL error", cause{reason: reason, group: m.group, recoverable: m.Wrapped})
+		e.reportFault(registry, "NCCL error", cause{reason: reason, group: m.group, recoverable: m.borrowsComm()})
 	})
 }
 

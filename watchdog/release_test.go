@@ -112,9 +112,9 @@ func TestAbortExitsWhenNothingCanReleaseTheWork(t *testing.T) {
 			r.register("other", GroupConfig{Comm: &fakeComm{log: r.log}})
 			assert.NoError(r.t, r.BeginHostCall(1, 0, "ncclCommInitRank"))
 		},
-		"the plugin's group": func(r *rig) {
+		"an unowned group": func(r *rig) {
 			r.register("other", GroupConfig{ReleaseOnNotice: true})
-			r.submit(r.register("tp", GroupConfig{FromPlugin: true}))
+			r.submit(r.register("tp", GroupConfig{Unowned: true}))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -132,8 +132,8 @@ func TestAbortExitsWhenTheGraceRunsOut(t *testing.T) {
 	for name, hang := range map[string]func(*rig){
 		"a hook that blocks": func(r *rig) { r.submit(r.register("tp", GroupConfig{Release: r.block})) },
 		"an owner that does not listen": func(r *rig) {
-			r.register("torch", GroupConfig{ReleaseOnNotice: true, ReleasesPlugin: true})
-			r.submit(r.register("tp", GroupConfig{FromPlugin: true}))
+			r.register("torch", GroupConfig{ReleaseOnNotice: true, ReleasesUnowned: true})
+			r.submit(r.register("tp", GroupConfig{Unowned: true}))
 		},
 		"a replay": func(r *rig) {
 			g, kernel := r.graph(r.register("tp", GroupConfig{Release: func() {}}))

@@ -92,24 +92,8 @@ collwatchStatus cw_bracket_end(const cw_bracket* bracket, cw_ending ending) {
     cancel_eager(bracket);
     return status;
   }
-  cw_push(record_of(bracket, ending == CW_LAUNCHED ? CW_RECORD_END : CW_RECORD_END_PROVISIONAL, bracket->end_mark));
+  cw_push(record_of(bracket, CW_RECORD_END, bracket->end_mark));
   cw_note_eager_work(bracket->group);
-  return collwatchSuccess;
-}
-
-collwatchStatus cw_bracket_relaunch(const cw_bracket* bracket) {
-  if (bracket->type == CW_CAPTURED)
-    return CW_GO(RecordRelaunch, bracket->work, bracket->group, bracket->context, bracket->stream);
-  uintptr_t mark;
-  cw_stash stash = {0};
-  collwatchStatus status = cw_take_marks(&stash, bracket->context, &mark, 1);
-  cw_empty_stash(&stash);
-  if (status) return status;
-  if ((status = cw_record_mark(bracket->context, mark, bracket->stream))) {
-    cw_recycle(bracket->context, &mark, 1);
-    return status;
-  }
-  cw_push(record_of(bracket, CW_RECORD_RELAUNCH, mark));
   return collwatchSuccess;
 }
 

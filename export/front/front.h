@@ -146,7 +146,6 @@ void cw_route_faults(void* library);
   X(HostCallEnd, (uint64_t work))                                                                             \
   X(RecordBegin, (uint64_t work, collwatchGroup, int context, void* stream, const cw_op*, size_t, int check)) \
   X(RecordEnd, (uint64_t work, int ending, cw_leaf*))                                                         \
-  X(RecordRelaunch, (uint64_t since, collwatchGroup, int context, void* stream))                              \
   X(Drain, (uint64_t* ticket, int64_t))                                                                       \
   X(CaptureBegin, (collwatchCapture, const char*, int context, int64_t))                                      \
   X(CaptureEnd, (collwatchCapture, int context, void* graph))                                                 \
@@ -285,8 +284,6 @@ uintptr_t cw_stream_key(void* stream);
  * it is around the launch of the executable graph in ops->count. */
 collwatchStatus cw_bracket_begin(cw_bracket* bracket, cw_stash* stash, const cw_op* ops, size_t n, bool check_pending);
 collwatchStatus cw_bracket_end(const cw_bracket* bracket, cw_ending ending);
-/* The group's work from bracket->work on has been launched only now. */
-collwatchStatus cw_bracket_relaunch(const cw_bracket* bracket);
 collwatchStatus cw_bracket_type_of(void* stream, cw_bracket_type* type);
 /* Fills in the type and the context of bracket->stream. The fallback is as for cw_context_of. */
 collwatchStatus cw_bracket_locate(cw_bracket* bracket, int fallback);

@@ -26,10 +26,6 @@ def test_calls_from_c_get_the_promised_status(build, launch, case):
     assert_clean(launch([build.program("contract"), case]))
 
 
-def test_the_plugin_guesses_as_its_table_says(build, launch):
-    assert_clean(launch([build.program("plugin_guess")]))
-
-
 def test_work_is_watched_in_the_context_of_its_stream(scenario):
     assert_clean(scenario("streams_of_several_gpus", env={"SIM_DEVICES": 3}))
 

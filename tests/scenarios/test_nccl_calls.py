@@ -1,7 +1,7 @@
 """The ways of calling NCCL that the preload and the profiler plugin have to follow."""
 
 import pytest
-from support.scenario import assert_clean, assert_ended, assert_timed_out, every_way, simulated, variants
+from support.scenario import assert_clean, assert_ended, assert_timed_out, simulated, variants
 
 unmodified = pytest.mark.parametrize("way", ["plugin", "preload"])
 
@@ -19,6 +19,8 @@ CALLS = {
     "no_launch_events": ("single_calls", NO_LAUNCH_EVENTS, "broadcast"),
     "newest_nccl": ("single_calls", NEWEST, "broadcast"),
 }
+# NCCL tells the plugin of these calls' launches or peers only afterwards.
+BEYOND_THE_PLUGIN = ["nested", "nested_transfers", "sockets"]
 ON_GPU = [
     ("grouped", "hang"),
     ("nested", "replay"),
@@ -26,14 +28,16 @@ ON_GPU = [
     ("sockets", "replay"),
     ("nested_transfers", "hang"),
 ]
+ROWS = [
+    (way, calls, ending)
+    for way in ("plugin", "preload")
+    for calls in CALLS
+    for ending in ("hang", "replay")
+    if way == "preload" or calls not in BEYOND_THE_PLUGIN
+]
 
 
-@variants(
-    "calls, ending",
-    ON_GPU,
-    *((calls, ending) for calls in CALLS for ending in ("hang", "replay") if (calls, ending) not in ON_GPU),
-)
-@unmodified
+@variants("way, calls, ending", [r for r in ROWS if r[1:] in ON_GPU], *(r for r in ROWS if r[1:] not in ON_GPU))
 def test_calls_are_counted_and_a_hang_in_them_is_seen(scenario, machine, way, calls, ending):
     if calls == "nested" and machine.nccl == (2, 21):
         pytest.skip("NCCL 2.21 faults by itself on transfers and a collective of one communicator in one group call")
@@ -53,10 +57,17 @@ def test_the_api_counts_the_same_calls_alike(scenario, name):
 @simulated
 @unmodified
 def test_a_call_that_nccl_refuses_is_no_timeout(scenario, way):
-    assert_clean(scenario("refused_group_call", ranks=2, way=way), tolerating=("warning", "verdict"))
+    assert_clean(scenario("refused_group_call", ranks=2, way=way))
 
 
-@every_way
+@pytest.mark.parametrize("name", [*(CALLS[calls][0] for calls in BEYOND_THE_PLUGIN), "nonblocking_communicator"])
+def test_what_the_plugin_cannot_follow_runs_on_and_is_not_fully_watched(scenario, name):
+    job = scenario(name, ranks=2, way="plugin", env=SOCKETS | {"SCENARIO_UNCOUNTED": 1})
+    assert_clean(job)
+    assert all(any("is not watched: NCCL" in note for note in rank.lines("note")) for rank in job)
+
+
+@variants("way", ["api", "preload"])
 def test_a_nonblocking_communicator_is_watched(scenario, way):
     job = scenario("nonblocking_communicator hang", ranks=2, way=way)
     assert_timed_out(job[0], "all_reduce #7")

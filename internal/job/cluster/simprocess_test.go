@@ -149,7 +149,7 @@ func (p *process) work() {
 		g.arrivals[g.rank]++
 		r.Begin(core.WorkID(p.issued), g.id, launch, core.Mark(2*p.issued-1))
 		r.AddOp(core.WorkID(p.issued), core.Op{Kind: 1, Peer: snapshot.Unknown})
-		r.End(core.WorkID(p.issued), launch, core.Mark(2*p.issued), false)
+		r.End(core.WorkID(p.issued), launch, core.Mark(2*p.issued))
 	}
 	for _, finding := range r.Judge() {
 		if p.observe(); finding.Kind == core.Timeout {

@@ -59,10 +59,10 @@ func (w *watcher) issue(index int, s *step) {
 		}
 		w.registry.AddOp(id, told)
 	}
-	w.registry.End(id, launch, core.Mark(2*index+2), false)
 	for i, op := range s.ops {
 		w.registry.SetPeer(id, i, int32(op.Peer))
 	}
+	w.registry.End(id, launch, core.Mark(2*index+2))
 }
 
 // poll lets d go by, looks at the GPU and judges.

@@ -5,7 +5,6 @@ foreach(program contract without_driver)
   target_link_libraries(${program} PRIVATE collwatch)
   set_target_properties(${program} PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 endforeach()
-add_executable(plugin_guess plugin_guess.c ${PROJECT_SOURCE_DIR}/export/front/plugin_guess.c)
 
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stubs)
 add_library(other_version MODULE other_version.c)

@@ -10,6 +10,9 @@ struct Counts {
   uint64_t collectives, transfers;
 };
 
+// For calls that the way in cannot follow.
+const bool uncounted = numberFromEnvironment("SCENARIO_UNCOUNTED", 0);
+
 // Runs `step` eagerly, then as a replay, checks the counts, and hangs if the argument says so.
 void exercise(const Rank& me, Counts each, const std::function<void()>& step) {
   step();
@@ -22,7 +25,7 @@ void exercise(const Rank& me, Counts each, const std::function<void()>& step) {
   graph.launch(me.stream, 3);
   step();
   me.stream.synchronize();
-  expectFinished(before.collectives + 5 * each.collectives, before.transfers + 5 * each.transfers);
+  if (!uncounted) expectFinished(before.collectives + 5 * each.collectives, before.transfers + 5 * each.transfers);
   hostBarrier("healthy");
   if (argument().empty()) return;
   if (me.id == 1) idleForEver();
@@ -115,7 +118,7 @@ SCENARIO(nonblocking_communicator) {
     me.world.allReduce(me.stream);
   }
   me.expectSum();
-  expectFinished(1 + 5, 2 + 10);
+  if (!uncounted) expectFinished(1 + 5, 2 + 10);
   hostBarrier("healthy");
   if (argument().empty()) return;
   if (me.id == 1) idleForEver();
