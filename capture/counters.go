@@ -42,7 +42,7 @@ func (g *GPU) load(ledger Ledger) error {
 	if c.kernel != 0 {
 		return nil
 	}
-	if err := (&Looker{Ledger: ledger}).Look(g, nil, Everything); err != nil {
+	if err := (&Looker{Ledger: ledger}).Look(g, nil, everything); err != nil {
 		return err
 	}
 	var waiting bool

@@ -56,6 +56,8 @@ type Driver interface {
 	// Ends returns the nodes with no predecessor, and the last that run kernels. A mark behind a
 	// copy or an event would hold up other streams while a kernel before that waits.
 	Ends(graph GraphHandle) (roots, leaves []Node, err error)
+	// FullEdges lists the edges by which one node waits for the whole of another.
+	FullEdges(graph GraphHandle) (from, to []Node, err error)
 	// FlagOnDeath sets *flag, which is not Go memory, once the graph and its copies are gone.
 	FlagOnDeath(graph GraphHandle, flag *uint64) error
 }

@@ -8,8 +8,8 @@ type Looker struct {
 	look   core.Look
 }
 
-// Everything is the ticket for a look at all work so far.
-const Everything core.Ticket = 0
+// everything is the ticket for a look at all work so far.
+const everything core.Ticket = 0
 
 // Look retires the finished work from before ticket: one group's, or with nil, all.
 // The caller has entered the GPU's context.
@@ -27,7 +27,7 @@ func (l *Looker) Look(gpu *GPU, group *core.Group, ticket core.Ticket) error {
 func (l *Looker) first(gpu *GPU, group *core.Group, ticket core.Ticket) (core.Mark, bool) {
 	registry := l.Ledger.Lock()
 	defer l.Ledger.Unlock()
-	if ticket == Everything {
+	if ticket == everything {
 		ticket = registry.Ticket()
 	}
 	registry.StartLook(&l.look, gpu.Device, group, ticket)
@@ -45,7 +45,7 @@ func (l *Looker) next(passed bool) (core.Mark, bool) {
 // GPU's poller calls it.
 func (g *GPU) Poll(looker *Looker) error {
 	return g.inside(func() (err error) {
-		if err = looker.Look(g, nil, Everything); err != nil {
+		if err = looker.Look(g, nil, everything); err != nil {
 			return err
 		}
 		// A fault makes every query fail, so this one sees it in a replay, or with no work at all.

@@ -2,12 +2,6 @@ package capture
 
 import "slices"
 
-// edgeLister is a Driver that lists the edges by which one node waits for the whole of another.
-// It stands apart because a new method in Driver would break its other implementations.
-type edgeLister interface {
-	FullEdges(graph GraphHandle) (from, to []Node, err error)
-}
-
 // lastBrackets gives those that a graph's end marks follow. The lock is held.
 func (gs *Graphs) lastBrackets(handle GraphHandle) (last []bracket) {
 	if g := gs.byHandle[handle]; g != nil && !g.own.isDead() {
@@ -23,13 +17,9 @@ func (gs *Graphs) lastBrackets(handle GraphHandle) (last []bracket) {
 // spliceEnd puts a finished graph's end mark in line, since a branch slows every replay.
 func (b bracket) spliceEnd() error {
 	driver, handle := b.gpu.Driver, b.graph.handle
-	lister, can := driver.(edgeLister)
-	if !can {
-		return nil
-	}
 	b.graph.editing.Lock()
 	defer b.graph.editing.Unlock()
-	from, to, err := lister.FullEdges(handle)
+	from, to, err := driver.FullEdges(handle)
 	if err != nil {
 		return err
 	}

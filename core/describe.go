@@ -47,12 +47,12 @@ func (r *Registry) describeStall(s stall) string {
 // need not be the cause.
 func (r *Registry) describeOthers(s stall) (text string) {
 	const named = 3
-	if s.level != TimedOut {
+	if s.level != timedOut {
 		return ""
 	}
 	var others []stall
 	r.eachWait(func(other stall) {
-		if other.level != Healthy && other.wait != s.wait && !other.is(idleness) {
+		if other.level != healthy && other.wait != s.wait && !other.is(idleness) {
 			others = append(others, other)
 		}
 	})
@@ -71,7 +71,7 @@ func (p *phase) describeOverrun() string {
 	return fmt.Sprintf("phase %q has overrun its budget of %s", p.name, p.budget)
 }
 
-func (l limits) describe(level Level) string {
+func (l limits) describe(level severity) string {
 	timeout := "COLLWATCH_TIMEOUT is " + l.timeout.String()
 	if l.ofGroup {
 		timeout = "the group's timeout is " + l.timeout.String()
@@ -79,7 +79,7 @@ func (l limits) describe(level Level) string {
 	switch {
 	case l.timeout == NoDeadline:
 		return "no timeout applies, since the program's own is not known; COLLWATCH_WARN is " + l.warn.String()
-	case level == TimedOut || l.warn == Off:
+	case level == timedOut || l.warn == Off:
 		return timeout
 	case l.halved:
 		return "warning at half time: " + timeout

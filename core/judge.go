@@ -8,9 +8,9 @@ import (
 // SilentDriverGrace is how long a deadline waits for a look that does not come back.
 const SilentDriverGrace = 500 * time.Millisecond
 
-// MostReplaysAhead is more launches than CUDA queues. Replays tell no stream, so those past
+// mostReplaysAhead is more launches than CUDA queues. Replays tell no stream, so those past
 // it must be on another than the work that waits, and stop excusing it.
-const MostReplaysAhead = 4096
+const mostReplaysAhead = 4096
 
 // FindingKind says what Judge found.
 type FindingKind int
@@ -41,7 +41,7 @@ type streamKey struct {
 
 // judgedStall is a stall as Judge saw it. It stays true when the work is gone.
 type judgedStall struct {
-	level   Level
+	level   severity
 	group   *Group
 	message string
 	since   Time
@@ -54,14 +54,14 @@ type judgedStall struct {
 func (r *Registry) Judge() (findings []Finding) {
 	r.excuseWaits()
 	var worst stall
-	var crossed [TimedOut + 1]stall
+	var crossed [timedOut + 1]stall
 	held, inPhase := r.Held(), r.InPhase()
 	r.eachWait(func(s stall) {
 		level := r.levelOf(s, held, inPhase)
 		if level > s.level && s.moreTellingThan(crossed[level]) {
 			crossed[level] = s
 		}
-		if s.level = level; level == Healthy {
+		if s.level = level; level == healthy {
 			return
 		}
 		if worst.wait == nil || level > worst.level || (level == worst.level && s.moreTellingThan(worst)) {
@@ -69,12 +69,12 @@ func (r *Registry) Judge() (findings []Finding) {
 		}
 	})
 
-	for level, kind := range [...]FindingKind{Warned: Warning, TimedOut: Timeout} {
+	for level, kind := range [...]FindingKind{warned: Warning, timedOut: Timeout} {
 		if s := crossed[level]; s.wait != nil {
 			findings = append(findings, Finding{kind, s.group, s.call == nil, r.describeStall(s) + r.describeOthers(s)})
 		}
 	}
-	if last := r.worst; worst.wait == nil && last.level != Healthy && r.Failed(nil) == nil && (last.group == nil || !last.group.left) {
+	if last := r.worst; worst.wait == nil && last.level != healthy && r.Failed(nil) == nil && (last.group == nil || !last.group.left) {
 		findings = append(findings, Finding{Kind: AllClear, Group: last.group, Message: "the stall is over after " + seconds(r.now-last.since)})
 	}
 	r.remember(worst)
@@ -163,7 +163,7 @@ func (r *Registry) waitsItsTurn(s stall) bool {
 	case s.queued():
 		// Whatever is ahead of it has a deadline of its own.
 		s.work.replaysAhead += device.progress.replays
-		behindReplay := (device.progress.replayed || device.progress.replaying) && s.work.replaysAhead <= MostReplaysAhead
+		behindReplay := (device.progress.replayed || device.progress.replaying) && s.work.replaysAhead <= mostReplaysAhead
 		head, shared := r.streamHead[streamKey{device, s.work.stream}]
 		return device.progress.finishedAhead(s.ticket) || behindReplay || (shared && head < s.ticket)
 	case s.group == nil:
@@ -174,18 +174,18 @@ func (r *Registry) waitsItsTurn(s stall) bool {
 	}
 }
 
-func (r *Registry) levelOf(s stall, held, inPhase bool) Level {
+func (r *Registry) levelOf(s stall, held, inPhase bool) severity {
 	if device := s.device(); inPhase || (device != nil && !device.Usable()) || s.ofFailedGroup() || r.isIdle(s) {
-		return Healthy
+		return healthy
 	}
 	limits, age := r.limitsOfStall(s), r.provenAge(s)
 	switch {
 	case limits.timeout != Off && age >= limits.timeout && !held && !r.onlyWarns(s):
-		return TimedOut
+		return timedOut
 	case limits.warn != Off && age >= limits.warn, limits.timeout != Off && age >= limits.timeout:
-		return Warned
+		return warned
 	}
-	return Healthy
+	return healthy
 }
 
 // provenAge is how long s is known to have been unfinished. Eager work is as old as it was
@@ -226,15 +226,15 @@ func (r *Registry) appendOverruns(findings []Finding) []Finding {
 }
 
 // Stalled reports whether the last Judge found anything past its warn threshold.
-func (r *Registry) Stalled() bool { return r.worst.level != Healthy }
+func (r *Registry) Stalled() bool { return r.worst.level != healthy }
 
 // Overdue describes a group's timed-out work, or with nil any; it is empty if there is none.
 func (r *Registry) Overdue(group *Group) (message string) {
-	if r.worst.level != TimedOut {
+	if r.worst.level != timedOut {
 		return ""
 	}
 	r.eachWait(func(s stall) {
-		if message == "" && s.level == TimedOut && (group == nil || s.group == group) {
+		if message == "" && s.level == timedOut && (group == nil || s.group == group) {
 			message = r.describeStall(s)
 		}
 	})
@@ -243,6 +243,6 @@ func (r *Registry) Overdue(group *Group) (message string) {
 
 // Reprieve takes back every timeout, so that a later Judge finds it again.
 func (r *Registry) Reprieve() {
-	r.eachWait(func(s stall) { s.level = min(s.level, Warned) })
-	r.worst.level = min(r.worst.level, Warned)
+	r.eachWait(func(s stall) { s.level = min(s.level, warned) })
+	r.worst.level = min(r.worst.level, warned)
 }

@@ -126,11 +126,11 @@ func TestEndlessReplaysDoNotHideQueuedWork(t *testing.T) {
 	r := newRig()
 	_, track := r.recordLaunches(r.group("decode", Inherit), 1, false)
 	r.submit(r.group("prefill", Inherit), 1, allReduce)
-	r.Observe(track, MostReplaysAhead+1, MostReplaysAhead)
+	r.Observe(track, mostReplaysAhead+1, mostReplaysAhead)
 	assert.Empty(t, r.pass(warnAfter-1))
-	r.Observe(track, MostReplaysAhead+2, MostReplaysAhead+1)
+	r.Observe(track, mostReplaysAhead+2, mostReplaysAhead+1)
 	assert.Empty(t, r.pass(warnAfter-1))
-	r.Observe(track, MostReplaysAhead+3, MostReplaysAhead+2)
+	r.Observe(track, mostReplaysAhead+3, mostReplaysAhead+2)
 	assert.Equal(t, []FindingKind{Warning}, r.pass(warnAfter-1))
 }
 

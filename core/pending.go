@@ -168,13 +168,13 @@ func (r *Registry) Obstacle(group *Group, ticket Ticket) Obstacle {
 // it has failed, or it or something that may be ahead of it has timed out.
 func (r *Registry) Hopeless(device *Device, ticket Ticket) (hopeless bool) {
 	for _, l := range device.lanes {
-		if l.holdsEagerWork(ticket) && (l.group.failure != "" || l.works()[0].level == TimedOut) {
+		if l.holdsEagerWork(ticket) && (l.group.failure != "" || l.works()[0].level == timedOut) {
 			return true
 		}
 	}
-	if r.worst.level == TimedOut && device.Waiting(ticket) {
+	if r.worst.level == timedOut && device.Waiting(ticket) {
 		r.eachWait(func(s stall) {
-			hopeless = hopeless || (s.level == TimedOut && (s.track != nil || s.isReplay()) && s.device() == device)
+			hopeless = hopeless || (s.level == timedOut && (s.track != nil || s.isReplay()) && s.device() == device)
 		})
 	}
 	return hopeless

@@ -24,10 +24,10 @@ func (r *Registry) Snapshot(wall time.Time) *snapshot.Snapshot {
 
 		SinceProgressMs: r.SinceProgress().Milliseconds(),
 	}
-	if worst := r.worst; worst.level != Healthy && !worst.restarted {
+	if worst := r.worst; worst.level != healthy && !worst.restarted {
 		view.Stall = &snapshot.Stall{
 			Group: keyOf(worst.group), Message: worst.message,
-			AgeMs: (r.now - worst.since).Milliseconds(), TimedOut: worst.level == TimedOut,
+			AgeMs: (r.now - worst.since).Milliseconds(), TimedOut: worst.level == timedOut,
 		}
 	}
 	for _, call := range r.hostCalls {

@@ -1,13 +1,13 @@
 package core
 
-// Level is how many thresholds a wait has passed.
-type Level uint8
+// severity is how many thresholds a wait has passed.
+type severity uint8
 
 // The levels.
 const (
-	Healthy Level = iota
-	Warned
-	TimedOut
+	healthy severity = iota
+	warned
+	timedOut
 )
 
 // wait is the clock on one unfinished thing.
@@ -15,14 +15,14 @@ type wait struct {
 	// since is when it last had reason to be unfinished.
 	since  Time
 	ticket Ticket
-	level  Level
+	level  severity
 	// expected says that a wait for a request is no idleness: see ExpectRequests.
 	expected bool
 }
 
 func (r *Registry) newWait() wait { return wait{since: r.now, ticket: r.takeTicket()} }
 
-func (w *wait) restart(now Time) { w.since, w.level = now, Healthy }
+func (w *wait) restart(now Time) { w.since, w.level = now, healthy }
 
 // progress is what has moved in a group or on a device since the last Judge.
 type progress struct {

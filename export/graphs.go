@@ -23,10 +23,10 @@ func object(handle C.uintptr_t, kind C.int) capture.Object {
 	return capture.Object{Handle: uintptr(handle), Executable: kind == C.CW_EXECUTABLE}
 }
 
-//export collwatchGoDrainBriefly
-func collwatchGoDrainBriefly(hook C.collwatchCapture) C.int {
+//export collwatchGoDrainUnlessHooked
+func collwatchGoDrainUnlessHooked(hook C.collwatchCapture) C.int {
 	return call(func(e *watchdog.Engine) error {
-		e.DrainBriefly(capture.ID(hook))
+		e.DrainUnlessHooked(capture.ID(hook))
 		return nil
 	})
 }

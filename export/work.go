@@ -53,6 +53,14 @@ func collwatchGoDrain(ticket *C.uint64_t, ms C.int64_t) C.int {
 	return call(func(e *watchdog.Engine) error { return e.Drain((*core.Ticket)(ticket), callLimit(ms)) })
 }
 
+//export collwatchGoDrainBriefly
+func collwatchGoDrainBriefly() C.int {
+	return call(func(e *watchdog.Engine) error {
+		e.DrainBriefly()
+		return nil
+	})
+}
+
 //export collwatchGoCaptureBegin
 func collwatchGoCaptureBegin(id C.collwatchCapture, name *C.char, context C.int, ms C.int64_t) C.int {
 	return call(func(e *watchdog.Engine) error {

@@ -30,6 +30,24 @@ func (e *Engine) Drain(ticket *core.Ticket, limit time.Duration) error {
 	return gaveUp
 }
 
+// DrainBriefly is Drain for a capture hook that the program has not asked for.
+func (e *Engine) DrainBriefly() {
+	e.briefly(func(limit time.Duration) error { return e.Drain(new(core.Ticket), limit) })
+}
+
+// briefly runs a drain that the program has not asked for, and so may have work that lasts.
+func (e *Engine) briefly(drain func(limit time.Duration) error) {
+	limit := 250 * time.Millisecond
+	// One receive can stay outstanding through hundreds of captures, and only the first waits for it.
+	if e.drainGaveUp.Load() {
+		limit = 0
+	}
+	err := drain(limit)
+	if e.drainGaveUp.Store(err != nil); err != nil {
+		e.drainNoted.Do(func() { e.Note("capturing with work still pending, which stays watched: " + err.Error()) })
+	}
+}
+
 func (e *Engine) runDrainHook(m *member, limit time.Duration) (empty bool) {
 	call := &use{done: make(chan struct{})}
 	call.thread.Store(e.host.Thread())

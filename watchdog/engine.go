@@ -18,6 +18,7 @@ import (
 	"github.com/collwatch/collwatch/core"
 	"github.com/collwatch/collwatch/internal/job/cluster"
 	"github.com/collwatch/collwatch/internal/job/protocol"
+	"github.com/collwatch/collwatch/internal/process/beat"
 	"github.com/collwatch/collwatch/internal/settings"
 )
 
@@ -88,8 +89,10 @@ type Engine struct {
 
 	mu       sync.Mutex
 	registry *core.Registry
-	clock    clock
-	records  [256]Record
+	clock    beat.Clock
+	// pace is the time that the keeper has planned between two ticks.
+	pace    time.Duration
+	records [256]Record
 	// idle says that the front knows that there is no eager work.
 	idle     bool
 	pacer    pacer
@@ -108,7 +111,7 @@ func Start(parts Parts) (*Engine, error) {
 	e := &Engine{
 		settings: parts.Settings, host: parts.Host, driver: parts.Driver, gpuWaits: parts.GPUWaits, onExit: parts.OnExit,
 		stop: make(chan struct{}), wake: make(chan struct{}, 1),
-		registry: core.NewRegistry(parts.Settings.Policy), clock: newClock(),
+		registry: core.NewRegistry(parts.Settings.Policy), clock: beat.Clock{Began: time.Now()}, pace: idleTick,
 		members: map[core.GroupID]*member{}, printer: newPrinter(parts.Host),
 	}
 	e.action.Store(int64(parts.Settings.Action))

@@ -147,8 +147,8 @@ func TestStoppedTimeDoesNotCount(t *testing.T) {
 	watch(t, core.Exit, func(_ *testing.T, r *rig) {
 		r.submit(r.group("tp"))
 		pass(time.Second)
-		r.update(func(*core.Registry) { r.clock.began = r.clock.began.Add(-time.Hour) })
-		r.assertExitsIn(timeoutAfter - time.Second - gapFor(activeTick))
+		r.update(func(*core.Registry) { r.clock.Began = r.clock.Began.Add(-time.Hour) })
+		r.assertExitsIn(timeoutAfter - time.Second - activeTick - 150*time.Millisecond)
 	})
 }
 

@@ -9,25 +9,16 @@ import (
 
 // This file takes the driver's graph calls, where those are seen.
 
-// briefDrain is short, since the program has not asked for a drain, and may have work that lasts.
-const briefDrain = 250 * time.Millisecond
-
-// DrainBriefly comes before a capture, unless that is inside a hook's, which has drained.
-func (e *Engine) DrainBriefly(hook capture.ID) {
+// DrainUnlessHooked comes before a stream's capture. A hook around that has drained already.
+func (e *Engine) DrainUnlessHooked(hook capture.ID) {
 	var ticket core.Ticket
 	e.update(func(registry *core.Registry) {
 		if !e.graphs.IsOpen(hook) {
 			ticket = registry.Ticket()
 		}
 	})
-	// One receive can stay outstanding through hundreds of captures, and only the first waits for it.
-	limit := briefDrain
-	if e.drainGaveUp.Load() {
-		limit = 0
-	}
-	err := capture.Drain(e, ticket, limit)
-	if e.drainGaveUp.Store(err != nil); err != nil {
-		e.drainNoted.Do(func() { e.Note("capturing with work still pending, which stays watched: " + err.Error()) })
+	if ticket != 0 {
+		e.briefly(func(limit time.Duration) error { return capture.Drain(e, ticket, limit) })
 	}
 }
 

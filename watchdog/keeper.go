@@ -60,7 +60,7 @@ func (e *Engine) tick() (findings []core.Finding, pace time.Duration, working bo
 		now: registry.Now(), revision: registry.Revision(), records: e.ingested, patience: patience,
 		stalled: registry.Stalled(), acting: e.incident.isUrgent(registry.Now()),
 	})
-	e.ingested, e.clock.maxGap = 0, gapFor(pace)
+	e.ingested, e.pace = 0, pace
 	return findings, pace, working
 }
 

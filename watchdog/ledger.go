@@ -14,7 +14,7 @@ func (e *Engine) Lock() *core.Registry {
 			e.mu.Unlock() // panicking: the caller has not deferred Unlock yet
 		}
 	}()
-	e.registry.Advance(e.clock.read())
+	e.registry.Advance(e.clock.Read(e.pace))
 	for n := len(e.records); n == len(e.records); {
 		n = e.host.Take(e.records[:])
 		for i := range n {

@@ -112,6 +112,8 @@ collwatchStatus cw_InternalUnwatched(collwatchGroup group, const char* reason) {
   return cw_running() ? CW_GO(Unwatched, group, reason) : cw_not_running(NULL);
 }
 
+collwatchStatus cw_InternalDrainBriefly(void) { return cw_running() ? CW_GO(DrainBriefly) : collwatchSuccess; }
+
 collwatchStatus cw_InternalName(const char* name) { return cw_running() ? CW_GO(Name, name) : collwatchSuccess; }
 
 collwatchStatus cw_InternalOfferDump(const void* dump, size_t size) {

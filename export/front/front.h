@@ -54,6 +54,7 @@ enum { CW_CACHE_LINE = 64 };
   X(InternalOfferDump, (const void* dump, size_t size), (dump, size))                                                  \
   X(InternalAdapterOn, (void), ())                                                                                     \
   X(InternalStart, (void), ())                                                                                         \
+  X(InternalDrainBriefly, (void), ())                                                                                  \
   X(InternalSuggestTimeout, (int64_t timeoutMs), (timeoutMs))                                                          \
   X(InternalFinish, (void), ())
 
@@ -133,7 +134,8 @@ void cw_route_faults(void* library);
   X(Meet, (uint64_t work, collwatchGroup, const char*, int creates, const int32_t* members, size_t))          \
   X(Issue, (collwatchGroup, int kind, int peer, uint64_t* seq))                                               \
   X(Await, (uint64_t work, collwatchGroup, int kind, int peer, uint64_t seq))                                 \
-  X(DrainBriefly, (collwatchCapture hook))                                                                    \
+  X(DrainBriefly, (void))                                                                                     \
+  X(DrainUnlessHooked, (collwatchCapture hook))                                                               \
   X(StreamBegan, (uintptr_t stream, collwatchCapture hook))                                                   \
   X(StreamEnded, (uintptr_t stream, uintptr_t graph))                                                         \
   X(GraphCopied, (uintptr_t from, uintptr_t to, int type))                                                    \

@@ -10,7 +10,7 @@ static uintptr_t output_at(const cw_call* call, int place) {
 }
 
 int cw_on_begin_capture(const cw_call* call) {
-  if (cw_attach() && !cw_idle()) CW_GO(DrainBriefly, cw_last_capture);
+  if (cw_attach() && !cw_idle()) CW_GO(DrainUnlessHooked, cw_last_capture);
   int result = cw_proceed(call);
   if (result == 0 && cw_running()) CW_GO(StreamBegan, cw_stream_key(stream_at(call, 0)), cw_last_capture);
   return result;

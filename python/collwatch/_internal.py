@@ -20,10 +20,11 @@ _SIGNATURES = {
     "OfferDump": (c_char_p, c_size_t),
     "AdapterOn": (),
     "Start": (),
+    "DrainBriefly": (),
     "Finish": (),
     "SuggestTimeout": (c_int64,),
 }
-_BLOCKING = ("OfferDump", "Start")
+_BLOCKING = ("DrainBriefly", "OfferDump", "Start")
 
 
 @functools.cache

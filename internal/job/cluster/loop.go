@@ -45,8 +45,7 @@ func (l *loop) deliver(event protocol.Event) {
 }
 
 func (l *loop) run(ctx context.Context) {
-	var now protocol.Time
-	interval, woke := time.Second, time.Now()
+	interval, clock := time.Second, beat.Clock{Began: time.Now()}
 	timer := time.NewTimer(0)
 	for {
 		var d delivery
@@ -61,10 +60,8 @@ func (l *loop) run(ctx context.Context) {
 		case <-l.wake:
 		case d = <-l.events:
 		}
-		// A much longer gap than planned means that the process was stopped, and does not count.
-		now, woke = now+min(time.Since(woke), interval+150*time.Millisecond), time.Now()
 		planned := interval
-		if l.step(ctx, now, d); l.node != nil {
+		if l.step(ctx, clock.Read(interval), d); l.node != nil {
 			interval = l.node.TickInterval()
 		}
 		if _, ticked := d.event.(protocol.Tick); ticked || interval != planned {

@@ -1,4 +1,4 @@
-// Package beat gives periodic loops one origin, so that they wake the process together.
+// Package beat gives periodic loops one origin, so that they wake the process together, and a clock that skips stops.
 package beat
 
 import "time"

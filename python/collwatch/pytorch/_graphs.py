@@ -10,19 +10,18 @@ from typing import Any
 import torch
 
 from .._capture import Capture
-from .._internal import is_preloaded
+from .._drain import call_with_hooks
+from .._internal import internal, is_preloaded
 from . import _cuda
-from ._guard import note, or_note
+from ._guard import or_note
 from ._patch import Function, wrap_attribute
 from ._start import start
 
-_DRAIN_SECONDS = 0.25
 _UNMARKED = "a graph is not watched as a whole"
 _LIBRARY_FOLDERS = tuple(os.path.dirname(path) + os.sep for path in (torch.__file__, __file__))
 
 # Every graph that PyTorch has begun to capture, with its Capture and stream until that ends.
 graphs: weakref.WeakKeyDictionary[Any, tuple[Capture, int] | None] = weakref.WeakKeyDictionary()
-_last_drain_gave_up = False
 
 
 def install() -> None:
@@ -62,13 +61,8 @@ def _mark_first(capture_end: Function) -> Function:
 
 
 def _open_capture() -> Capture:
-    global _last_drain_gave_up
-    # One receive can stay outstanding through hundreds of captures, and only the first waits for it.
-    capture = Capture(_caller(), 0 if _last_drain_gave_up else _DRAIN_SECONDS)
-    _last_drain_gave_up = capture.pending is not None
-    if capture.pending:
-        note("capturing with work still pending, which stays watched", capture.pending)
-    return capture
+    call_with_hooks(internal("DrainBriefly"))
+    return Capture(_caller(), 0)
 
 
 def _close_capture(opened: tuple[Capture, int] | None, began: bool) -> None:
