@@ -24,7 +24,7 @@ endfunction()
 
 set(front_sources errors objects threads signals faults state memory ring driver contexts groups leaf bracket work batch
                   loader lifetime calls entry profiler_names plugin plugin_old)
-set(preload_sources lookup nccl_copies unwrapped call waits graphs comms nccl_calls nccl_creation wrappers dlsym exit)
+set(preload_sources lookup nccl_copies unwrapped call waits graphs comms nccl_calls nccl_creation wrappers dlsym exit environment)
 list(TRANSFORM front_sources REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/front/\\0.c")
 list(TRANSFORM preload_sources REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/preload/\\0.c")
 set(COLLWATCH_FRONT_SOURCES ${front_sources} CACHE INTERNAL "The front's files, each of which uses only those before it")
@@ -67,7 +67,8 @@ add_dependencies(collwatch collwatch_go collwatch_helper)
 # as the first use of a thread-local variable otherwise may.
 add_c_library(collwatch_preload collwatch-preload preload ${PROJECT_BINARY_DIR}/lib ${preload_sources})
 target_compile_options(collwatch_preload PRIVATE -ftls-model=initial-exec)
-set_source_files_properties(preload/dlsym.c PROPERTIES COMPILE_OPTIONS -fno-lto)
+# Link-time optimisation overlooks the calls in assembly, and drops a constructor's arguments.
+set_source_files_properties(preload/dlsym.c preload/environment.c PROPERTIES COMPILE_OPTIONS -fno-lto)
 add_dependencies(collwatch_preload collwatch_go)
 
 # The launch path crosses most of the front's files, and x86 fetches a line for writing only when

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/collwatch/collwatch/core"
 	"github.com/collwatch/collwatch/internal/process/driver"
 	"github.com/collwatch/collwatch/internal/settings"
 	"github.com/collwatch/collwatch/watchdog"
@@ -20,7 +21,7 @@ var started struct {
 	asked, timeoutGiven bool
 }
 
-var straysNoted sync.Once
+var settingsNoted sync.Once
 
 // start has no config when a way in starts the watchdog unasked.
 func start(config *C.collwatchConfig) error {
@@ -43,7 +44,10 @@ func start(config *C.collwatchConfig) error {
 	started.inForce, started.asked, started.timeoutGiven = loaded, config != nil, given.Timeout != 0
 	programTimeouts.Store(newTimeouts(started.timeoutGiven || loaded.TimeoutPinned))
 	engine.Store(e)
-	straysNoted.Do(func() {
+	settingsNoted.Do(func() {
+		if loaded.Lacks != "" && loaded.Action == core.Report {
+			e.Note("this process only reports, since it has not got " + loaded.Lacks)
+		}
 		for _, name := range settings.Strays(host.environ()) {
 			e.Note(settings.DescribeStray(name))
 		}

@@ -48,7 +48,7 @@ func New(options Options) (*Engine, error) {
 // join is the default of Parts.Join.
 func (p Parts) join(local cluster.Local) (Peers, error) {
 	return cluster.Join(cluster.Config{
-		Store: p.Settings.Store, Job: p.Settings.Job, FaultTolerant: p.Settings.FaultTolerant, Getenv: p.Host.Getenv,
+		Store: p.Settings.Store, Job: p.Settings.Job, FaultTolerant: p.Settings.FaultTolerant, Getenv: settings.Carried(p.Host.Getenv),
 		Helper: p.Helper, GPUDump: p.Settings.GPUDump, OnVerdict: p.Settings.OnVerdict,
 	}, local)
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
+	"unsafe"
 
 	"github.com/spf13/cobra"
 
@@ -69,14 +71,25 @@ func asExitError(err error) exitError {
 	return exitError{code: exitFailure, err: err}
 }
 
+// hidePasswords keeps a URL's from ps, which reads the memory that os.Args points to.
+func hidePasswords() {
+	for i, word := range os.Args {
+		if shown := settings.WithoutPasswords(word); shown != word {
+			os.Args[i] = strings.Clone(word)
+			copy(unsafe.Slice(unsafe.StringData(word), len(word)), shown+strings.Repeat(" ", len(word)))
+		}
+	}
+}
+
 func main() {
+	hidePasswords()
 	err := newRootCommand().Execute()
 	if err == nil {
 		return
 	}
 	exit := asExitError(err)
 	if exit.err != nil {
-		fmt.Fprintln(os.Stderr, "collwatch:", report.PrintableLines(exit.err.Error()))
+		fmt.Fprintln(os.Stderr, "collwatch:", report.PrintableLines(settings.WithoutPasswords(exit.err.Error())))
 	}
 	os.Exit(exit.code)
 }

@@ -14,6 +14,8 @@ import (
 
 func init() { commands = append(commands, newRunCommand) }
 
+var runFlags = slices.DeleteFunc(slices.Clone(settings.All), func(s settings.Setting) bool { return s.Help == "" })
+
 func newRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- COMMAND [ARGUMENT...]",
@@ -31,12 +33,15 @@ Each flag sets the COLLWATCH_ variable of the same name. A duration is 90, 90s, 
 	flags := cmd.Flags()
 	flags.SetInterspersed(false) // the first word that is no flag begins the command
 	flags.SortFlags = false
-	for _, option := range run.Options {
-		if option.IsSwitch {
-			flags.Var(new(switchText), option.Name, option.Help)
-			flags.Lookup(option.Name).NoOptDefVal = "true"
-		} else {
-			flags.String(option.Name, "", option.Help)
+	for _, setting := range runFlags {
+		switch {
+		case setting.Kind == settings.Switch:
+			flags.Var(new(switchText), setting.Flag(), setting.Help)
+			flags.Lookup(setting.Flag()).NoOptDefVal = "true"
+		case setting.Default != "":
+			flags.String(setting.Flag(), "", setting.Help+" (default "+setting.Default+")")
+		default:
+			flags.String(setting.Flag(), "", setting.Help)
 		}
 	}
 	return cmd
@@ -53,8 +58,8 @@ func (s *switchText) Type() string          { return "bool" }
 func joinSwitchValues(args []string) []string {
 	args = slices.Clone(args)
 	for i := 0; i < len(args)-2 && args[i] != "--" && strings.HasPrefix(args[i], "-"); i++ {
-		at := slices.IndexFunc(run.Options, func(o run.Option) bool { return args[i] == "--"+o.Name })
-		if at >= 0 && !run.Options[at].IsSwitch {
+		at := slices.IndexFunc(runFlags, func(s settings.Setting) bool { return args[i] == "--"+s.Flag() })
+		if at >= 0 && runFlags[at].Kind != settings.Switch {
 			i++
 		} else if _, err := settings.ParseSwitch(args[i+1]); at >= 0 && err == nil {
 			args = slices.Replace(args, i, i+2, args[i]+"="+args[i+1])
@@ -75,9 +80,9 @@ func runWatched(cmd *cobra.Command, args []string) error {
 		return errors.New("no command to run; write it after --, as in: collwatch run -- python train.py")
 	}
 	env := run.Environment(os.Environ())
-	for _, option := range run.Options {
-		if flag := cmd.Flags().Lookup(option.Name); flag.Changed {
-			if err := option.Apply(&env, flag.Value.String()); err != nil {
+	for _, setting := range runFlags {
+		if flag := cmd.Flags().Lookup(setting.Flag()); flag.Changed {
+			if err := run.SetFlag(&env, setting, flag.Value.String()); err != nil {
 				return err
 			}
 		}

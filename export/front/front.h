@@ -171,6 +171,11 @@ extern atomic_int cw_exiting;
 /* Set once the PyTorch adapter is on, which is long before it starts the watchdog. */
 extern atomic_int cw_has_adapter;
 
+/* As settings.Carrier. */
+#define CW_CARRIER "NCCL_COLLWATCH"
+/* COLLWATCH_DISABLE is read in C, so that a disabled process never loads Go. */
+bool cw_disabled(void);
+
 static inline bool cw_running(void) { return atomic_load_explicit(&cw_state, memory_order_acquire) == CW_RUNNING; }
 /* What a call returns when collwatch is not running. If that is success, *handle gets a dummy. */
 collwatchStatus cw_not_running(uint64_t* handle);
@@ -325,8 +330,6 @@ collwatchStatus cw_start_go(const collwatchConfig* config);
 
 /* ---- lifetime.c ---- */
 
-/* COLLWATCH_DISABLE is read in C, so that a disabled process never loads Go. */
-bool cw_disabled(void);
 /* collwatchInit for a way in, whose defaults yield to the program's own first call. */
 collwatchStatus cw_init_unasked(void);
 /* One use of it that is never undone: communicators come and go, but the process

@@ -1,30 +1,10 @@
 /* Initialisation and shutdown. */
 #include <pthread.h>
-#include <stdlib.h>
-#include <string.h>
-#include <strings.h>
 
 #include "front.h"
 
 static pthread_mutex_t lifetime = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t users;
-
-/* What settings.Unquote drops. */
-static const char PADDING[] = " \t\r\n\xc2\xa0\"'";
-
-/* Go reports words that mean nothing. */
-bool cw_disabled(void) {
-  const char* setting = getenv("COLLWATCH_DISABLE");
-  if (!setting) return false;
-  setting += strspn(setting, PADDING);
-  static const char* const words[] = {"1", "true", "yes", "on"};
-  for (size_t i = 0; i < sizeof words / sizeof *words; i++) {
-    size_t length = strlen(words[i]);
-    if (strncasecmp(setting, words[i], length) == 0 && !setting[length + strspn(setting + length, PADDING)])
-      return true;
-  }
-  return false;
-}
 
 static collwatchStatus start(const collwatchConfig* config) {
   if (cw_off_for_good || cw_disabled()) {

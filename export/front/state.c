@@ -1,6 +1,8 @@
 /* Whether collwatch runs in this process, and what ends that: a panic, exit or fork. */
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
+#include <strings.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -14,8 +16,29 @@ static _Atomic uint64_t serial;
 
 uint64_t cw_next_serial(void) { return atomic_fetch_add_explicit(&serial, 1, memory_order_relaxed) + 1; }
 
+/* What settings.Unquote drops. */
+static const char PADDING[] = " \t\r\n\xc2\xa0\"'";
+
+/* Go reports words that mean nothing. */
+bool cw_disabled(void) {
+  const char* setting = getenv("COLLWATCH_DISABLE");
+  if (!setting || !*setting) {
+    const char* carried = getenv(CW_CARRIER);
+    return carried && strstr(carried, ",DISABLE=1");
+  }
+  setting += strspn(setting, PADDING);
+  static const char* const words[] = {"1", "true", "yes", "on"};
+  for (size_t i = 0; i < sizeof words / sizeof *words; i++) {
+    size_t length = strlen(words[i]);
+    if (strncasecmp(setting, words[i], length) == 0 && !setting[length + strspn(setting + length, PADDING)])
+      return true;
+  }
+  return false;
+}
+
 collwatchStatus cw_not_running(uint64_t* handle) {
-  switch (cw_state) {
+  /* A disabled program may still count on the preload to have started the watchdog. */
+  switch (cw_state == CW_IDLE && cw_disabled() ? CW_OFF : cw_state) {
     case CW_FORKED:
       return cw_fail(collwatchForkedChild,
                      "this process was forked from one that ran collwatch, which cannot run in it");

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -25,47 +26,39 @@ type Settings struct {
 	FaultTolerant         bool
 	GPUDump               bool
 	Store, Job, OnVerdict string
+	// Lacks names what the user has set and this process has not got. The action is then Report, unless a variable says otherwise.
+	Lacks string
 }
 
-// Load lays the environment over a caller's config, and fills in the defaults.
+// Load lays a caller's config over the defaults, and the environment over that.
 func Load(config Settings, getenv func(string) string) (Settings, error) {
-	s := config
-	if s.Warn == 0 {
-		s.Warn = time.Minute
+	var s Settings
+	for _, setting := range All {
+		if setting.apply != nil && setting.Default != "" {
+			_ = setting.apply(&s, setting.Default)
+		}
 	}
-	if s.Timeout == 0 {
-		s.Timeout = 9 * time.Minute // ahead of PyTorch's 10
-	}
-	if s.Action == 0 {
-		s.Action = core.Exit
-	}
-	s.AbortGrace = 10 * time.Second
+	s.Warn, s.Timeout, s.Action = cmp.Or(config.Warn, s.Warn), cmp.Or(config.Timeout, s.Timeout), cmp.Or(config.Action, s.Action)
+	s.Exact, s.Store, s.Job = config.Exact, config.Store, config.Job
 
-	env := environment{getenv: getenv}
-	var disable bool // the C front acts on it; only a misspelling gets this far
-	read(&env, "COLLWATCH_DISABLE", &disable, ParseSwitch)
-	read(&env, "COLLWATCH_WARN", &s.Warn, parseLimit)
-	s.TimeoutPinned = read(&env, "COLLWATCH_TIMEOUT", &s.Timeout, parseLimit)
-	read(&env, "COLLWATCH_PROGRESS_TIMEOUT", &s.ProgressTimeout, parseLimit)
-	read(&env, "COLLWATCH_ACTION", &s.Action, ParseAction)
-	read(&env, "COLLWATCH_ABORT_GRACE", &s.AbortGrace, parseLimit)
-	read(&env, "COLLWATCH_EXACT", &s.Exact, ParseSwitch)
-	read(&env, "COLLWATCH_FAULT_TOLERANT", &s.FaultTolerant, ParseSwitch)
-	timed := true
-	read(&env, "COLLWATCH_STRAGGLERS", &timed, ParseSwitch)
-	s.Untimed = !timed
-	var serving bool
-	if chosen := read(&env, "COLLWATCH_SERVING", &serving, ParseSwitch); serving {
-		s.ServeAbove = time.Nanosecond
-	} else if !chosen && !s.TimeoutPinned {
+	carried := Carried(getenv)
+	if s.TimeoutPinned = isSet(carried("COLLWATCH_TIMEOUT")); !s.TimeoutPinned {
 		s.ServeAbove = 24 * time.Hour // only a server's author asks for more
 	}
-	read(&env, "COLLWATCH_GPU_DUMP", &s.GPUDump, ParseSwitch)
-	asTyped := func(text string) (string, error) { return text, nil }
-	read(&env, "COLLWATCH_STORE", &s.Store, asTyped)
-	read(&env, "COLLWATCH_ON_VERDICT", &s.OnVerdict, asTyped)
-	return s, env.err
+	for _, setting := range All {
+		if text := carried(setting.Variable()); setting.apply != nil && isSet(text) {
+			if err := setting.apply(&s, text); err != nil {
+				return s, core.Errorf(core.InvalidSetting, "%s: %w", setting.Variable(), err)
+			}
+		}
+	}
+	if s.Lacks = lacks(getenv); s.Lacks != "" && !isSet(getenv("COLLWATCH_ACTION")) {
+		s.Action = core.Report
+	}
+	return s, nil
 }
+
+func isSet(text string) bool { return strings.TrimSpace(text) != "" }
 
 // TooLate names the fields of a later config that differ from the settings in force, and that
 // no variable overrides anyway.
@@ -81,30 +74,11 @@ func TooLate(late, inForce Settings, getenv func(string) string) (names []string
 		{"store", late.Store != "" && late.Store != inForce.Store},
 		{"job", late.Job != "" && late.Job != inForce.Job},
 	} {
-		if field.differs && Unquote(getenv("COLLWATCH_"+strings.ToUpper(field.name))) == "" {
+		if field.differs && !isSet(Carried(getenv)(prefix+strings.ToUpper(field.name))) {
 			names = append(names, field.name)
 		}
 	}
 	return names
-}
-
-type environment struct {
-	getenv func(string) string
-	err    error
-}
-
-// read sets *value from a variable, and reports whether there is one.
-func read[T any](env *environment, name string, value *T, parse func(string) (T, error)) bool {
-	text := env.getenv(name)
-	if strings.TrimSpace(text) == "" {
-		return false
-	}
-	parsed, err := parse(text)
-	if err != nil && env.err == nil {
-		env.err = core.Errorf(core.InvalidSetting, "%s: %w", name, err)
-	}
-	*value = parsed
-	return true
 }
 
 func parseLimit(text string) (time.Duration, error) {

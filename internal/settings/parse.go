@@ -88,8 +88,8 @@ func notADuration(text string) error {
 	return fmt.Errorf("%q is not a duration; write seconds (90), a number with a unit (500ms, 90s, 1.5m, 2h), HH:MM:SS, or off", text)
 }
 
-// ParseAction reads exit, abort or report.
-func ParseAction(text string) (core.Action, error) {
+// parseAction reads exit, abort or report.
+func parseAction(text string) (core.Action, error) {
 	for _, action := range []core.Action{core.Exit, core.Abort, core.Report} {
 		if word(text) == action.String() {
 			return action, nil
@@ -107,4 +107,17 @@ func ParseSwitch(text string) (bool, error) {
 		return false, nil
 	}
 	return false, fmt.Errorf("%q is neither on (1, true, yes, on) nor off (0, false, no, off)", text)
+}
+
+var (
+	// A directory can always be written so that it starts with one of these.
+	plainlyAPath = regexp.MustCompile(`^\.\.?/`)
+	// A colon in the first element, a scheme that has lost its colon, or a password.
+	serverLike = regexp.MustCompile(`(?i)^[^/]*:|^\w+//|^[^/].*@|:[^/]*@|://|pass(word)?=`)
+)
+
+// LooksLikeServer reports whether text is more likely a mistyped URL, perhaps with a password, than a directory.
+func LooksLikeServer(text string) bool {
+	text = Unquote(text)
+	return serverLike.MatchString(text) && !plainlyAPath.MatchString(text)
 }

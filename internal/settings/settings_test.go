@@ -1,6 +1,8 @@
 package settings
 
 import (
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -89,4 +91,27 @@ func TestMisspeltVariables(t *testing.T) {
 		meant = append(meant, suggestion)
 	}
 	assert.Equal(t, []string{"TIMEOUT?", "WARN?", "STORE?", "TIMEOUT?", ""}, meant, strays)
+}
+
+func TestTheManualListsEverySetting(t *testing.T) {
+	page, err := os.ReadFile("../../docs/settings.md")
+	require.NoError(t, err)
+	var want, got []string
+	defaults := map[string]string{}
+	for _, row := range regexp.MustCompile("(?m)^\\| `(COLLWATCH_\\w+)` \\|([^|]*)\\|.*\\|([^|]*)\\|$").FindAllStringSubmatch(string(page), -1) {
+		got, defaults[row[1]] = append(got, row[1]+" "+strings.Trim(row[2], " `")), strings.NewReplacer(" ", "", "`", "").Replace(row[3])
+	}
+	for _, setting := range All {
+		if setting.private {
+			continue
+		}
+		flag := ""
+		if setting.Help != "" {
+			flag = "--" + setting.Flag()
+		}
+		if want = append(want, setting.Variable()+" "+flag); setting.Default != "" {
+			assert.Equal(t, setting.Default, defaults[setting.Variable()], setting.Name)
+		}
+	}
+	assert.Equal(t, want, got)
 }

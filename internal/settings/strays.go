@@ -8,23 +8,8 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-const prefix = "COLLWATCH_"
-
 // NotedVariable lists the strays that `collwatch run` has spoken of, so that no rank repeats it.
 const NotedVariable = prefix + "RUN_NOTED"
-
-var (
-	known = []string{
-		"WARN", "TIMEOUT", "ACTION", "ABORT_GRACE", "EXACT", "SERVING", "FAULT_TOLERANT", "DISABLE", "STORE", "STORE_PASSWORD",
-		"STORE_CA", "JOB", "ATTEMPT", "RANK", "WORLD_SIZE", "RECORD_DIR", "LIBRARY", "ATTACH", "PROGRESS_TIMEOUT",
-		"ON_VERDICT", "GPU_DUMP", "STRAGGLERS",
-	}
-	// private are set by collwatch itself, or read by its build.
-	private = []string{
-		"RUN_ID", "RUN_DIR", "RUN_NOTED", "RUN_PLUGIN", "BUILD_DIR", "TOOLS_DIR", "TEST_PANIC",
-		"RAY_DRIVER", "JAX_COORDINATOR_ADDRESS", "JAX_PROCESS_ID", "JAX_NUM_PROCESSES",
-	}
-)
 
 // Strays returns the variables in environ that seem meant for collwatch, and that it does not read.
 func Strays(environ []string) (names []string) {
@@ -32,11 +17,10 @@ func Strays(environ []string) (names []string) {
 	for _, entry := range environ {
 		name, value, _ := strings.Cut(entry, "=")
 		start, _, _ := strings.Cut(strings.ToUpper(name), "_")
-		rest, exact := strings.CutPrefix(name, prefix)
 		switch {
 		case name == NotedVariable:
 			noted = strings.Split(value, ",")
-		case exact && (slices.Contains(known, rest) || slices.Contains(private, rest)):
+		case slices.ContainsFunc(All, func(s Setting) bool { return s.Variable() == name }):
 		case start != strings.ToUpper(name) && levenshtein.ComputeDistance(start+"_", prefix) <= 1:
 			names = append(names, name)
 		}
@@ -48,6 +32,12 @@ func Strays(environ []string) (names []string) {
 func DescribeStray(name string) string {
 	_, rest, _ := strings.Cut(strings.ToUpper(name), "_")
 	distance := func(setting string) int { return levenshtein.ComputeDistance(rest, setting) }
+	var known []string
+	for _, setting := range All {
+		if !setting.private {
+			known = append(known, setting.Name)
+		}
+	}
 	nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
 	note := fmt.Sprintf("%q is no setting, and has no effect", name)
 	if distance(nearest) <= 2 || strings.HasPrefix(rest, nearest) {

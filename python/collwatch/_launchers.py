@@ -7,12 +7,16 @@ import os
 import sys
 from typing import Any
 
+from ._settings import CARRIER, carried, is_disabled, setting
+
 _BOOTSTRAP = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "bootstrap")
-_LOADING_VARIABLES = ("NCCL_PROFILER_PLUGIN", "LD_PRELOAD", "ASAN_OPTIONS")
+_LOADING_VARIABLES = (CARRIER, "NCCL_PROFILER_PLUGIN", "LD_PRELOAD", "ASAN_OPTIONS")
 
 
 def hook_jax() -> None:
     """Leaves the process's place where the library will look, and joins the job: a peer may soon wait for it."""
+    if is_disabled():
+        return
     state = sys.modules["jax._src.distributed"].State
     initialize = state.initialize
 
@@ -59,9 +63,15 @@ def hook_ray() -> None:
 
 
 def _for_ray_workers(own: dict[str, str]) -> dict[str, str]:
-    ours = {name: value for name, value in os.environ.items() if name.startswith("COLLWATCH_")}
-    ours.pop("COLLWATCH_RANK", None)
-    ours["COLLWATCH_RAY_DRIVER"] = os.environ.get("COLLWATCH_RUN_ID", "")
+    """Ray's dashboard shows these, so they hold no secret."""
+    ours = {name: setting(name) for name in carried() if setting(name)}
+    store = ours.pop("COLLWATCH_STORE", "")
+    # A URL that has lost its password must not replace the one that a worker may have.
+    if os.path.isabs(store) or (
+        store == carried().get("COLLWATCH_STORE") and ours.get("COLLWATCH_RUN_WITHHELD") == "0"
+    ):
+        ours["COLLWATCH_STORE"] = store
+    ours["COLLWATCH_RAY_DRIVER"] = setting("COLLWATCH_RUN_ID")
     ours.update({name: os.environ[name] for name in _LOADING_VARIABLES if name in os.environ})
     # Ray expands the variable on the worker's side.
     return {**ours, **own, "PYTHONPATH": f"{_BOOTSTRAP}:{own.get('PYTHONPATH', '${PYTHONPATH}')}"}

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import os
 from pathlib import Path
 from types import SimpleNamespace
 
 from . import _abi
 from ._errors import Error, Status, make_error
+from ._settings import setting
 
 _SONAME = f"libcollwatch.so.{_abi.MAJOR}"
 
@@ -26,7 +26,7 @@ def prefix() -> Path:
 
 def library_path() -> str:
     """The library that this package loads, which is also the NCCL profiler plugin."""
-    return os.environ.get("COLLWATCH_LIBRARY") or str(prefix() / "lib" / _SONAME)
+    return setting("COLLWATCH_LIBRARY") or str(prefix() / "lib" / _SONAME)
 
 
 @functools.cache

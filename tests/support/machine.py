@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 # Settings of whoever runs the tests would leak into the jobs under test.
-_FOREIGN = ("COLLWATCH_", "SLURM_", "OMPI_", "PMI_", "PMIX_", "TORCHELASTIC_", "NCCL_PROFILER_")
+_FOREIGN = ("COLLWATCH_", "SLURM_", "OMPI_", "PMI_", "PMIX_", "TORCHELASTIC_", "NCCL_PROFILER_", "NCCL_COLLWATCH")
 
 
 @dataclass(frozen=True)

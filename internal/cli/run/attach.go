@@ -43,7 +43,7 @@ func attach(env *Environment, installation Installation, note func(string, ...an
 	switch plugin := env.Get(pluginVariable); {
 	case !taken.plugin:
 	case plugin == "" || strings.HasPrefix(filepath.Base(plugin), libraryName):
-		env.Set(pluginVariable, installation.Library)
+		env.Set(pluginVariable, marked(installation.Library))
 	case taken.preload:
 		taken.plugin = false
 	default:
@@ -51,14 +51,22 @@ func attach(env *Environment, installation Installation, note func(string, ...an
 		note("%s is already %q and stays so; NCCL loads only one profiler plugin, so collwatch will not see its calls",
 			pluginVariable, plugin)
 	}
-	env.Set("COLLWATCH_LIBRARY", installation.Library)
 	env.Set("COLLWATCH_RUN_ID", strings.ToLower(rand.Text()[:16]))
+	offerPackage(env, installation)
+	return taken
+}
+
+// marked lets a process that has got the path, and no settings, know that they were lost.
+func marked(path string) string { return filepath.Dir(path) + settings.RunMark + filepath.Base(path) }
+
+// offerPackage lets every Python import collwatch.
+func offerPackage(env *Environment, installation Installation) {
+	env.Set("COLLWATCH_LIBRARY", marked(installation.Library))
 	if installation.Bootstrap != "" {
 		rest := slices.DeleteFunc(splitList(env.Get("PYTHONPATH"), ":"),
 			func(folder string) bool { return folder == installation.Bootstrap })
 		env.Set("PYTHONPATH", strings.Join(append([]string{installation.Bootstrap}, rest...), ":"))
 	}
-	return taken
 }
 
 func isPreloadSeparator(r rune) bool { return r == ':' || r == ' ' }
@@ -79,7 +87,7 @@ func setPreload(env *Environment, installation Installation, wanted bool) {
 	before := strings.FieldsFunc(env.Get(preloadVariable), isPreloadSeparator)
 	list := slices.DeleteFunc(slices.Clone(before), func(path string) bool { return filepath.Base(path) == preloadName })
 	if wanted {
-		list = slices.Insert(list, 0, installation.Preload)
+		list = slices.Insert(list, 0, marked(installation.Preload))
 		// AddressSanitizer refuses to start unless it comes first, lest it miss malloc, which is not wrapped here.
 		env.extend(sanitizerVariable, ":", "verify_asan_link_order=0")
 	}

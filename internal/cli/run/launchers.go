@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/collwatch/collwatch/internal/settings"
 )
 
 const openMPIList = "OMPI_MCA_mca_base_env_list"
@@ -23,6 +25,7 @@ var (
 // variables on, through variables of their own, so that the command stays as it was typed.
 // torchrun, MPICH and a plain srun pass everything on by themselves.
 func reachRemoteWorkers(env *Environment, argv []string) (reached bool) {
+	env.Set(settings.Carrier, settings.Pack(env.Get))
 	names := sharedVariables(*env)
 	exportThroughSlurm(env, names)
 	// Open MPI 5. Setting this list replaces its default.
@@ -83,7 +86,7 @@ func sharedVariables(env Environment) []string {
 	for _, entry := range env {
 		name, _, _ := strings.Cut(entry, "=")
 		ours := strings.HasPrefix(name, "COLLWATCH_") && name != "COLLWATCH_RANK"
-		if ours || slices.Contains([]string{pluginVariable, preloadVariable, sanitizerVariable, "PYTHONPATH"}, name) {
+		if ours || slices.Contains([]string{settings.Carrier, pluginVariable, preloadVariable, sanitizerVariable, "PYTHONPATH"}, name) {
 			names = append(names, name)
 		}
 	}

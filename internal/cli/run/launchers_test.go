@@ -11,10 +11,10 @@ func TestSlurmExportListsGainTheVariables(t *testing.T) {
 		"":                   "",
 		"ALL":                "ALL",
 		"ALL,A=1":            "ALL,A=1",
-		"NONE":               "COLLWATCH_WARN,PYTHONPATH",
-		"none":               "COLLWATCH_WARN,PYTHONPATH",
-		"A,B=2":              "A,B=2,COLLWATCH_WARN,PYTHONPATH",
-		"COLLWATCH_WARN=9,A": "COLLWATCH_WARN=9,A,PYTHONPATH",
+		"NONE":               "COLLWATCH_WARN,PYTHONPATH,NCCL_COLLWATCH",
+		"none":               "COLLWATCH_WARN,PYTHONPATH,NCCL_COLLWATCH",
+		"A,B=2":              "A,B=2,COLLWATCH_WARN,PYTHONPATH,NCCL_COLLWATCH",
+		"COLLWATCH_WARN=9,A": "COLLWATCH_WARN=9,A,PYTHONPATH,NCCL_COLLWATCH",
 	} {
 		env := Environment{"COLLWATCH_WARN=5", "COLLWATCH_RANK=0", "PYTHONPATH=/p", "SLURM_EXPORT_ENV=" + before}
 		reachRemoteWorkers(&env, []string{"srun", "program"})
@@ -27,5 +27,5 @@ func TestAScriptsOwnMPIListIsNeverPutInConflict(t *testing.T) {
 	reachRemoteWorkers(&env, []string{"./job.sh"})
 	assert.Empty(t, env.Get(openMPIList))
 	assert.Empty(t, env.Get(openMPIList+"_internal"))
-	assert.Equal(t, "OMPI_*,OPAL_*,COLLWATCH_WARN", env.Get("PMIX_MCA_pmdl_ompi_include_envars"))
+	assert.Equal(t, "OMPI_*,OPAL_*,COLLWATCH_WARN,NCCL_COLLWATCH", env.Get("PMIX_MCA_pmdl_ompi_include_envars"))
 }

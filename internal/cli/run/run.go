@@ -11,7 +11,10 @@ import (
 // Command runs argv to its end, with collwatch's own remarks going to stderr. An error
 // means that it never started.
 func Command(argv []string, env Environment, stderr io.Writer) (Ending, error) {
-	if disabled, _ := settings.ParseSwitch(env.Get("COLLWATCH_DISABLE")); disabled {
+	if disabled, _ := settings.ParseSwitch(settings.Carried(env.Get)("COLLWATCH_DISABLE")); disabled {
+		if installation, err := FindInstallation(); err == nil {
+			offerPackage(&env, installation)
+		}
 		reachRemoteWorkers(&env, argv)
 		return supervise(argv, env)
 	}

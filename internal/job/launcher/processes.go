@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/collwatch/collwatch/internal/settings"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
@@ -23,7 +24,7 @@ func GetenvOf(pid int) func(string) string {
 		name, value, _ := strings.Cut(entry, "=")
 		env[name] = value
 	}
-	return func(name string) string { return env[name] }
+	return settings.Carried(func(name string) string { return env[name] })
 }
 
 // placeOf is the place that a process was started with.

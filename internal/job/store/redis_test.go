@@ -52,6 +52,9 @@ func TestBadSettingsAreRefusedWithoutTheirPassword(t *testing.T) {
 		"redis://", "redis:/:hunter2@127.0.0.1", "redis://:hunter2@", "redis://:hunter2@127.0.0.1:port", "redis://:hunter2@127.0.0.1/first",
 		"redis://:hunter2@127.0.0.1?colour=hunter2", "redis://user:12/hunter2@127.0.0.1", "redis://user:12#hunter2@127.0.0.1",
 		"redis://:hunter2%@127.0.0.1", "postgres://user:hunter2@127.0.0.1",
+		"redis//:hunter2@127.0.0.1:6379", "redis;//:hunter2@localhost", "redis/user:hunter2@localhost", "//:hunter2@localhost", ":hunter2@localhost",
+		"hunter2@localhost", "user:hunter2@localhost/0", "localhost:6379,password=hunter2", "localhost,Password=hunter2", "localhost:6379 hunter2",
+		"redis://localhost,password=hunter2", "redis://:a@hunter2#b@localhost", "file:///:hunter2@localhost",
 	} {
 		_, err := store.Parse(setting, storetest.Env())
 		require.ErrorContains(t, err, "COLLWATCH_STORE: ", setting)
@@ -73,4 +76,11 @@ func TestOffIsNoStore(t *testing.T) {
 	opener, err := store.Parse(` "OFF" `, storetest.Env())
 	require.NoError(t, err)
 	assert.Nil(t, opener)
+}
+
+func TestOddDirectoriesAreStillDirectories(t *testing.T) {
+	for _, setting := range []string{"runs/12:30", "lr=0.1/store", "/home/me@corp/store", "/data//store", "./node1:6379", "redis"} {
+		_, err := store.Parse(setting, storetest.Env())
+		assert.NoError(t, err, setting)
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -23,6 +24,9 @@ const (
 	bufferSize     = 4 << 10
 )
 
+// hostName keeps out what url.Parse would let pass for one, such as "host,password=...".
+var hostName = regexp.MustCompile(`^[\pL\d._:%-]+$`)
+
 // silenceClient keeps go-redis from writing to the host's stderr.
 var silenceClient = sync.OnceFunc(logging.Disable)
 
@@ -30,7 +34,7 @@ var silenceClient = sync.OnceFunc(logging.Disable)
 func parseRedis(setting string, getenv func(string) string) (Opener, error) {
 	address, err := url.Parse(setting)
 	// An unescaped /, ? or # in a password moves the rest of it out of the user part.
-	if err != nil || address.Hostname() == "" || address.User == nil && strings.Contains(setting, "@") {
+	if err != nil || !hostName.MatchString(address.Hostname()) || strings.Contains(address.Path+address.RawQuery+address.Fragment, "@") {
 		return nil, errors.New("COLLWATCH_STORE: the URL cannot be read; write redis://[[user]:password@]host[:port][/database], and percent-encode the password")
 	}
 	options, err := redis.ParseURL(setting)

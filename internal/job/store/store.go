@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
 	"strings"
 	"time"
 
@@ -78,9 +77,6 @@ type Store interface {
 // Opener makes a store's client. It may start goroutines, but waits for no server.
 type Opener func() Store
 
-// address is HOST:PORT, perhaps with a password in front and a database behind.
-var address = regexp.MustCompile(`^[^/]*:\d+(/\d*)?$`)
-
 // Parse reads COLLWATCH_STORE's value. It returns nil for "off".
 func Parse(setting string, getenv func(string) string) (Opener, error) {
 	setting = settings.Unquote(setting)
@@ -91,10 +87,6 @@ func Parse(setting string, getenv func(string) string) (Opener, error) {
 		return own, nil
 	case settings.IsOff(setting):
 		return nil, nil
-	case !isURL && (strings.HasPrefix(scheme, "redis:") || strings.HasPrefix(scheme, "rediss:")):
-		return nil, errors.New("COLLWATCH_STORE: a Redis URL starts with redis:// or rediss://")
-	case !isURL && address.MatchString(setting):
-		return nil, errors.New("COLLWATCH_STORE: this looks like a server's address; write redis://HOST:PORT, or ./NAME for a directory of that name")
 	case !isURL:
 		return parseDirectory(setting)
 	case scheme == "file" && strings.HasPrefix(rest, "/"):
@@ -117,6 +109,9 @@ func Defaults(getenv func(string) string) (own, home, working Opener) {
 
 func parseDirectory(path string) (Opener, error) {
 	root, err := folder.Chosen(path)
+	if errors.Is(err, folder.ErrNoDirectory) {
+		return nil, fmt.Errorf("COLLWATCH_STORE: %w, or redis://HOST:PORT for a server", err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("COLLWATCH_STORE: %w", err)
 	}

@@ -2,6 +2,8 @@
 
 import functools
 
+from .._settings import is_disabled
+
 __all__ = ["enable"]
 
 
@@ -12,6 +14,8 @@ def enable() -> None:
     The watchdog starts with the first process group or capture, so the process may still fork workers.
     It takes its settings from COLLWATCH_ variables, or from an earlier `collwatch.init`.
     """
+    if is_disabled():
+        return
     import torch
 
     from .._internal import internal

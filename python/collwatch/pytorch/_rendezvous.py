@@ -12,6 +12,7 @@ from torch.distributed import distributed_c10d as c10d
 
 from .._host_group import HostGroup
 from .._process import host_call
+from .._settings import setting
 from .._work import Work
 from . import _identity
 
@@ -57,7 +58,7 @@ class Peers:
     def gloo(self) -> HostGroup:
         if self._gloo is None:
             timeout = self._timeout
-            serves = timeout is not None and timeout > _SERVER_TIMEOUT and not os.environ.get("COLLWATCH_TIMEOUT")
+            serves = timeout is not None and timeout > _SERVER_TIMEOUT and not setting("COLLWATCH_TIMEOUT")
             name = f"{self.name} (gloo)"
             limit = math.inf if timeout is not None and timeout > _NO_LIMIT else timeout if serves else None
             self._gloo = HostGroup(self._scope, name, self._members, self._rank, limit)

@@ -6,6 +6,7 @@ import os
 import threading
 
 from .._process import start_unasked, stats
+from .._settings import setting
 from ._guard import or_note
 
 
@@ -29,7 +30,7 @@ class _Start:
 
 
 def _init_with(variables: dict[str, str]) -> None:
-    added = {name: value for name, value in variables.items() if not os.environ.get(name, "").strip()}
+    added = {name: value for name, value in variables.items() if not setting(name)}
     try:
         # putenv reaches C's getenv and leaves os.environ as it is.
         for name, value in added.items():

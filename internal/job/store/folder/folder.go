@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"github.com/collwatch/collwatch/internal/settings"
 )
 
 // Retention is how long the evidence of a failed job is kept.
@@ -23,8 +25,14 @@ type Root struct {
 	private string
 }
 
+// ErrNoDirectory does not quote the text, which may hold a password.
+var ErrNoDirectory = errors.New("this looks like a server's address, not a directory; write ./NAME for a directory of that name")
+
 // Chosen is a root that the user named. It may be shared with other users.
 func Chosen(path string) (Root, error) {
+	if settings.LooksLikeServer(path) {
+		return Root{}, ErrNoDirectory
+	}
 	// The host may change its working directory later.
 	absolute, err := filepath.Abs(path)
 	return Root{Path: absolute}, err
