@@ -49,3 +49,15 @@ def test_a_torch_that_the_adapter_does_not_know_still_imports(run, site):
     process = run("import torch; print(torch.version)")
     assert (process.code, process.stdout) == (0, "other\n")
     assert any("the PyTorch adapter is off" in note for note in process.lines("note"))
+
+
+@pytest.mark.parametrize(("options", "limit"), [([], "exit after 9m0s"), (["-I"], "no timeout applies")])
+def test_the_default_timeout_applies_only_with_the_adapter(launch, watched, program, build, options, limit):
+    code = f"""
+import ctypes, torch
+ctypes.CDLL("{build.simulator}/libcuda.so.1")
+assert ctypes.CDLL("{build.simulator}/libnccl.so.2").ncclCommInitAll((ctypes.c_void_p * 1)(), 1, None) == 0
+"""
+    process = launch.run(watched([sys.executable, *options, "-c", code]))
+    assert process.code == 0
+    assert limit in process.lines("watching")[0]

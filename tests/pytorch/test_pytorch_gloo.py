@@ -109,7 +109,8 @@ def test_pytorchs_record_of_the_calls_is_kept_and_nothing_is_imported_for_it(lau
 def test_the_timeout_follows_pytorchs_upwards(launch, program, watched):
     process = launch.run(watched(program("gloo", "timeouts_asked_for")))
     # gloo's 30 minutes hold during its own call; those of an NCCL group hold for good, a barrier's until it returns.
-    assert [seconds / 60 for seconds in json.loads(process.value("asked"))] == [30, 9, 60, 120, 180, 120, 240, 300, 360]
+    minutes = [seconds / 60 for seconds in json.loads(process.value("asked"))]
+    assert minutes == [30, 9, 60, 120, 180, 120, 240, 300, 360, 480]
 
 
 def test_a_timeout_given_to_collwatch_holds(launch, program, installed):

@@ -1,4 +1,4 @@
-"""Finds the calls by which a program lengthens a wait in a group that it already has."""
+"""Finds the calls by which a program lengthens a wait, other than by making a group in the usual way."""
 
 from __future__ import annotations
 
@@ -35,6 +35,7 @@ def install() -> None:
             ("_set_default_timeout", _setting),
             ("barrier", _setting),
             ("_add_ephemeral_timeout", _extending),
+            ("_register_backend", _registering),
         ):
             if method in vars(owner):
                 wrap_attribute(owner, method, wrap)
@@ -65,6 +66,21 @@ def _setting(method: Function) -> Function:
             timeout = _timeout_among(args, kwargs)
             if timeout and not _thread.covered and is_nccl(self) and start.watching():
                 _timeouts.allow(timeout)
+        return method(self, *args, **kwargs)
+
+    return wrapper
+
+
+def _registering(method: Function) -> Function:
+    """Some libraries put a group together by hand, from a backend that already has its timeout."""
+
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        with or_note(_UNFOLLOWED):
+            for backend in (*args, *kwargs.values()):
+                if isinstance(backend, torch._C._distributed_c10d.Backend) and is_nccl(backend):
+                    timeout = backend.options._timeout
+                    if timeout > _timeouts.PYTORCH_DEFAULT and start.watching():
+                        _timeouts.allow(timeout)
         return method(self, *args, **kwargs)
 
     return wrapper

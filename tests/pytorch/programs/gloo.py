@@ -126,7 +126,7 @@ def calls_are_handed_over():
 
 
 def timeouts_asked_for():
-    from collwatch.pytorch import _backends, _process_groups, _timeouts
+    from collwatch.pytorch import _backends, _longer_waits, _process_groups, _timeouts
 
     asked, convert = [], _timeouts.setting_ms
     _timeouts.setting_ms = lambda name, timeout: asked.append(timeout.total_seconds()) or convert(name, timeout)
@@ -142,6 +142,10 @@ def timeouts_asked_for():
         1, 0, [0], "gloo", dist.HashStore(), "own", timeout=timedelta(hours=5)
     )
     dist.distributed_c10d._add_ephemeral_timeout_for_all_pgs(timedelta(hours=1))
+    _longer_waits.is_nccl = lambda _: True
+    backend = dist.ProcessGroupGloo(dist.HashStore(), 0, 1, timedelta(hours=7))
+    by_hand = dist.ProcessGroup(dist.HashStore(), 0, 1)
+    by_hand._register_backend(torch.device("cpu"), dist.ProcessGroup.BackendType.GLOO, backend)
     show(asked=asked)
 
 
