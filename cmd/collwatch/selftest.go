@@ -20,7 +20,7 @@ func newSelftestCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "selftest",
 		Short: "Plant two hangs on this machine's GPU, and report what was caught",
-		Long: `Run two NCCL ranks under the watchdog, plant a hang in an eager collective and one in a
+		Long: `Run two NCCL ranks under collwatch run, plant a hang in an eager collective and one in a
 graph replay, and report what was caught and how fast. One GPU is enough.
 
 Exits with 0 if both were caught, 1 if not, and 2 if there is no GPU or NCCL to test with.`,

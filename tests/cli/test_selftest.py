@@ -5,7 +5,6 @@ import shutil
 import sys
 
 import pytest
-from support.scenario import needs_nccl
 
 
 @pytest.fixture
@@ -30,7 +29,6 @@ def assert_both_caught(process):
 
 
 def test_catches_both_hangs(selftest, machine, launch):
-    needs_nccl(machine, (2, 28), "selftest")
     process = selftest(COLLWATCH_DISABLE="1", COLLWATCH_ACTION="report")
     assert_both_caught(process)
     assert ("simulated" in process.stdout) != machine.is_gpu
@@ -63,14 +61,25 @@ def test_a_hang_that_comes_too_early_is_no_success(selftest, build):
 
 
 @pytest.mark.simulator_only
+def test_an_nccl_that_has_no_plugin_will_do(selftest):
+    assert_both_caught(selftest("--timeout", "2", SIM_NCCL_VERSION=21801))
+
+
+@pytest.mark.simulator_only
 @pytest.mark.slow
-def test_a_library_that_does_not_watch_is_no_success(build, launch, tmp_path):
+@pytest.mark.parametrize(
+    ("missing", "timeout", "cause"),
+    [
+        ("libcollwatch-go.so.1", 0.1, "collwatch did not end rank 0"),
+        ("libcollwatch-preload.so", 2, "the preload did not"),
+    ],
+)
+def test_an_installation_that_lacks_a_library_is_no_success(build, launch, tmp_path, missing, timeout, cause):
     (tmp_path / "bin").mkdir()
-    (tmp_path / "lib").mkdir()
-    (tmp_path / "lib/libcollwatch.so").touch()
-    process = launch.run([shutil.copy(build.command, tmp_path / "bin"), "selftest", "--timeout", "0.1"])
+    shutil.copytree(build.library.parent, tmp_path / "lib", symlinks=True, ignore=shutil.ignore_patterns(missing))
+    process = launch.run([shutil.copy(build.command, tmp_path / "bin"), "selftest", "--timeout", timeout])
     assert process.code == 1
-    assert process.stdout.count("NOT CAUGHT: collwatch did not end rank 0") == 2
+    assert process.stdout.count(f"NOT CAUGHT: {cause}") == 2
 
 
 @pytest.mark.simulator_only
@@ -78,7 +87,7 @@ def test_a_library_that_does_not_watch_is_no_success(build, launch, tmp_path):
     ("flags", "env", "cause"),
     [
         ([], {"SIM_DEVICES": 0}, "no GPU to test on"),
-        ([], {"SIM_NCCL_VERSION": 22705, "PATH": ""}, "2.27.5"),
+        ([], {"SIM_NCCL_VERSION": 21701, "PATH": ""}, "2.17.1"),
         (["--nccl", "/no/such/file"], {}, "/no/such/file"),
         (["--timeout", "off"], {}, "--timeout"),
         (["--timeout", "soon"], {}, "--timeout"),

@@ -19,7 +19,7 @@ import (
 	"github.com/collwatch/collwatch/internal/cli/run"
 )
 
-// childName, as a process's first argument, makes rank.c take it over.
+// childName, as the command's first argument, makes rank.c take it over.
 const childName = "collwatch-selftest"
 
 // outcome is all that a child did.
@@ -68,7 +68,6 @@ func (c child) run(ctx context.Context) outcome {
 	defer reports.Close()
 	var output bytes.Buffer
 	cmd := exec.CommandContext(ctx, c.command, c.args...)
-	cmd.Args[0] = childName
 	cmd.Env = c.env
 	cmd.Stdout, cmd.Stderr = &output, &output
 	cmd.ExtraFiles = []*os.File{reporter, c.peer}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/collwatch/collwatch/core"
 	"github.com/collwatch/collwatch/internal/cli/run"
+	"github.com/collwatch/collwatch/internal/settings"
 )
 
 const (
@@ -28,7 +29,7 @@ var (
 	errNotCaught    = fmt.Errorf("it still hung %v after the deadline", exitPatience)
 	errPeerEnded    = errors.New("the other rank had ended")
 
-	findingLine = regexp.MustCompile(`(?m)^collwatch(?: \[[^]]*\])?: ((timeout|verdict): .*)$`)
+	findingLine = regexp.MustCompile(`(?m)^collwatch(?: \[[^]]*\])?: ((watching|timeout|verdict): .*)$`)
 )
 
 // hang is a kind of hang, by the name that rank.c knows.
@@ -68,8 +69,8 @@ func (t *test) plant(ctx context.Context, kind hang) (*trial, error) {
 	for rank := range result.ranks {
 		process := child{
 			command:  t.installation.Command,
-			args:     []string{"rank", t.nccl.path, string(kind), strconv.Itoa(rank), strconv.Itoa(rank % len(t.devices))},
-			env:      t.rankEnvironment(kind, rank),
+			args:     t.rankArguments(kind, rank),
+			env:      t.rankEnvironment(rank),
 			peer:     os.NewFile(uintptr(ends[rank]), "peer"),
 			onReport: onReport,
 		}
@@ -85,17 +86,23 @@ func (t *test) plant(ctx context.Context, kind hang) (*trial, error) {
 	return result, nil
 }
 
-// rankEnvironment leaves out the user's own settings, and keeps away from their store.
-func (t *test) rankEnvironment(kind hang, rank int) run.Environment {
+// rankArguments start a rank under `collwatch run`, away from the user's store.
+func (t *test) rankArguments(kind hang, rank int) []string {
+	return []string{
+		"run", "--timeout", fmt.Sprintf("%dms", t.Timeout.Milliseconds()), "--job", "selftest-" + string(kind),
+		"--store", filepath.Join(t.folder, "store"), "--record-dir", filepath.Join(t.folder, "records"), "--",
+		t.installation.Command, childName, "rank", t.nccl.path, string(kind), strconv.Itoa(rank), strconv.Itoa(rank % len(t.devices)),
+	}
+}
+
+// rankEnvironment leaves out the user's own settings.
+func (t *test) rankEnvironment(rank int) run.Environment {
 	env := run.Environment(os.Environ())
 	env.Drop("COLLWATCH_")
+	env.Drop(settings.Carrier)
 	env.Drop("NCCL_COMM_")
-	env.Set("NCCL_PROFILER_PLUGIN", t.installation.Library)
+	env.Set("TMPDIR", t.folder)
 	env.Set("NCCL_RUNTIME_CONNECT", "0") // connecting can take longer than the short timeout
-	env.Set("COLLWATCH_TIMEOUT", fmt.Sprintf("%dms", t.Timeout.Milliseconds()))
-	env.Set("COLLWATCH_STORE", filepath.Join(t.folder, "store"))
-	env.Set("COLLWATCH_RECORD_DIR", filepath.Join(t.folder, "records"))
-	env.Set("COLLWATCH_JOB", "selftest-"+string(kind))
 	env.Set("COLLWATCH_RANK", strconv.Itoa(rank))
 	env.Set("COLLWATCH_WORLD_SIZE", "2")
 	if len(t.devices) == 1 {
@@ -129,6 +136,8 @@ func (r *trial) shortfall() error {
 			r.ranks[0].failure(), r.ranks[1].failure())
 	case !r.ranks[0].exitedWith(core.ExitCode):
 		return fmt.Errorf("collwatch did not end rank 0 (%w)", r.ranks[0].failure())
+	case !strings.Contains(r.finding("watching"), "through the preload"):
+		return errors.New("the preload did not watch rank 0")
 	case timeout == "":
 		return errors.New("rank 0 was ended with no timeout reported")
 	case r.hang == replayHang && !strings.Contains(timeout, "replay"):

@@ -15,7 +15,7 @@ import (
 
 const (
 	ncclName   = "libnccl.so.2"
-	oldestNCCL = 22800
+	oldestNCCL = 21800
 	// A driver can take long to wake a GPU that has been idle.
 	probePatience = time.Minute
 )
@@ -40,7 +40,7 @@ func (n nccl) String() string {
 func (t *test) probe(ctx context.Context, args ...string) outcome {
 	ctx, cancel := context.WithTimeoutCause(ctx, probePatience, errProbeHung)
 	defer cancel()
-	return child{command: t.installation.Command, args: args, env: os.Environ()}.run(ctx)
+	return child{command: t.installation.Command, args: append([]string{childName}, args...), env: os.Environ()}.run(ctx)
 }
 
 func (t *test) findDevices(ctx context.Context) ([]string, error) {
@@ -62,7 +62,7 @@ func (t *test) tryNCCL(ctx context.Context, path string) (nccl, error) {
 	found := nccl{path: probed.first("path")}
 	found.version, _ = strconv.Atoi(probed.first("version"))
 	if found.version < oldestNCCL {
-		return nccl{}, fmt.Errorf("NCCL %v is older than 2.28", found)
+		return nccl{}, fmt.Errorf("NCCL %v is older than 2.18", found)
 	}
 	return found, nil
 }

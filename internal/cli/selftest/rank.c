@@ -7,6 +7,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <link.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,7 +15,7 @@
 #include <unistd.h>
 
 enum { PARENT = 3, PEER = 4 };
-enum { NON_BLOCKING_STREAM = 1, GLOBAL_CAPTURE = 0, NCCL_INT32 = 2, NCCL_SUM = 0 };
+enum { NON_BLOCKING_STREAM = 1, GLOBAL_CAPTURE = 0, NCCL_INT32 = 2, NCCL_SUM = 0, NO_TIMEOUT = -1 };
 enum { COUNT = 1024, HEALTHY_ROUNDS = 3 };
 
 typedef struct {
@@ -113,7 +114,13 @@ static job join(int rank, int ordinal) {
   unique_id ids[2] = {0};
   if (rank == 0) NCCL(ncclGetUniqueId, (unique_id*), &ids[0]);
   exchange(&ids[rank], &ids[1 - rank], sizeof ids[0]);
+
+  /* Making a communicator can take longer than the short timeout. */
+  uint64_t phase;
+  void* collwatch = load(getenv("COLLWATCH_LIBRARY"));
+  CALL(collwatch, collwatchPhaseBegin, (const char*, int64_t, uint64_t*), "connecting", NO_TIMEOUT, &phase);
   NCCL(ncclCommInitRank, (void**, int, unique_id, int), &j.comm, 2, ids[0], rank);
+  CALL(collwatch, collwatchPhaseEnd, (uint64_t), phase);
   return j;
 }
 
@@ -170,7 +177,8 @@ static void run_rank(const char* path, const char* hang, int rank, int ordinal) 
 }
 
 __attribute__((constructor)) static void run_as_child(int argc, char** argv) {
-  if (argc < 2 || strcmp(argv[0], "collwatch-selftest") != 0) return;
+  if (argc < 3 || strcmp(argv[1], "collwatch-selftest") != 0) return;
+  argc--, argv++;
   if (argc == 2 && strcmp(argv[1], "devices") == 0) {
     probe_devices();
   } else if (argc == 3 && strcmp(argv[1], "nccl") == 0) {

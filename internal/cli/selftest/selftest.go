@@ -2,6 +2,7 @@
 package selftest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -75,7 +76,7 @@ func (t *test) describeMachine() {
 	} else {
 		t.printf("GPUs:     %s and %s\n", t.devices[0], t.devices[1])
 	}
-	t.printf("NCCL:     %v\nlibrary:  %s\ntimeout:  %v\n\n", t.nccl, t.installation.Library, t.Timeout)
+	t.printf("NCCL:     %v\npreload:  %s\ntimeout:  %v\n\n", t.nccl, cmp.Or(t.installation.Preload, "missing"), t.Timeout)
 }
 
 func (t *test) report(result *trial) (caught bool) {
