@@ -58,7 +58,7 @@ func TestSamplingSlowsAndStopsWhileNothingChanges(t *testing.T) {
 	r, group := newTimedRig()
 	assert.Zero(t, r.sampleFor(time.Second), "before any launch")
 	r.start(r.submit(group, 7, allReduce))
-	assert.Equal(t, 10*time.Millisecond, r.sampleFor(100*time.Millisecond))
+	assert.Equal(t, 15*time.Millisecond, r.sampleFor(100*time.Millisecond))
 	assert.InDelta(t, 40*time.Millisecond, r.sampleFor(1900*time.Millisecond), float64(time.Millisecond))
 	assert.Zero(t, r.sampleFor(4*time.Second))
 }
@@ -68,7 +68,7 @@ func TestMoreGroupsAreSampledLessOften(t *testing.T) {
 	for i := range 32 {
 		r.complete(r.submit(r.group(strconv.Itoa(i), Inherit), 7, allReduce))
 	}
-	assert.Equal(t, 40*time.Millisecond, r.sampleFor(20*time.Millisecond))
+	assert.Equal(t, 60*time.Millisecond, r.sampleFor(20*time.Millisecond))
 }
 
 func TestNothingIsSampledUnlessTimeIsKept(t *testing.T) {

@@ -36,6 +36,8 @@ type Waits struct {
 	// GapUs is the usual length of a step's longest gap between two launches, and Gaps how many there are in a second.
 	GapUs int64   `json:"gap_us,omitempty"`
 	Gaps  float64 `json:"gaps,omitempty"`
+	// GapErrorUs is the most that the sampling should add to a difference between two members' GapUs.
+	GapErrorUs int64 `json:"gap_error_us,omitempty"`
 	// Slack is the share of time by which its launches have lately outlasted the quickest of the same call.
 	Slack float64 `json:"slack,omitempty"`
 	// Blocking says that most of it was in replays or on a default stream, where computation waits too.

@@ -161,7 +161,8 @@ def test_a_call_that_is_not_wrapped_gives_no_wrong_count(scenario):
 @simulated
 @pytest.mark.parametrize(("attach", "way"), [("auto", "the preload"), ("plugin", "NCCL's profiler plugin")])
 def test_one_rank_says_what_is_watched(scenario, attach, way):
-    job = scenario.run("checksum_of_results", f"--attach={attach}", "--timeout=2m", ranks=3)
+    env = {"SIM_TRANSPORT": "nvlink"}  # where the plugin learns the peers of captured sends
+    job = scenario.run("checksum_of_results", f"--attach={attach}", "--timeout=2m", ranks=3, env=env)
     assert_clean(job)
     (line,) = job.stderr.splitlines()
     assert re.fullmatch(rf"collwatch \[rank 0\]: watching: .* through {way}.* 2m.*", line)

@@ -46,7 +46,8 @@ func TestGeneratedJobsWithASlowRank(t *testing.T) {
 	}
 	slices.Sort(delays)
 	t.Logf("found %d of %d within %d s, half within %.0f s; %d with a side, %d with the wrong one", found, *jobs, within, delays[len(delays)/2], sided, wrongSide)
-	assert.GreaterOrEqual(t, 100*found, 70**jobs)
+	// A long run finds about four in five, and forty jobs can fall this far short of that.
+	assert.GreaterOrEqual(t, 100*found, 65**jobs)
 	assert.LessOrEqual(t, 100*wrongSide, sided)
 }
 

@@ -95,7 +95,7 @@ func (j *job) latenessOf(r *rank, n *norm) (l lateness) {
 		if usual.blocking {
 			blocking += ahead
 		} else {
-			l.cost = max(l.cost, min(ahead, (float64(m.Waits.GapUs)-usual.gapUs.low)/1e6*min(m.Waits.Gaps, usual.gaps.high)))
+			l.cost = max(l.cost, min(ahead, (float64(m.Waits.GapUs-m.Waits.GapErrorUs)-usual.gapUs.low)/1e6*min(m.Waits.Gaps, usual.gaps.high)))
 		}
 
 		least, longest := j.waitsIn(g, n.window)

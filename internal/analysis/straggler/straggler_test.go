@@ -67,7 +67,11 @@ func TestLaunchesFarShorterThanASampleAreEnoughForTwoRanks(t *testing.T) {
 }
 
 func TestASmallLeadInEveryBucketIsNoFinding(t *testing.T) {
-	assert.Empty(t, everNamed(plain(1, 4, 1, 24, fault{span: always, rank: 0, by: 0.015, onHost: true}).reviewed(300), snapshot.SlowRank))
+	m := plain(1, 4, 1, 24, fault{span: always, rank: 0, by: 0.015, onHost: true})
+	for seed := range uint64(10) {
+		random := rand.New(rand.NewPCG(seed, 1))
+		assert.Empty(t, everNamed(reviews(random, m.run(random, 300), 300), snapshot.SlowRank), "seed %d", seed)
+	}
 }
 
 func TestTheCostliestComesFirst(t *testing.T) {

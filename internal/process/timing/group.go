@@ -2,6 +2,7 @@ package timing
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -113,10 +114,11 @@ func (g *Group) summarise() (summary snapshot.Waits) {
 		}
 		summary.Blurred = summary.Blurred || e.blurred
 	}
-	var slack time.Duration
+	var slack, blur time.Duration
 	for i := range g.log {
 		e := &g.log[i]
 		slack += max(e.length-calls[e.Call].quickest, 0)
+		blur += e.blur
 	}
 	// Each step makes the rarest of the calls that recur.
 	const recurring = 3
@@ -129,6 +131,9 @@ func (g *Group) summarise() (summary snapshot.Waits) {
 	span := max(g.log[len(g.log)-1].at-g.logFrom, time.Millisecond)
 	gap, gaps := g.longestGaps(span, steps)
 	summary.GapUs, summary.Gaps = gap.Microseconds(), round(gaps/span.Seconds())
+	// This many blurs, over the root of their number, are three standard errors of a difference of two medians.
+	const gapError = 1.2
+	summary.GapErrorUs = int64(gapError * float64(blur.Microseconds()) / float64(len(g.log)) / math.Sqrt(gaps))
 	summary.Slack, summary.Blocking = round(slack.Seconds()/span.Seconds()), overlapping < seconds/4
 	return summary
 }

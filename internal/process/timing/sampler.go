@@ -7,7 +7,7 @@ import "time"
 
 const (
 	// meanInterval is that between samples while launches come and go.
-	meanInterval = 10 * time.Millisecond
+	meanInterval = 15 * time.Millisecond
 	// A long wait or gap needs less precision, so the interval grows to this part of the quiet time.
 	quietShare = 50
 	// From longestInterval on, the looks that keep deadlines are enough.

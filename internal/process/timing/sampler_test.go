@@ -12,8 +12,8 @@ import (
 
 func TestSamplesGiveTheShareOfTimeInLaunchesOfAnyLength(t *testing.T) {
 	const share, until = 0.3, 129 * time.Second
-	// The steps of 10 and 20 ms would keep step with samples that were regular.
-	for _, step := range []time.Duration{50 * time.Microsecond, ms, 10 * ms, 20 * ms, 333 * ms, 4 * time.Second} {
+	// The steps of 15 and 30 ms would keep step with samples that were regular.
+	for _, step := range []time.Duration{50 * time.Microsecond, ms, 15 * ms, 30 * ms, 333 * ms, 4 * time.Second} {
 		random := rand.New(rand.NewPCG(1, uint64(step)))
 		var sampler Sampler
 		var g Group
