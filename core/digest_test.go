@@ -46,7 +46,12 @@ func TestEachCheckpointSumsTheCallsUpToIt(t *testing.T) {
 
 		digest := r.view(group).Digest
 		require.Equal(t, sums[n], digest.Issued)
-		found := digest.ByCheckpoint()
+		found := map[uint64]uint32{}
+		for at := range n + 2 {
+			if sum, isCheckpoint := digest.At(at); isCheckpoint {
+				found[at] = sum
+			}
+		}
 		require.Contains(t, found, n)
 		require.LessOrEqual(t, len(found), 20)
 		for at, sum := range found {

@@ -139,7 +139,7 @@ func skippedText(skipped []evidence.Skipped) string {
 	return text
 }
 
-func (o diagnoseOptions) writePage(result diagnosis, picture diagnose.Picture) error {
+func (o diagnoseOptions) writePage(result diagnosis, picture report.Picture) error {
 	if o.html == "" {
 		return nil
 	}

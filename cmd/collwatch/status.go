@@ -40,7 +40,7 @@ func newStatusCommand() *cobra.Command {
 			}
 			err := choice.withOnly(cmd.Context(), show)
 			if errors.Is(err, errStoreFull) {
-				unseen := &cluster.Status{Job: choice.job, Attempt: choice.attempt, Verdict: diagnose.Diagnose(nil), Processes: []cluster.ProcessStatus{}, Stragglers: []snapshot.Straggler{}}
+				unseen := &cluster.Status{Job: choice.job, Attempt: choice.attempt, Verdict: report.Verdict(diagnose.Diagnose(nil)), Processes: []cluster.ProcessStatus{}, Stragglers: []snapshot.Straggler{}}
 				unseen.Verdict.Summary = err.Error()
 				return show(unseen)
 			}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/collwatch/collwatch/internal/analysis/diagnose"
+	"github.com/collwatch/collwatch/internal/analysis/report"
 	"github.com/collwatch/collwatch/internal/evidence/torchdump/infer"
 	"github.com/collwatch/collwatch/internal/evidence/torchlog"
 )
@@ -41,8 +42,9 @@ type Evidence struct {
 }
 
 // Judge adds to the verdict's words what is particular to the files. It never changes who is named.
-func (e *Evidence) Judge() (diagnose.Verdict, diagnose.Picture) {
-	verdict, picture := diagnose.Explain(e.Inputs)
+func (e *Evidence) Judge() (diagnose.Verdict, report.Picture) {
+	found := diagnose.Explain(e.Inputs)
+	verdict, picture := report.Verdict(found), report.Draw(found)
 	verdict.Evidence = append(verdict.Evidence, e.notes...)
 	if e.untimed && verdict.Kind == diagnose.Transport {
 		verdict.Advice = append(verdict.Advice, "These dumps cannot show a GPU stuck before the operation, which looks the same: rerun with TORCH_NCCL_ENABLE_TIMING=1.")

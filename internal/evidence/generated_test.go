@@ -34,11 +34,11 @@ func TestTheVerdictAfterwardsIsTheLiveOne(t *testing.T) {
 		return kind
 	}
 	for seed := range uint64(300) {
-		job := jobgen.Random(seed)
+		job := jobgen.Varied(seed)
 		if !job.Hangs() {
 			continue
 		}
-		live := diagnose.Diagnose(job.Inputs())
+		live := report.Verdict(diagnose.Diagnose(job.Inputs()))
 		afterwards, _ := files{"records.tar": recordsOf(t, job).tarred()}.read(t).Judge()
 		both := report.Text(live) + "\n" + report.Text(afterwards)
 		assert.Equal(t, blurred(live.Kind), afterwards.Kind, "seed %d\n%s", seed, both)

@@ -11,7 +11,7 @@ import (
 	"github.com/collwatch/collwatch/internal/analysis/diagnose"
 )
 
-// recordings are what release 1.0 and PyTorch 2.11 left of real hangs.
+// recordings are what releases 1.0 and 1.1, and PyTorch 2.11, left of real hangs.
 const recordings = "../../../shared/field-cases/recorded"
 
 func TestRecordingsOfRealHangs(t *testing.T) {
@@ -23,13 +23,15 @@ func TestRecordingsOfRealHangs(t *testing.T) {
 		culprits []int
 		says     string
 	}{
-		"short_shard_then_barrier/records":   {diagnose.Mismatch, []int{1}, "#10"},
-		"short_shard_then_barrier/torch":     {diagnose.Mismatch, []int{1}, "#10"},
-		"all_to_all_splits_disagree/records": {diagnose.Mismatch, []int{1, 2}, "rank 1 sends 1048576 x float32, and rank 2 expects 4194304"},
-		"error_then_finally_destroy/records": {diagnose.ExitedRank, []int{2}, "#9"},
-		"destroy_with_live_graph/records":    {diagnose.Unknown, []int{}, "every rank has called it"},
-		"sizes_differ_much/records":          {diagnose.Mismatch, []int{2}, "#2"},
-		"sizes_differ_much/torch":            {diagnose.Mismatch, []int{2}, "#2"},
+		"short_shard_then_barrier/records":    {diagnose.Mismatch, []int{1}, "#10"},
+		"short_shard_then_barrier/torch":      {diagnose.Mismatch, []int{1}, "#10"},
+		"all_to_all_splits_disagree/records":  {diagnose.Mismatch, []int{}, "rank 1 sends 1048576 x float32, and rank 2 expects 4194304"},
+		"error_then_finally_destroy/records":  {diagnose.ExitedRank, []int{2}, "#9"},
+		"destroy_with_live_graph/records":     {diagnose.Unknown, []int{}, "every rank has called it"},
+		"idle_expert_cuts_backward/records":   {diagnose.Absent, []int{3}, "never issued"},
+		"other_bucket_server_runs_on/records": {diagnose.Mismatch, []int{1}, "#12"},
+		"sizes_differ_much/records":           {diagnose.Mismatch, []int{2}, "#2"},
+		"sizes_differ_much/torch":             {diagnose.Mismatch, []int{2}, "#2"},
 	} {
 		found, err := Read([]string{filepath.Join(recordings, name)}, Options{})
 		require.NoError(t, err)

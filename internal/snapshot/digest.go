@@ -52,14 +52,3 @@ func (d *Digest) At(n uint64) (sum uint32, found bool) {
 	}
 	return 0, false
 }
-
-// ByCheckpoint returns the sums.
-func (d *Digest) ByCheckpoint() map[uint64]uint32 {
-	sums, rest := map[uint64]uint32{}, d.Sums
-	for n := range Checkpoints(d.Count) {
-		if len(rest) >= 4 {
-			sums[n], rest = binary.LittleEndian.Uint32(rest), rest[4:]
-		}
-	}
-	return sums
-}

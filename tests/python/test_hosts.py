@@ -90,7 +90,8 @@ def test_a_dead_host_is_named_at_the_default_settings(cluster, srun, training):
     cluster.nodes[1].die()
     job.wait_for("verdict: ", timeout=120)
     job.wait_for("next: ")
-    assert printed_verdicts(job.stderr)[0] == ("silent", [2, 3])
+    assert printed_verdicts(job.stderr)[0] == ("silent", [])
+    assert "verdict: silent: ranks 2, 3 stopped reporting" in job.stderr
 
 
 @pytest.mark.parametrize("inside", [True, False], ids=["srun collwatch run", "collwatch run srun"])

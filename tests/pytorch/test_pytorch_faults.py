@@ -76,5 +76,7 @@ def test_the_rank_at_fault_is_named(launch, program, watched, build, figure, fau
     assert {process.code for process in alive} == {75}
     assert alive[0].lines("verdict")[-1].startswith(f"{kind}: ")
     verdict = json.loads(launch.run([build.command, "diagnose", launch.records, "--json"]).stdout)
-    assert (verdict["kind"], [culprit["rank"] for culprit in verdict["culprits"]]) == (kind, culprits)
+    # These cycles are of one rank against one.
+    named = verdict["suspects" if kind == "cycle" else "culprits"]
+    assert (verdict["kind"], sorted(rank["rank"] for rank in named)) == (kind, culprits)
     assert late < 2

@@ -100,7 +100,7 @@ def test_uneven_all_to_all_sizes_are_no_mismatch(start, assert_verdict):
 def test_ranks_wait_for_each_other(start, assert_verdict, name):
     job = start(name, ranks=2)
     assert_ended(job)
-    assert_verdict(job, "cycle", [0, 1])
+    assert sorted(suspect["rank"] for suspect in assert_verdict(job, "cycle", [])["suspects"]) == [0, 1]
 
 
 @setups("preload-directory")
@@ -256,7 +256,8 @@ def test_several_streams_on_one_communicator(start, assert_verdict, fault, kind,
 def test_all_to_all_splits_disagree(start, assert_verdict):
     job = start("uneven_splits", ranks=3)
     assert_ended(job)
-    assert_verdict(job, "mismatch", [1, CULPRIT], "rank 1 sends 256 x float32, and rank 2 expects 1024")
+    verdict = assert_verdict(job, "mismatch", [], "rank 1 sends 256 x float32, and rank 2 expects 1024")
+    assert sorted(suspect["rank"] for suspect in verdict["suspects"]) == [1, CULPRIT]
 
 
 @setups()

@@ -2,206 +2,149 @@ package diagnose
 
 import (
 	"cmp"
-	"fmt"
+	"math"
+	"regexp"
 	"slices"
-	"strings"
-
-	"github.com/collwatch/collwatch/internal/snapshot"
+	"time"
 )
 
-// maxEvidence bounds the lines of evidence, and maxCauses the causes in the summary.
-const (
-	maxEvidence = 6
-	maxCauses   = 3
-	maxSuspects = 8
-)
+// MaxSuspects is as many as can be of help.
+const MaxSuspects = 8
 
-func (j *job) verdict() Verdict {
-	v := Verdict{Kind: Healthy, Culprits: []Culprit{}, Evidence: []string{}, Advice: []string{}, Expecting: j.expecting()}
-	if len(j.causes) == 0 {
-		j.describeHealth(&v)
-		return v
-	}
-	j.settleUnsure()
-	j.settleSilence()
-	for _, f := range j.causes {
-		f.settleByKernels()
-	}
-	slices.SortStableFunc(j.causes, func(a, b *cause) int {
-		return cmp.Compare(a.lightness(), b.lightness())
-	})
-	first := j.causes[0]
-	v.Kind = first.kind
-	first.locate(&v)
-	j.listCulprits(&v)
-	j.listWaiting(&v)
-	j.listUnseen(&v)
-	j.listSuspects(&v, j.causes)
-	j.explain(&v)
-	j.suspectOddStacks(&v)
-	j.listStacks(&v)
-	j.listKernels(&v)
-	v.Remedy = j.remedy(&v)
-	return v
+// gravity orders the kinds: the first one found gives the verdict its kind.
+var gravity = []Kind{
+	DeviceFault, DeadRank, SilentRank, ExitedRank, ExtraCall, Mismatch, Cycle,
+	DeviceStall, Capturing, PhaseOverrun, Absent, Transport, Unknown, InPhase,
 }
 
-// lightness puts mere idleness after the other causes of its kind.
-func (f *cause) lightness() int {
-	if f.idle {
-		return 2*slices.Index(gravity, f.kind) + 1
+func (j *job) conclude(findings []*Finding) *Diagnosis {
+	d := &Diagnosis{Findings: findings, Ranks: j.Ranks}
+	v := &d.Verdict
+	if v.Expecting = j.expecting(); len(j.processes) > 0 {
+		v.Job = j.processes[0].Job
 	}
-	return 2 * slices.Index(gravity, f.kind)
-}
-
-// settleUnsure withdraws the blame from ranks that may be waiting for someone else.
-func (j *job) settleUnsure() {
-	if len(j.causes) == 1 && j.everyoneElseWaits() {
-		return
+	if len(findings) == 0 {
+		j.judgeHealth(d)
+		return d
 	}
-	alike, first := map[string][]*worker{}, map[string]*cause{}
-	for _, f := range j.causes {
-		if f.unsure {
-			b := f.blamed[0]
-			b.worker.stalled = true
-			f.kind, f.suspects, f.blamed = Unknown, f.blamed, nil
-			alike[b.why], first[b.why] = append(alike[b.why], b.worker), cmp.Or(first[b.why], f)
-		}
-	}
-	for why, f := range first {
-		f.summary = nameAll(alike[why]) + " " + why + ", and may be waiting for others"
-	}
-}
-
-func (j *job) everyoneElseWaits() bool {
-	idle := 0
-	for _, n := range j.workers {
-		if len(n.waits) == 0 {
-			idle++
-		}
-	}
-	return idle <= 1 && len(j.processes) >= j.processes[0].Process.WorldSize
-}
-
-func (f *cause) locate(v *Verdict) {
-	if m := f.operation; m != nil {
-		v.Group, v.Graph, v.Replay = m.member.Name, m.work.Graph, m.work.Replay
-		v.Operation = m.describeFor(m.member)
-	} else if f.replay != nil {
-		v.Graph, v.Replay = f.replay.Graph, f.replay.Number
-	}
-	if f.mismatch != nil {
-		first := f.mismatch.sides[0]
-		v.Operation = first.members[0].describe(first.op)
-		for _, s := range f.mismatch.sides {
-			v.Sides = append(v.Sides, Side{s.description, setOf(workersOf(s.members)), s.callSite()})
-		}
-	}
-}
-
-func (j *job) listCulprits(v *Verdict) {
-	for _, f := range j.causes {
-		v.Proven = v.Proven || f.proven
-		for _, b := range f.blamed {
-			if b.worker.blamedBy == nil {
-				b.worker.blamedBy = f
-				v.Culprits = append(v.Culprits, b.culprit(f.kind))
+	slices.SortStableFunc(findings, func(a, b *Finding) int { return cmp.Compare(a.lightness(), b.lightness()) })
+	v.Kind = findings[0].Kind
+	for _, f := range findings {
+		for _, b := range f.Culprits {
+			if b.Rank.Named == nil {
+				b.Rank.Named, d.Culprits = f, append(d.Culprits, b)
 			}
 		}
 	}
-	slices.SortStableFunc(v.Culprits, byRank)
+	slices.SortStableFunc(d.Culprits, compareRanks)
+	if len(d.Culprits) == 0 && v.Kind != InPhase {
+		d.Suspects = likeliest(findings)
+	}
+	j.listWaiting(d)
+	j.listUnseen(d)
+	if v.Kind == Unknown && len(d.Suspects)+v.Unseen.Count == 0 {
+		d.Suspects = j.oddStacks()
+	}
+	v.Since, v.Remedy = j.since(), j.remedy(d)
+	return d
 }
 
-// listSuspects lists none where there is a culprit, or where they are too many to be of help.
-func (j *job) listSuspects(v *Verdict, causes []*cause) {
-	if len(v.Culprits) > 0 {
-		return
+// lightness puts the findings with culprits first, and those that others explain last.
+func (f *Finding) lightness() int {
+	tier := 1
+	switch {
+	case len(f.Culprits) > 0:
+		tier = 0
+	case f.Standing == Explained:
+		tier = 4
+	case f.Kind == InPhase:
+		tier = 2
+	case f.Reason == Unawaited || f.Reason == NoProgress || f.Kind == DeviceFault && f.Rank.WaitedBeforeFaultMs() >= waitedMs:
+		tier = 3
 	}
-	suspects := map[*worker]blame{}
-	unseen := map[int]bool{}
-	for _, f := range causes {
-		for _, b := range f.suspects {
-			suspects[b.worker] = b
-		}
-		for i := 0; f.unseen && v.Unseen.Count <= maxSuspects && i < len(f.operation.unseenRanks); i++ {
-			unseen[f.operation.unseenRanks[i]] = true
-		}
-	}
-	for _, n := range j.workers {
-		if b, suspected := suspects[n]; suspected && len(suspects) <= maxSuspects {
-			v.Suspects = append(v.Suspects, b.culprit(Unknown))
-		}
-	}
-	for rank := range unseen {
-		if rank >= 0 && j.byRank[rank] == nil {
-			v.Suspects = append(v.Suspects, Culprit{Rank: &rank, Kind: Unknown, Why: "is waited for, and left no evidence: it may have failed, or its file may be mislaid"})
-		}
-	}
-	slices.SortStableFunc(v.Suspects, byRank)
+	return tier*len(gravity) + slices.Index(gravity, f.Kind)
 }
 
-func byRank(a, b Culprit) int {
-	if a.Rank == nil || b.Rank == nil {
-		return cmp.Compare(rankOr(b.Rank), rankOr(a.Rank)) // unnumbered ones last
-	}
-	return cmp.Compare(*a.Rank, *b.Rank)
-}
+// waitingKernel matches the names of kernels that wait for other ranks.
+var waitingKernel = regexp.MustCompile(`(?i)nccl|all_?reduce|cross_device|all_?gather|all_?to_?all|dispatch|combine|barrier`)
 
-func rankOr(rank *int) int {
-	if rank == nil {
-		return snapshot.Unknown
+// likeliest lists the findings' suspects. Where they are too many and none stands out, it lists none.
+func likeliest(findings []*Finding) (suspects []Blame) {
+	times, near := map[*Rank]int{}, map[*Group]bool{}
+	for _, f := range findings {
+		for _, b := range f.Suspects {
+			if times[b.Rank]++; times[b.Rank] == 1 {
+				suspects = append(suspects, b)
+			}
+		}
+		if f.Standing == Explained && f.Rank != nil {
+			for _, s := range f.Rank.Members {
+				near[s.In] = true
+			}
+		}
 	}
-	return *rank
-}
-
-func known(value int) *int {
-	if value < 0 {
+	// A wait that cannot be seen is likeliest to be for a rank of the same small group.
+	distance := func(b Blame) int {
+		size := math.MaxInt
+		for _, s := range b.Rank.Members {
+			if near[s.In] && b.Finding.Reason == Unawaited {
+				size = min(size, s.Size)
+			}
+		}
+		return size
+	}
+	explained := func(b Blame) bool { return b.Finding.Standing == Explained }
+	waits := func(b Blame) bool { return slices.ContainsFunc(b.Rank.Kernels(), waitingKernel.MatchString) }
+	behind := func(b Blame) bool { return b.Rank.Stuck.Replay != nil && b.Rank.Stuck.Replay.Queued }
+	compare := func(a, b Blame) int {
+		return cmp.Or(
+			trueFirst(explained)(b, a), trueFirst(func(b Blame) bool { return b.LeftPattern })(a, b), cmp.Compare(times[b.Rank], times[a.Rank]),
+			cmp.Compare(a.Finding.lightness(), b.Finding.lightness()), trueFirst(waits)(b, a), trueFirst(behind)(a, b), cmp.Compare(distance(a), distance(b)))
+	}
+	slices.SortStableFunc(suspects, func(a, b Blame) int {
+		if a.Finding.Rank == nil || b.Finding.Rank == nil {
+			return compare(a, b)
+		}
+		return cmp.Or(compare(a, b), compareRanks(a, b))
+	})
+	if len(suspects) > MaxSuspects && !suspects[0].leads && compare(suspects[0], suspects[MaxSuspects]) == 0 && suspects[0].Version == suspects[MaxSuspects].Version {
 		return nil
 	}
-	return &value
+	return suspects[:min(len(suspects), MaxSuspects)]
 }
 
-func (b blame) culprit(kind Kind) Culprit {
-	n, p := b.worker, b.worker.process
-	c := Culprit{
-		Rank: known(n.rank), Host: p.Process.Host, PID: p.Process.PID, GPU: known(n.device), Process: p.Process.ID,
-		Kind: kind, Why: b.why, LastWork: n.lastWork(b.member), Stack: p.inspection().Stack, Device: n.gpu(),
+func (j *job) listWaiting(d *Diagnosis) {
+	v := &d.Verdict
+	for _, f := range d.Findings {
+		if r := f.Rank; r != nil && r.Named == nil && f.Kind != InPhase && (r.Failure == "" || r.Failure == DeviceFault) {
+			r.Stalled = r.Stalled || len(r.possible) > 0 || r.isOverdue()
+		}
 	}
-	if b.member != nil {
-		c.Group, c.GroupRank, c.Operation = b.member.Name, known(b.member.Rank), b.operation.describeFor(b.member)
-	}
-	if p.Phase != nil {
-		c.Phase = p.Phase.Name
-	}
-	return c
-}
-
-func (j *job) listWaiting(v *Verdict) {
-	j.spreadToYoungWaits()
-	var waiting []*worker
+	var waiting []*Rank
 	for _, p := range j.processes {
-		var all ends
-		for _, n := range p.workers {
-			if n.stalled {
-				all |= n.ends
+		var all outcome
+		for _, r := range p.Ranks {
+			if r.Stalled {
+				all |= r.leadsTo
 			}
-			if n.stalled && n.blamedBy == nil {
-				waiting = append(waiting, n)
+			if r.Stalled && r.Named == nil {
+				waiting = append(waiting, r)
 			}
 		}
 		if all != 0 {
 			v.Stalled = append(v.Stalled, p.Process.ID)
 		}
-		if all&endsInProof != 0 {
-			v.Doomed = append(v.Doomed, p.Process.ID)
+		if all&toProof != 0 {
+			v.Proven, v.Doomed = true, append(v.Doomed, p.Process.ID)
 		}
-		if all&^endsInSilence == endsInPhase {
+		if all&^toDoubt == toPhase {
 			v.Held = append(v.Held, p.Process.ID)
 		}
 	}
-	v.Waiting = setOf(waiting)
-	for _, f := range j.causes {
-		if f.kind == InPhase && len(v.Held) > 0 {
-			v.Budgets = append(v.Budgets, Budget{f.subject.process.Process.ID, f.holdMs})
+	v.Waiting = NewRankSet(Numbers(waiting))
+	for _, f := range d.Findings {
+		if f.Kind == InPhase && len(v.Held) > 0 {
+			v.Budgets = append(v.Budgets, Budget{f.Rank.Process.Process.ID, f.Rank.Process.BudgetLeftMs()})
 		}
 	}
 	slices.SortFunc(v.Budgets, func(a, b Budget) int {
@@ -212,110 +155,52 @@ func (j *job) listWaiting(v *Verdict) {
 	}
 }
 
-// spreadToYoungWaits counts as waiting the ranks that are in a stalled operation but have not
-// passed warn themselves.
-func (j *job) spreadToYoungWaits() {
-	for _, n := range j.workers {
-		if n.visited() || n.failure != "" {
-			continue
-		}
-		for _, w := range n.waits {
-			if w.operation.visited() {
-				n.stalled = true
-				n.ends |= w.operation.ends
-			}
-		}
-	}
-}
-
-func (j *job) listUnseen(v *Verdict) {
-	ranks := ranksOf(j.silent)
+// listUnseen takes the ranks that may be waited for, and that have not reported or no longer do.
+func (j *job) listUnseen(d *Diagnosis) {
+	var ranks []int
 	unnumbered := 0
-	for _, f := range j.causes {
-		if f.unseen {
-			_, numbered := rankRuns(f.operation.unseenRanks)
-			ranks = append(ranks, f.operation.unseenRanks...)
+	for _, f := range d.Findings {
+		if m := f.Operation; f.unseen {
+			ranks = append(ranks, m.UnseenRanks...)
 			// Members without numbers may be the same ranks in every group.
-			unnumbered = max(unnumbered, f.operation.unseen-numbered)
+			unnumbered = max(unnumbered, m.Unseen-len(KnownRanks(m.UnseenRanks)))
 		}
 	}
-	runs, numbered := rankRuns(ranks)
-	v.Unseen = RankSet{numbered + unnumbered, strings.Join(runs, ",")}
-}
-
-// explain writes the summary, evidence and advice. Findings without a culprit are left out
-// when there is one, since they are then most often its side effects.
-func (j *job) explain(v *Verdict) {
-	causes := j.causes
-	if len(v.Culprits) > 0 {
-		causes = slices.DeleteFunc(slices.Clone(causes), func(f *cause) bool {
-			return !slices.ContainsFunc(f.blamed, func(b blame) bool { return b.worker.blamedBy == f })
-		})
+	if len(d.Culprits) == 0 {
+		d.Missing = slices.DeleteFunc(KnownRanks(ranks), func(rank int) bool { return j.byRank[rank] != nil })
 	}
-	if name := causes[0].hostCall; name != "" {
-		j.explainHostCall(v, name)
-		return
-	}
-	if causes[0].stuckGPU {
-		j.explainStuckGPUs(v)
-		return
-	}
-	v.Summary = summarise(causes)
-	if len(v.Culprits) > 0 && v.Unseen.Count > 0 {
-		v.Summary += fmt.Sprintf("; nothing is known of %s, which may be at fault too", v.Unseen)
-	}
-	add := func(lines []string, line string) []string {
-		if line == "" || len(lines) == maxEvidence || slices.Contains(lines, line) {
-			return lines
+	for _, f := range d.Findings {
+		if f.Rank != nil && f.Rank.Failure == SilentRank && f.Rank.Named == nil {
+			ranks = append(ranks, f.Rank.Number)
 		}
-		return append(lines, line)
 	}
-	described := map[*operation]bool{}
-	for _, f := range causes {
-		for _, line := range f.evidence {
-			v.Evidence = add(v.Evidence, line)
-		}
-		if m := f.operation; m != nil && len(m.inside) > 0 && !described[m] && len(v.Evidence) < maxEvidence {
-			described[m] = true
-			v.Evidence = add(v.Evidence, m.describeWait())
-		}
-		if f.kind == v.Kind || len(f.blamed) > 0 {
-			v.Advice = add(v.Advice, cmp.Or(f.advice, advice[f.kind]))
-		}
+	unseen := NewRankSet(KnownRanks(ranks))
+	if unseen.Count += unnumbered; unseen.Count == 0 && d.Findings[0].Standing == Doubtful && d.Findings[0].Kind == Unknown {
+		unseen = j.missingRanks()
+	}
+	if d.Verdict.Unseen = unseen; unseen.Count > MaxSuspects {
+		d.Missing = nil
 	}
 }
 
-func summarise(causes []*cause) string {
-	first := causes[0]
-	if len(first.blamed) == 0 {
-		return first.summary
-	}
-	// Ranks that did the same thing share a clause.
-	var clauses []string
-	var everyone []*worker
-	ranks := map[string][]*worker{}
-	for _, f := range causes {
-		clause := cmp.Or(f.summary, f.blamed[0].why)
-		if _, known := ranks[clause]; !known {
-			clauses = append(clauses, clause)
-			ranks[clause] = nil
-		}
-		for _, b := range f.blamed {
-			if f.summary == "" {
-				ranks[clause] = append(ranks[clause], b.worker)
-			}
-			if b.worker.blamedBy == f {
-				everyone = append(everyone, b.worker)
-			}
+// since is when the oldest stalled work last moved, or else when the first culprit failed. Logs do not say.
+func (j *job) since() time.Time {
+	first := int64(math.MaxInt64)
+	for _, r := range j.Ranks {
+		p := r.Process
+		switch _, waited := p.LongestWait(); {
+		case p.TakenAt == 0:
+		case r.Failure == DeviceFault:
+			first = min(first, r.failedAt())
+		case r.Stalled && p.Stall != nil:
+			first = min(first, p.TakenAt-p.Stall.AgeMs)
+		case r.Stalled:
+			first = min(first, p.TakenAt-waited.Milliseconds())
 		}
 	}
-	if len(clauses) > maxCauses {
-		return fmt.Sprintf("%s hold up the job in %d places", nameAll(everyone), len(clauses))
+	// JSON has no place for a later year, and only a damaged snapshot has one.
+	if since := time.UnixMilli(first).UTC().Truncate(time.Second); first > 0 && since.Year() <= 9999 {
+		return since
 	}
-	for i, clause := range clauses {
-		if len(ranks[clause]) > 0 {
-			clauses[i] = nameAll(ranks[clause]) + " " + clause
-		}
-	}
-	return strings.Join(clauses, "; ")
+	return time.Time{}
 }

@@ -7,6 +7,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/collwatch/collwatch/internal/analysis/diagnose"
+	"github.com/collwatch/collwatch/internal/analysis/report"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
@@ -41,7 +42,9 @@ func TestArbitrarySnapshots(t *testing.T) {
 		for i := range ranks {
 			ranks[i] = rapid.SliceOfN(facts, 0, 5).Draw(t, "facts")
 		}
-		v, _ := diagnose.Explain(job(ranks...))
+		found := diagnose.Explain(job(ranks...))
+		require.NotEmpty(t, report.Draw(found).Ranks)
+		v := report.Verdict(found)
 		require.NotEmpty(t, v.Summary)
 	})
 }

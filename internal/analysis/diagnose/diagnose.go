@@ -1,4 +1,8 @@
 // Package diagnose names the ranks at fault in a stalled job, by following who waits for whom.
+//
+// There is one way through. The snapshots are joined into facts about ranks, groups and operations. The
+// facts make a wait graph (graph.go). Wherever its waits end, the first rule of one table that fits says who
+// is named (rules.go). The findings add up to a verdict (conclude.go), which package report puts into words.
 package diagnose
 
 import "github.com/collwatch/collwatch/internal/snapshot"
@@ -29,17 +33,65 @@ type Input struct {
 	HiddenWaits bool
 	// Partial says that the job and its groups may have more ranks than the snapshot knows of.
 	Partial bool
+	// Frozen says that the rank no longer sees work finish that its peers have finished with it, as after a CUDA error.
+	Frozen bool
+}
+
+// Diagnosis is a verdict without its words, and the facts behind it.
+type Diagnosis struct {
+	// Verdict lacks all that report.Verdict adds: the sentences, culprits, suspects and stacks.
+	Verdict Verdict
+	// Findings has the gravest first. In a job with no stall, they say why it cannot be called healthy.
+	Findings []*Finding
+	// Culprits are ordered by rank, and Suspects have the likeliest first.
+	Culprits, Suspects []Blame
+	// Missing are further suspects, which are waited for and have left no evidence.
+	Missing []int
+	// NoStall says that nothing waits.
+	NoStall bool
+	// Finished is a mismatch that holds nobody up, in a job whose verdict is about something else.
+	Finished *Finding
+	Ranks    []*Rank
 }
 
 // Diagnose judges one attempt of one job. It does not change its inputs.
-func Diagnose(inputs []Input) Verdict {
-	return analyse(inputs).verdict()
+func Diagnose(inputs []Input) *Diagnosis {
+	j := gatherFacts(inputs)
+	return j.conclude(j.followWaits())
 }
 
-func analyse(inputs []Input) *job {
+// Explain is Diagnose for a reader afterwards, to whom a mismatch matters even if it has finished.
+func Explain(inputs []Input) *Diagnosis {
+	j := gatherFacts(inputs)
+	findings := j.followWaits()
+	d := j.conclude(findings)
+	if len(findings) > 0 {
+		return d
+	}
+	if d.Finished = j.finishedMismatch(false); d.Finished != nil && d.Verdict.Kind == Healthy {
+		return j.conclude([]*Finding{d.Finished.judged()})
+	}
+	return d
+}
+
+// Disagreement finds collectives that have finished although the ranks' versions differ. It
+// returns a key that stands for their group in this run, and a diagnosis; or "" and nil.
+func Disagreement(inputs []Input) (key string, d *Diagnosis) {
+	j := newJob(inputs)
+	f := j.finishedMismatch(false)
+	if f == nil {
+		return "", nil
+	}
+	g := f.Operation.Member.In
+	return g.Present[0].Owner.Process.Process.ID + " " + g.Name, j.conclude([]*Finding{f.judged()})
+}
+
+func gatherFacts(inputs []Input) *job {
 	j := newJob(inputs)
 	j.findWaits()
 	j.findFailures()
-	j.trace()
+	for _, r := range j.Ranks {
+		r.Stuck = j.whereStuck(r)
+	}
 	return j
 }

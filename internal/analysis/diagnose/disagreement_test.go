@@ -1,12 +1,14 @@
 package diagnose_test
 
 import (
+	"slices"
 	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
 	"github.com/collwatch/collwatch/internal/analysis/diagnose"
+	"github.com/collwatch/collwatch/internal/analysis/report"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
@@ -42,29 +44,32 @@ func TestDisagreement(t *testing.T) {
 	from := func(n uint64) [2]uint64 { return [2]uint64{n, 1 << 40} }
 	for name, c := range map[string]struct {
 		ranks     []digested
-		culprits  []int
+		named     []int
 		operation string
 	}{
-		"far apart, and agreed":      {ranks: []digested{{count: 100_000}, {count: 70_001}, {count: 3}}},
-		"two threads in one call":    {ranks: []digested{{count: 64}, {count: 64, wrong: [2]uint64{64, 64}}, {count: 64}}},
-		"out of order, then even":    {ranks: []digested{{count: 64}, {count: 64, wrong: [2]uint64{60, 63}}, {count: 64}}},
-		"not yet made by all":        {ranks: []digested{{count: 64}, {count: 64, wrong: from(50)}, {count: 49}}},
-		"the last call, at rest":     {[]digested{{count: 64, atRest: true}, {64, from(64), true}, {count: 64, atRest: true}}, []int{1}, "collective #64"},
-		"long ago, and far apart":    {[]digested{{count: 9000}, {count: 9900}, {count: 9500, wrong: from(5000)}}, []int{2}, "a collective from #4097 to #6144"},
-		"the first call":             {[]digested{{count: 3, wrong: from(1)}, {count: 3}, {count: 3}}, []int{0}, "collective #1"},
-		"a tie names both its sides": {[]digested{{count: 3, wrong: from(2)}, {count: 3}}, []int{0, 1}, "collective #2"},
+		"far apart, and agreed":     {ranks: []digested{{count: 100_000}, {count: 70_001}, {count: 3}}},
+		"two threads in one call":   {ranks: []digested{{count: 64}, {count: 64, wrong: [2]uint64{64, 64}}, {count: 64}}},
+		"out of order, then even":   {ranks: []digested{{count: 64}, {count: 64, wrong: [2]uint64{60, 63}}, {count: 64}}},
+		"not yet made by all":       {ranks: []digested{{count: 64}, {count: 64, wrong: from(50)}, {count: 49}}},
+		"the last call, at rest":    {[]digested{{count: 64, atRest: true}, {64, from(64), true}, {count: 64, atRest: true}}, []int{1}, "collective #64"},
+		"long ago, and far apart":   {[]digested{{count: 9000}, {count: 9900}, {count: 9500, wrong: from(5000)}}, []int{2}, "a collective from #4097 to #6144"},
+		"the first call":            {[]digested{{count: 3, wrong: from(1)}, {count: 3}, {count: 3}}, []int{0}, "collective #1"},
+		"a tie suspects both sides": {[]digested{{count: 3, wrong: from(2)}, {count: 3}}, []int{0, 1}, "collective #2"},
 	} {
 		var inputs []diagnose.Input
 		for rank, d := range c.ranks {
 			inputs = append(inputs, d.input(rank, len(c.ranks)))
 		}
-		_, v := diagnose.Disagreement(inputs)
-		var culprits []int
-		for _, culprit := range v.Culprits {
-			culprits = append(culprits, *culprit.Rank)
+		var v diagnose.Verdict
+		if _, found := diagnose.Disagreement(inputs); found != nil {
+			v = report.Verdict(found)
 		}
-		assert.Equal(t, c.culprits, culprits, name)
+		var named []int
+		for _, culprit := range slices.Concat(v.Culprits, v.Suspects) {
+			named = append(named, *culprit.Rank)
+		}
+		assert.Equal(t, c.named, named, name)
 		assert.Equal(t, c.operation, v.Operation, name)
-		assert.Equal(t, diagnose.Healthy, diagnose.Diagnose(inputs).Kind, name)
+		assert.Equal(t, diagnose.Healthy, verdictOn(inputs).Kind, name)
 	}
 }

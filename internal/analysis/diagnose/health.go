@@ -2,71 +2,52 @@ package diagnose
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
-// describeHealth is for a job in which no stall is seen. That makes it healthy only if every
-// rank can be vouched for.
-func (j *job) describeHealth(v *Verdict) {
-	if len(j.workers) == 0 {
-		v.Kind, v.Summary = Unknown, "no rank has reported"
-		return
-	}
-	var reasons []string
-	ranks := map[string][]*worker{}
-	for _, n := range j.workers {
-		if why := n.whyNotVouchedFor(); why != "" {
-			if ranks[why] = append(ranks[why], n); len(ranks[why]) == 1 {
-				reasons = append(reasons, why)
-			}
+// judgeHealth is for a job in which no stall is seen. That makes it healthy only if every rank can be vouched for.
+func (j *job) judgeHealth(d *Diagnosis) {
+	for _, r := range j.Ranks {
+		if reason, lapsed := r.lapse(); lapsed {
+			d.Findings = append(d.Findings, &Finding{Rank: r, Reason: reason, Kind: Unknown})
 		}
 	}
-	for i, why := range reasons {
-		reasons[i] = strings.Replace(why, subject, nameAll(ranks[why]), 1)
+	v := &d.Verdict
+	if v.Kind, v.Unseen = Healthy, j.missingRanks(); len(j.Ranks) == 0 || len(d.Findings)+v.Unseen.Count > 0 {
+		v.Kind, d.Suspects = Unknown, likeliest(j.failuresNobodyWaitedFor())
 	}
-	if v.Unseen = j.missingRanks(); v.Unseen.Count > 0 {
-		reasons = append(reasons, "nothing is known of "+v.Unseen.String())
-	}
-	if len(reasons) == 0 {
-		v.Summary = "no stall among " + plural(len(j.workers), "rank")
-		return
-	}
-	v.Kind, v.Summary = Unknown, "no stall is seen, but "+strings.Join(reasons[:min(len(reasons), maxCauses)], "; ")
-	v.Evidence = reasons[min(len(reasons), maxCauses):min(len(reasons), maxCauses+maxEvidence)]
-	j.suspectFailures(v)
+	d.NoStall = true
 }
 
-// subject stands for the ranks in a reason that several may share.
-const subject = "\x00"
-
-func (n *worker) whyNotVouchedFor() string {
-	p := n.process
-	switch {
+func (r *Rank) lapse() (Reason, bool) {
+	switch p := r.Process; {
 	case p.State == snapshot.Off:
-		return "nothing recent is known of " + subject + " (" + p.OffReason + ")"
+		return NotWatching, true
 	case p.State == snapshot.Ended:
-		return "collwatch ended " + subject
-	case n.finishedCleanly():
-		return ""
-	case p.hiddenWaits:
-		return subject + " " + mayWaitUnseen
-	case p.liveness == Unobserved && p.Phase != nil:
-		return subject + " stopped reporting in a phase"
-	case p.fate() != "":
-		return subject + " " + n.describeFailure(p.fate())
+		return WasEnded, true
+	case r.finishedCleanly():
+		return 0, false
+	case p.HiddenWaits:
+		return ViewHidesWaits, true
+	case p.Liveness == Unobserved && p.Phase != nil:
+		return QuietInPhase, true
+	case p.Fate() != "":
+		return Gone, true
+	case r.isStalledInBackground():
+		return WaitsInBackground, true
+	case r.UnwatchedMember() != nil:
+		return ViewIsUnwatched, true
 	}
-	for _, s := range n.members {
-		switch {
-		case s.Left:
-		case s.Unwatched != "":
-			return s.group.title() + " is not fully watched on " + subject + " (" + s.Unwatched + ")"
-		case len(s.Pending) > 0 && p.liveness == Unobserved:
-			return subject + " may never finish " + s.position() + " in " + s.group.title()
-		}
+	return MayNeverFinish, r.Process.Liveness == Unobserved && r.BusyMember() != nil
+}
+
+// BusyMember returns one with unfinished work, or nil.
+func (r *Rank) BusyMember() *Member {
+	if at := slices.IndexFunc(r.Members, func(s *Member) bool { return len(s.Pending) > 0 && !s.Left }); at >= 0 {
+		return r.Members[at]
 	}
-	return ""
+	return nil
 }
 
 // missingRanks are those that the launcher or some group counts, and that have not reported.
@@ -76,41 +57,47 @@ func (j *job) missingRanks() RankSet {
 		size = min(max(size, p.Process.WorldSize), maxGroupSize)
 	}
 	for _, g := range j.groups {
-		if slices.ContainsFunc(g.members, func(s *member) bool { return !s.Left }) {
-			count = max(count, g.unseen)
+		// Those that a group lacks while it is being made may well have reported.
+		if slices.ContainsFunc(g.Present, func(s *Member) bool { return !s.Left && !s.IsCreating() }) {
+			count = max(count, g.Unseen)
 		}
 	}
 	var ranks []int
-	for rank := 0; rank < size && len(j.workers) < size; rank++ {
+	for rank := 0; rank < size && len(j.Ranks) < size; rank++ {
 		if _, reported := j.byRank[rank]; !reported {
 			ranks = append(ranks, rank)
 		}
 	}
-	if len(ranks) != size-len(j.workers) {
+	if len(ranks) != size-len(j.Ranks) {
 		ranks = nil // some that have reported have no number
 	}
 	missing := NewRankSet(ranks)
-	missing.Count = max(missing.Count, count, size-len(j.workers))
+	missing.Count = max(missing.Count, count, size-len(j.Ranks))
 	return missing
 }
 
-// suspectFailures points to the ranks that exited with an error, or else are gone without having
+// failuresNobodyWaitedFor suspects the ranks that exited with an error, or else are gone without having
 // issued what others have. Nobody waited long, and the others may have been ended because of them.
-func (j *job) suspectFailures(v *Verdict) {
-	f := &cause{}
-	for _, n := range j.workers {
-		if n.failure != "" && n.process.crashed() {
-			f.suspects = append(f.suspects, blame{worker: n, why: n.describeFailure(n.failure)})
+func (j *job) failuresNobodyWaitedFor() (findings []*Finding) {
+	suspect := func(r *Rank, a *Absence) {
+		f := &Finding{Rank: r, Absence: a, Reason: Failed, Kind: Unknown}
+		suspectTheRank(f)
+		findings = append(findings, f)
+	}
+	for _, r := range j.Ranks {
+		if r.Failure != "" && r.Process.crashed() {
+			suspect(r, nil)
 		}
 	}
-	if len(f.suspects) == 0 {
-		for m := range j.operations {
-			for _, a := range m.absences {
-				if n := a.member.worker; n.failure != "" && a.progress == notIssued {
-					f.suspects = append(f.suspects, blame{n, a.member, m, n.describeFailure(n.failure) + ", and is not known to have issued " + a.place()})
-				}
+	if len(findings) > 0 {
+		return findings
+	}
+	for m := range j.operations {
+		for _, a := range m.Absences {
+			if a.Member.Owner.Failure != "" && !a.Issued() {
+				suspect(a.Member.Owner, a)
 			}
 		}
 	}
-	j.listSuspects(v, []*cause{f})
+	return findings
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
@@ -17,95 +18,130 @@ const (
 
 // job is the snapshots, joined up.
 type job struct {
-	processes []*process
-	workers   []*worker
-	groups    map[string]*group
-	// byRank holds nil for a rank that several workers claim.
-	byRank map[int]*worker
+	processes []*Process
+	Ranks     []*Rank
+	groups    map[string]*Group
+	// byRank holds nil for a number that several ranks claim.
+	byRank map[int]*Rank
 	// patienceMs is the age from which a wait is taken seriously before it is overdue.
 	patienceMs int64
-
 	// unfinished counts the ranks that have not come to the end of their program.
 	unfinished int
-	// inPhase is the rank with the most budget left in a phase, or nil.
-	inPhase *worker
-
-	// silent are the ranks that are waited for and do not report, and that are not blamed for it.
-	silent []*worker
-	// lastOnHost is the time of each host's last snapshot, in a job that is over.
-	lastOnHost map[string]int64
-
-	causes []*cause
-	search search
 }
 
-type process struct {
+// Process is an Input, and the ranks that it holds.
+type Process struct {
 	*snapshot.Snapshot
-	liveness             Liveness
-	hiddenWaits, partial bool
+	Liveness                     Liveness
+	HiddenWaits, Partial, Frozen bool
+	Ranks                        []*Rank
 	// late says that it has no snapshot of its own: see addLatecomers.
-	late    bool
-	workers []*worker
+	late bool
 }
 
-// worker is one rank: a process's work on one GPU.
-type worker struct {
+// Rank is a process's work on one GPU.
+type Rank struct {
+	Process *Process
+	// Number is the global rank. It and Device may be snapshot.Unknown.
+	Number, Device int
+	Members        []*Member
+
+	// Waits are the operations that it has begun and not finished.
+	Waits []Wait
+	// Background is one in which only a side thread waits, or nil. That is not among Waits.
+	Background *Member
+	// Stuck says what holds its GPU, if no operation does.
+	Stuck Stuck
+	// Failure is set when it has stopped before anything kept it waiting.
+	Failure Kind
+	// Wanted is the most telling of the places where others wait for it, or nil.
+	Wanted *Absence
+
+	// Stalled says that it waits, and that the wait matters.
+	Stalled bool
+	// Named is the gravest finding of which it is a culprit.
+	Named *Finding
+
 	vertex
-	process      *process
-	rank, device int
-	members      []*member
-
-	waits []wait
-	// queued is a member whose next work the GPU has not reached.
-	queued *member
-	// replay and waitsForGPU say what holds its GPU outside any operation.
-	replay      *snapshot.Replay
-	waitsForGPU bool
-	// failure is set when the rank has stopped for a reason of its own.
-	failure Kind
-	// wanted is the most telling of the places where others wait for this rank.
-	wanted *absence
-	// stalled says that the rank waits, and that the wait matters.
-	stalled bool
-	// blamedBy is the gravest cause that names the rank.
-	blamedBy *cause
 }
 
-// member is a worker's part in a group.
-type member struct {
+// Member is a rank's part in a group.
+type Member struct {
 	*snapshot.Group
-	worker *worker
-	group  *group
+	Owner *Rank
+	In    *Group
 	// assumed says that the rank belongs to the group but has not reported it.
 	assumed   bool
 	transfers *transferIndex
 }
 
-type group struct {
-	*snapshot.Group // as its first member reports it
-	members         []*member
-	byRank          map[int]*member
-	unwatched       bool
-	// unseen counts the members of which nothing is known; unseenRanks are those with known ranks.
-	unseen      int
-	unseenRanks []int
+// Group is a communicator, as its first member reports it, and those members that are known.
+type Group struct {
+	*snapshot.Group
+	Present []*Member
+	// Unseen counts the members of which nothing is known; UnseenRanks are those with known ranks.
+	Unseen      int
+	UnseenRanks []int
 
+	byRank      map[int]*Member
+	unwatched   bool
 	collectives collectiveIndex
-	failures    *operation
-	meetings    map[string]*operation
-	// disagreement is about the groups that were made of it, once they are compared.
-	disagreement *cause
-	compared     bool
+	meetings    map[string]*Operation
+	// subgroups is the first difference in the groups that were made of it.
+	subgroups func() *Finding
 }
 
+// At returns the member with a rank in the group, or nil.
+func (g *Group) At(rank int) *Member { return g.byRank[rank] }
+
+// WhyUnwatched is empty unless some member's counts may be too low.
+func (g *Group) WhyUnwatched() string {
+	if at := slices.IndexFunc(g.Present, func(s *Member) bool { return s.Unwatched != "" }); at >= 0 {
+		return g.Present[at].Unwatched
+	}
+	return ""
+}
+
+// Inspected is never nil.
+func (p *Process) Inspected() *snapshot.Inspection {
+	if p.Inspection == nil {
+		return &snapshot.Inspection{}
+	}
+	return p.Inspection
+}
+
+// BudgetLeftMs is positive inside a phase that has not overrun.
+func (p *Process) BudgetLeftMs() int64 {
+	if p.Phase == nil {
+		return 0
+	}
+	return p.Phase.BudgetMs - p.Phase.ElapsedMs
+}
+
+// GPU is what the inspection says of the rank's, or nil.
+func (r *Rank) GPU() *snapshot.GPU {
+	if r.Process.Inspection == nil {
+		return nil
+	}
+	gpus := r.Process.Inspection.GPUs
+	if at := slices.IndexFunc(gpus, func(gpu snapshot.GPU) bool { return gpu.Device == r.Device }); at >= 0 {
+		return &gpus[at]
+	}
+	return nil
+}
+
+func (r *Rank) hasBrokenGPU() bool { return r.GPU() != nil && r.GPU().Broken }
+
 func newJob(inputs []Input) *job {
-	j := &job{groups: map[string]*group{}, byRank: map[int]*worker{}}
+	j := &job{groups: map[string]*Group{}, byRank: map[int]*Rank{}}
 	for _, input := range inputs {
 		if input.Snapshot != nil && !tookNoPart(input.Snapshot) {
-			j.processes = append(j.processes, &process{Snapshot: input.Snapshot, liveness: input.Liveness, hiddenWaits: input.HiddenWaits, partial: input.Partial})
+			j.processes = append(j.processes, &Process{
+				Snapshot: input.Snapshot, Liveness: input.Liveness, HiddenWaits: input.HiddenWaits, Partial: input.Partial, Frozen: input.Frozen,
+			})
 		}
 	}
-	slices.SortFunc(j.processes, func(a, b *process) int {
+	slices.SortFunc(j.processes, func(a, b *Process) int {
 		return cmp.Or(cmp.Compare(a.Process.Rank, b.Process.Rank), cmp.Compare(a.Process.ID, b.Process.ID))
 	})
 	for _, p := range j.processes {
@@ -125,87 +161,85 @@ func tookNoPart(s *snapshot.Snapshot) bool {
 	return s.State == snapshot.Exited && s.ExitCode == nil && len(s.Groups) == 0
 }
 
-func (j *job) addProcess(p *process) {
+func (j *job) addProcess(p *Process) {
 	// Groups that know their global rank go first, so that the others can join them.
 	for _, known := range []bool{true, false} {
 		for i := range p.Groups {
 			g := &p.Groups[i]
 			if (g.GlobalRank >= 0) == known && !g.OnHost && isSound(g) {
-				j.member(p.workerFor(g), g)
+				j.member(p.rankFor(g), g)
 			}
 		}
 	}
-	if len(p.workers) == 0 {
-		p.workers = []*worker{{process: p, rank: snapshot.Unknown, device: snapshot.Unknown}}
+	if len(p.Ranks) == 0 {
+		p.Ranks = []*Rank{{Process: p, Number: snapshot.Unknown, Device: snapshot.Unknown}}
 	}
-	if len(p.workers) == 1 && p.workers[0].rank < 0 {
-		p.workers[0].rank = p.Process.Rank
+	if len(p.Ranks) == 1 && p.Ranks[0].Number < 0 {
+		p.Ranks[0].Number = p.Process.Rank
 	}
 	for i := range p.Groups {
 		if g := &p.Groups[i]; g.OnHost && isSound(g) {
-			if j.member(p.workers[0], g); len(p.workers) == 1 && p.workers[0].rank < 0 {
-				p.workers[0].rank = max(g.GlobalRank, snapshot.Unknown)
+			if j.member(p.Ranks[0], g); len(p.Ranks) == 1 && p.Ranks[0].Number < 0 {
+				p.Ranks[0].Number = max(g.GlobalRank, snapshot.Unknown)
 			}
 		}
 	}
-	for _, n := range p.workers {
-		n.worker = n
-		j.workers = append(j.workers, n)
-		if left := p.budgetLeftMs(); left > 0 && (j.inPhase == nil || left > j.inPhase.process.budgetLeftMs()) {
-			j.inPhase = n
-		}
-		if _, taken := j.byRank[n.rank]; taken {
-			j.byRank[n.rank] = nil
-		} else if n.rank >= 0 {
-			j.byRank[n.rank] = n
+	for _, r := range p.Ranks {
+		r.rank = r
+		j.Ranks = append(j.Ranks, r)
+		if _, taken := j.byRank[r.Number]; taken {
+			j.byRank[r.Number] = nil
+		} else if r.Number >= 0 {
+			j.byRank[r.Number] = r
 		}
 	}
 }
 
 func isSound(g *snapshot.Group) bool { return g.Rank >= 0 && g.Rank < g.Size && g.Size <= maxGroupSize }
 
-func (p *process) workerFor(g *snapshot.Group) *worker {
-	for _, n := range p.workers {
-		sameDevice := g.Device == n.device || g.Device < 0 || n.device < 0
-		if sameDevice && (g.GlobalRank == n.rank || g.GlobalRank < 0) {
-			n.device = max(n.device, g.Device)
-			return n
+func (p *Process) rankFor(g *snapshot.Group) *Rank {
+	for _, r := range p.Ranks {
+		sameDevice := g.Device == r.Device || g.Device < 0 || r.Device < 0
+		if sameDevice && (g.GlobalRank == r.Number || g.GlobalRank < 0) {
+			r.Device = max(r.Device, g.Device)
+			return r
 		}
 	}
-	n := &worker{process: p, rank: max(g.GlobalRank, snapshot.Unknown), device: max(g.Device, snapshot.Unknown)}
-	p.workers = append(p.workers, n)
-	return n
+	r := &Rank{Process: p, Number: max(g.GlobalRank, snapshot.Unknown), Device: max(g.Device, snapshot.Unknown)}
+	p.Ranks = append(p.Ranks, r)
+	return r
 }
 
-func (j *job) member(n *worker, reported *snapshot.Group) {
+func (j *job) member(r *Rank, reported *snapshot.Group) {
 	g := j.groups[reported.ID]
 	if g == nil {
-		g = &group{Group: reported, byRank: map[int]*member{}, meetings: map[string]*operation{}}
+		g = &Group{Group: reported, byRank: map[int]*Member{}, meetings: map[string]*Operation{}}
+		g.subgroups = sync.OnceValue(g.compareMeetings)
 		j.groups[reported.ID] = g
 	}
-	s := &member{Group: reported, worker: n, group: g}
+	s := &Member{Group: reported, Owner: r, In: g}
 	if rival := g.byRank[s.Rank]; s.Size == g.Size && (rival == nil || s.replaces(rival)) {
 		g.byRank[s.Rank] = s
-		n.members = append(n.members, s)
+		r.Members = append(r.Members, s)
 	}
 }
 
 // replaces picks between two claims to a rank, as after a group was registered again.
-func (s *member) replaces(rival *member) bool {
+func (s *Member) replaces(rival *Member) bool {
 	if s.Left != rival.Left {
 		return rival.Left
 	}
-	return s.worker.process.Process.StartedAt >= rival.worker.process.Process.StartedAt
+	return s.Owner.Process.Process.StartedAt >= rival.Owner.Process.Process.StartedAt
 }
 
-func (s *member) replaced() bool { return s.group.byRank[s.Rank] != s }
+func (s *Member) replaced() bool { return s.In.byRank[s.Rank] != s }
 
 // fillMembers lists the group's members in order, with those of ranks that have not joined yet.
-func (j *job) fillMembers(g *group) {
+func (j *job) fillMembers(g *Group) {
 	// A framework may number its ranks otherwise than the launcher does.
 	numbered := true
 	for _, s := range g.byRank {
-		numbered = numbered && (!g.OnHost || s.worker.rank < 0 || s.worker.rank == s.GlobalRank)
+		numbered = numbered && (!g.OnHost || s.Owner.Number < 0 || s.Owner.Number == s.GlobalRank)
 	}
 	rank := 0
 	for _, run := range g.Members {
@@ -214,20 +248,20 @@ func (j *job) fillMembers(g *group) {
 				continue
 			}
 			global := run.First + i*run.Step
-			if n := j.byRank[global]; n != nil {
+			if r := j.byRank[global]; r != nil {
 				blank := &snapshot.Group{ID: g.ID, Name: g.Name, Size: g.Size, Rank: rank}
-				g.byRank[rank] = &member{Group: blank, worker: n, group: g, assumed: true}
+				g.byRank[rank] = &Member{Group: blank, Owner: r, In: g, assumed: true}
 			} else {
-				g.unseenRanks = append(g.unseenRanks, global)
+				g.UnseenRanks = append(g.UnseenRanks, global)
 			}
 		}
 	}
 	for _, s := range g.byRank {
-		g.members = append(g.members, s)
+		g.Present = append(g.Present, s)
 		g.unwatched = g.unwatched || s.Unwatched != "" || s.Ceded
 	}
-	slices.SortFunc(g.members, func(a, b *member) int { return cmp.Compare(a.Rank, b.Rank) })
-	g.unseen = g.Size - len(g.members)
+	slices.SortFunc(g.Present, func(a, b *Member) int { return cmp.Compare(a.Rank, b.Rank) })
+	g.Unseen = g.Size - len(g.Present)
 }
 
 // patience is half the youngest stall: ranks pass warn at different moments, and one that

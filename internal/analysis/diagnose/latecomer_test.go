@@ -26,7 +26,7 @@ func TestALatecomersStackComesFromWhicheverNeighbourHasIt(t *testing.T) {
 			Inspection: &snapshot.Inspection{Latecomers: map[int]*snapshot.Inspection{77: read}},
 		}})
 	}
-	culprits := diagnose.Diagnose(inputs).Culprits
+	culprits := verdictOn(inputs).Culprits
 	require.Len(t, culprits, 1)
 	assert.Equal(t, stack, culprits[0].Stack)
 }

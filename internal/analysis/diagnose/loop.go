@@ -1,229 +1,215 @@
 package diagnose
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
-// loop is a set of ranks that wait for each other and for nobody else.
+// loop is a set of ranks that wait for each other. They disagree on the order of their calls.
 type loop struct {
-	workers    []*worker
-	operations []*operation
+	ranks      []*Rank
+	operations []*Operation
+	// absences has each rank's, from the loop's operations.
+	absences map[*Rank][]*Absence
+	// odd are the ranks that are outnumbered.
+	odd []*Rank
 }
 
-func (j *job) judgeLoop(component []*vertex) *cause {
-	var l loop
+func newLoop(component []*vertex) *loop {
+	l := &loop{absences: map[*Rank][]*Absence{}}
 	for _, v := range component {
-		if v.worker != nil {
-			l.workers = append(l.workers, v.worker)
-		} else {
+		if v.rank != nil {
+			l.ranks = append(l.ranks, v.rank)
+		} else if v.operation != nil {
 			l.operations = append(l.operations, v.operation)
 		}
 	}
+	slices.SortStableFunc(l.ranks, func(a, b *Rank) int { return cmp.Compare(a.Number, b.Number) })
 	for _, m := range l.operations {
-		if !m.open() {
-			return fullOperationCause(m)
+		for _, a := range m.Absences {
+			l.absences[a.Member.Owner] = append(l.absences[a.Member.Owner], a)
 		}
 	}
-	// What a rank lacks to close the loop may be queued behind an operation that is stuck in a link.
-	for _, n := range l.workers {
-		for _, w := range n.waits {
-			if m := w.operation; w.settled && !m.open() && !m.over && m.finished > 0 && len(w.work.Ops) == 1 {
-				return fullOperationCause(m)
-			}
-		}
-	}
-	for _, m := range l.operations {
-		if m.vague {
-			return vagueCause(m)
-		}
-	}
-	for _, n := range l.workers {
-		if f := n.disagreement(); f != nil {
-			return f
-		}
-	}
-	if m, found := l.batchAgainstCollective(); found != nil {
-		return mismatchCause(m, found)
-	}
-	if a := l.heldByItsOwnGPU(); a != nil {
-		a.member.worker.wanted = a
-		return deviceStallCause(a.member.worker)
-	}
-
-	// A rank that has not even issued what the others need could still break the loop: what
-	// it waits for may be in the background, and its host merely slow.
-	free := l.freeHosts()
-	switch {
-	case slices.ContainsFunc(l.operations, func(m *operation) bool { return m.perhapsDone() && (len(free) > 0 || len(m.work.Ops) > 1) }):
-		return l.undecidedCause(free)
-	case len(free) == 0:
-		f := l.cycleCause()
-		f.proven = l.isProven()
-		return f
-	case len(free) == 1 && len(l.workers) > 1 && free[0].operation.isOneAgainstOne():
-		f := eitherCause(free[0].operation)
-		f.evidence = l.steps()
-		return f
-	case len(free) == 1 && len(l.workers) > 1:
-		return l.skippedCause(free[0])
-	case l.oneWaitEach() && (len(l.workers) == 1 || !slices.ContainsFunc(free, (*absence).mayBeIdle)):
-		return l.cycleCause()
-	}
-	return l.undecidedCause(free)
+	return l
 }
 
-// heldByItsOwnGPU finds work that was issued before all that its rank waits in, and so is not
-// queued behind any of that.
-func (l loop) heldByItsOwnGPU() *absence {
-	for _, m := range l.operations {
-		for _, a := range m.absences {
-			if a.progress != queued || len(a.member.Pending) == 0 {
-				continue
-			}
-			first := &a.member.Pending[0]
-			if first.Order != 0 && !slices.ContainsFunc(a.member.worker.waits, func(w wait) bool { return w.work.Order <= first.Order }) {
-				return a
+// end is the loop, unless it runs through something that is no wait for a rank.
+func (l *loop) end() *Finding {
+	if at := slices.IndexFunc(l.operations, func(m *Operation) bool { return !m.open() }); at >= 0 {
+		return &Finding{Operation: l.operations[at]}
+	}
+	for _, r := range l.ranks {
+		if f := r.differingSubgroups(); f != nil {
+			return new(*f)
+		}
+	}
+	if f := l.batchAgainstCollective(); f != nil {
+		return f
+	}
+	l.odd = l.outnumbered()
+	return &Finding{Operation: l.operations[0], Cycle: l.operations, Difference: l.sides(), loop: l}
+}
+
+// LastWait is the latest that the rank has begun of those that lack somebody. The earlier ones have not held it up.
+func (r *Rank) LastWait() (last Wait) {
+	for _, w := range r.Waits {
+		if w.holds() && w.Operation.open() && (last.Work == nil || w.Work.Order-1 > last.Work.Order-1) { // a wait on the host has Order 0
+			last = w
+		}
+	}
+	return last
+}
+
+// lastWaits are the certain edges, less those of work that a rank has left running and gone past.
+func (v *vertex) lastWaits() (edges []*vertex) {
+	if v.rank == nil {
+		return v.certain
+	}
+	last := v.rank.LastWait()
+	for _, w := range v.rank.Waits {
+		if w.Work == last.Work && w.Operation.open() && len(v.certain) > 0 && v.rank.Stuck.Where == Nowhere {
+			edges = append(edges, &w.Operation.vertex)
+		}
+	}
+	return edges
+}
+
+// outnumbered returns the smaller side. Two ranks are opponents if each waits for the other, and
+// only opponents are counted: whoever else waits beside one has no part in the disagreement.
+func (l *loop) outnumbered() (odd []*Rank) {
+	if len(l.ranks) == 1 {
+		return l.ranks
+	}
+	last := make(map[*Rank][]*vertex, len(l.ranks))
+	for _, r := range l.ranks {
+		last[r] = r.lastWaits()
+	}
+	eachOpponent := func(r *Rank, visit func(*Rank)) {
+		lacksIt := func(v *vertex) bool {
+			return slices.ContainsFunc(l.absences[r], func(a *Absence) bool { return a.Operation == v.operation })
+		}
+		var previous *Rank
+		for _, v := range last[r] {
+			for _, a := range v.operation.Absences {
+				// A batch has a send and a receive for each peer.
+				if other := a.Member.Owner; other != previous && slices.ContainsFunc(last[other], lacksIt) {
+					visit(other)
+					previous = other
+				}
 			}
 		}
+	}
+	opponents := map[*Rank]int{}
+	for _, r := range l.ranks {
+		eachOpponent(r, func(*Rank) { opponents[r]++ })
+	}
+	for _, r := range l.ranks {
+		outnumbered := opponents[r] > 1
+		if outnumbered {
+			eachOpponent(r, func(other *Rank) { outnumbered = outnumbered && opponents[other]+other.unseenBeside() < opponents[r] })
+		}
+		if outnumbered {
+			odd = append(odd, r)
+		}
+	}
+	return odd
+}
+
+// unseenBeside counts the ranks that may be further opponents of this one.
+func (r *Rank) unseenBeside() int { return r.LastWait().Operation.Unseen }
+
+// sides sorts the ranks by the call that they wait in.
+func (l *loop) sides() *Difference {
+	type call struct {
+		group *Group
+		kind  snapshot.OpKind
+	}
+	d, sideOf := &Difference{}, map[call]int{}
+	for _, r := range l.ranks {
+		w := r.LastWait()
+		if w.Work == nil {
+			continue
+		}
+		key := call{w.Member.In, w.Operation.Op.Kind}
+		if _, known := sideOf[key]; !known {
+			sideOf[key], d.Sides = len(d.Sides), append(d.Sides, Version{Op: w.Operation.Op, Batch: len(w.Work.Ops) > 2 && key.kind.IsTransfer()})
+		}
+		d.Sides[sideOf[key]].Members = append(d.Sides[sideOf[key]].Members, w.Member)
+	}
+	return d.sorted()
+}
+
+// unissued returns an operation of the loop that the rank has not issued, or nil.
+func (l *loop) unissued(r *Rank) *Absence {
+	if at := slices.IndexFunc(l.absences[r], func(a *Absence) bool { return !a.Issued() }); at >= 0 {
+		return l.absences[r][at]
 	}
 	return nil
 }
 
-// perhapsDone reports whether the operation is a transfer that its rank may have got past.
-func (m *operation) perhapsDone() bool {
-	return m.op.Kind.IsTransfer() && m.work.State == snapshot.Reached
-}
-
-// freeHosts returns an absence for each rank whose host is not known to be blocked.
-func (l loop) freeHosts() []*absence {
-	var free []*absence
-	seen := map[*worker]bool{}
+// couldGoOn reports whether the rank could still break the loop: it has not issued what others
+// need, and its host is not known to be blocked by them.
+func (l *loop) couldGoOn(r *Rank) bool {
 	// A rank that has got past a meeting which the others are in has skipped it.
-	hasMeeting := slices.ContainsFunc(l.operations, func(m *operation) bool { return m.meeting })
-	holdsHost := func(w wait) bool { return w.isOnHost() && w.operation.meeting == hasMeeting }
-	for _, m := range l.operations {
-		for _, a := range m.absences {
-			if n := a.member.worker; a.progress == notIssued && !seen[n] && !n.inLaunch() && !slices.ContainsFunc(n.waits, holdsHost) {
-				seen[n] = true
-				free = append(free, a)
-			}
-		}
-	}
-	return free
+	a := l.unissued(r)
+	return a != nil && !r.inLaunch() && !slices.ContainsFunc(r.Waits, func(w Wait) bool {
+		return w.isOnHost() && w.holds() && (w.Operation.Meeting || !a.Operation.Meeting)
+	})
 }
 
-func (n *worker) inLaunch() bool {
-	return slices.ContainsFunc(n.members, func(s *member) bool {
+// hasSkipped reports whether the odd ranks have left out a call, and not merely made it late: no other could go on.
+func (l *loop) hasSkipped() bool {
+	return len(l.odd) == 1 && len(l.ranks) > 1 && !slices.ContainsFunc(l.ranks, func(r *Rank) bool { return l.couldGoOn(r) != (r == l.odd[0]) })
+}
+
+// mayBeNoDeadlock reports whether some wait of the loop may hold nobody up. Work in a replay may be done or not begun, and
+// programs post receives early and go on, so a rank that waits only in those may be stuck for a reason of its own.
+func (l *loop) mayBeNoDeadlock() bool {
+	anyCouldGoOn := slices.ContainsFunc(l.ranks, l.couldGoOn)
+	return slices.ContainsFunc(l.operations, func(m *Operation) bool {
+		return m.vague && (m.Work.OpsOmitted > 0 || len(l.odd) == 0) || m.Op.Kind.IsTransfer() && m.Work.State == snapshot.Reached && (anyCouldGoOn || len(m.Work.Ops) > 1)
+	}) || len(l.ranks) > 1 && len(l.odd) == 0 && slices.ContainsFunc(l.ranks, l.mayBeIdle)
+}
+
+func (l *loop) mayBeIdle(r *Rank) bool {
+	return l.couldGoOn(r) && !slices.ContainsFunc(r.Waits, func(w Wait) bool { return w.Operation.open() && w.Operation.Op.Kind != snapshot.Recv })
+}
+
+func (r *Rank) inLaunch() bool {
+	return slices.ContainsFunc(r.Members, func(s *Member) bool {
 		return slices.ContainsFunc(s.Pending, func(w snapshot.Work) bool { return w.State == snapshot.Launching })
 	})
 }
 
-func (l loop) oneWaitEach() bool {
-	return !slices.ContainsFunc(l.workers, func(n *worker) bool {
-		return slices.ContainsFunc(n.waits, func(w wait) bool { return w.member != n.waits[0].member && !w.operation.over })
+func (l *loop) oneWaitEach() bool {
+	return !slices.ContainsFunc(l.ranks, func(r *Rank) bool {
+		return slices.ContainsFunc(r.Waits, func(w Wait) bool { return w.Member != r.Waits[0].Member && !w.Operation.over })
 	})
-}
-
-// mayBeIdle reports whether the rank waits only in receives. Programs post those early and
-// go on, so they do not show that its host is held.
-func (a *absence) mayBeIdle() bool {
-	return !slices.ContainsFunc(a.member.worker.waits, func(w wait) bool { return w.operation.open() && w.operation.op.Kind != snapshot.Recv })
 }
 
 // batchAgainstCollective recognises a mismatch in which one side is an all_to_all, gather or
 // scatter that is visible only as its sends and receives.
-func (l loop) batchAgainstCollective() (*operation, *mismatch) {
-	var collective *operation
-	var batchers []*member
-	seen := map[*member]bool{}
+func (l *loop) batchAgainstCollective() *Finding {
+	var collective *Operation
+	var batchers []*Member
+	seen := map[*Member]bool{}
 	for _, m := range l.operations {
 		switch {
-		case m.member.group != l.operations[0].member.group:
-			return nil, nil
-		case !m.op.Kind.IsTransfer() && collective == nil:
+		case m.Member.In != l.operations[0].Member.In:
+			return nil
+		case !m.Op.Kind.IsTransfer() && collective == nil:
 			collective = m
-		case !m.op.Kind.IsTransfer() || len(m.work.Ops)+m.work.OpsOmitted < m.member.Size:
-			return nil, nil
-		case !seen[m.member]:
-			seen[m.member] = true
-			batchers = append(batchers, m.member)
+		case !m.Op.Kind.IsTransfer() || len(m.Work.Ops)+m.Work.OpsOmitted < m.Member.Size:
+			return nil
+		case !seen[m.Member]:
+			seen[m.Member], batchers = true, append(batchers, m.Member)
 		}
 	}
 	if collective == nil || len(batchers) == 0 {
-		return nil, nil
+		return nil
 	}
-	found := &mismatch{about: "operation", sides: []side{
-		{collective.op, describeFully(collective.op), collective.inside},
-		{collective.op, "sends and receives with every rank, as in all_to_all", batchers},
-	}}
-	return collective, found.sortSides()
-}
-
-func (l loop) cycleCause() *cause {
-	f := &cause{kind: Cycle, operation: l.operations[0], evidence: l.steps()}
-	for _, n := range l.workers {
-		m := n.out[0].operation
-		f.blamed = append(f.blamed, blame{n, n.memberIn(m.member.group), m, "waits in " + m.place()})
-	}
-	f.summary = nameAll(l.workers) + " wait for each other"
-	if len(l.workers) == 1 {
-		f.summary = nameAll(l.workers) + " waits for itself"
-	}
-	return f
-}
-
-func (l loop) skippedCause(a *absence) *cause {
-	n := a.member.worker
-	why := fmt.Sprintf("never issued %s, and waits in %s, which its peers have yet to reach", a.place(), n.out[0].operation.place())
-	f := rankCause(Absent, n, a, why)
-	f.evidence = l.steps()
-	// If one rank has issued both calls, it may as well have issued them in the wrong order.
-	if own := n.out[0].operation; len(own.absences) == 1 && slices.Contains(a.operation.waiters(), own.absences[0].member.worker) {
-		other := own.absences[0]
-		f.summary = fmt.Sprintf("either %s skipped %s, or %s issued it too early, before %s", n.name(), a.place(), other.member.worker.name(), other.place())
-		f.suspects = append(f.blamed, blame{other.member.worker, other.member, own, "may have issued two calls in the wrong order"})
-		f.kind, f.blamed, f.advice = Unknown, nil, advice[Cycle]
-	}
-	return f
-}
-
-func (l loop) undecidedCause(free []*absence) *cause {
-	var hosts []*worker
-	var suspects []blame
-	for _, a := range free {
-		hosts = append(hosts, a.member.worker)
-		suspects = append(suspects, blame{a.member.worker, a.member, a.operation, "has not issued " + a.place()})
-	}
-	suspect := "one of " + nameAll(hosts)
-	if len(hosts) == 1 {
-		suspect = nameAll(hosts)
-	} else if len(hosts) == 0 || len(hosts) == len(l.workers) {
-		suspect = "one of them"
-	}
-	return &cause{
-		kind: Unknown, suspects: suspects, operation: l.operations[0], evidence: l.steps(), advice: adviceUndecided,
-		summary: fmt.Sprintf("%s seem to wait for each other: either a deadlock, or %s is stuck for a reason of its own",
-			nameAll(l.workers), suspect),
-	}
-}
-
-// steps spells out the first few waits of the loop.
-func (l loop) steps() []string {
-	var lines []string
-	for _, m := range l.operations[:min(len(l.operations), maxEvidence)] {
-		lines = append(lines, m.describeWait())
-	}
-	return lines
-}
-
-func (n *worker) memberIn(g *group) *member {
-	for _, s := range n.members {
-		if s.group == g {
-			return s
-		}
-	}
-	return nil
+	d := &Difference{About: "operation", Sides: []Version{{Op: collective.Op, Members: collective.Inside}, {Op: collective.Op, Members: batchers, Batch: true}}}
+	return &Finding{Operation: collective, Difference: d.sorted()}
 }

@@ -13,18 +13,18 @@ import (
 
 // inferMembers gives a communicator that is being made the whole job for its members, if it is
 // as large as that and most are there in the launcher's order. Each process may have several.
-func (g *group) inferMembers() {
+func (g *Group) inferMembers() {
 	if len(g.Members) > 0 || len(g.byRank) == g.Size || 2*len(g.byRank) < g.Size {
 		return
 	}
 	var world int
 	creating := false
 	for _, s := range g.byRank {
-		p := s.worker.process.Process
+		p := s.Owner.Process.Process
 		if world = p.WorldSize; world == 0 || g.Size%world != 0 || s.Rank/(g.Size/world) != p.Rank {
 			return
 		}
-		creating = creating || s.isCreating()
+		creating = creating || s.IsCreating()
 	}
 	if !creating {
 		return
@@ -35,11 +35,12 @@ func (g *group) inferMembers() {
 	}
 }
 
-func (s *member) isCreating() bool {
+// IsCreating reports whether the member is in the call that makes its group.
+func (s *Member) IsCreating() bool {
 	return slices.ContainsFunc(s.Meetings, func(m snapshot.Meeting) bool { return m.Open && m.Seq == 0 })
 }
 
-func (j *job) findMeetingWaits(s *member) {
+func (j *job) findMeetingWaits(s *Member) {
 	for _, meeting := range s.Meetings {
 		if !meeting.Open {
 			continue
@@ -52,13 +53,13 @@ func (j *job) findMeetingWaits(s *member) {
 	}
 }
 
-func (s *member) meetingOperation(meeting snapshot.Meeting, work *snapshot.Work) *operation {
-	g, key := s.group, fmt.Sprint(meeting.Seq, meeting.Members)
+func (s *Member) meetingOperation(meeting snapshot.Meeting, work *snapshot.Work) *Operation {
+	g, key := s.In, fmt.Sprint(meeting.Seq, meeting.Members)
 	if m := g.meetings[key]; m != nil {
 		return m
 	}
 	m := s.newOperation(work, work.Ops[0])
-	m.meeting, g.meetings[key] = true, m
+	m.Meeting, g.meetings[key] = true, m
 	needed := map[int]bool{}
 	for rank := range meeting.Members.All {
 		if needed[rank] = true; len(needed) > g.Size {
@@ -66,95 +67,88 @@ func (s *member) meetingOperation(meeting snapshot.Meeting, work *snapshot.Work)
 		}
 	}
 	isNeeded := func(rank int) bool { return len(needed) == 0 || needed[rank] }
-	for _, member := range g.members {
+	for _, member := range g.Present {
 		if isNeeded(g.Members.At(member.Rank)) {
 			m.add(member, member.meetingProgress(meeting.Seq))
 		}
 	}
-	for _, rank := range g.unseenRanks {
+	for _, rank := range g.UnseenRanks {
 		if isNeeded(rank) {
-			m.unseen, m.unseenRanks = m.unseen+1, append(m.unseenRanks, rank)
+			m.Unseen, m.UnseenRanks = m.Unseen+1, append(m.UnseenRanks, rank)
 		}
 	}
 	return m
 }
 
-func (s *member) meetingProgress(seq uint64) progress {
+func (s *Member) meetingProgress(seq uint64) progress {
 	at := slices.IndexFunc(s.Meetings, func(m snapshot.Meeting) bool { return m.Seq >= seq })
 	switch {
 	case at >= 0 && s.Meetings[at].Seq == seq && s.Meetings[at].Open:
 		return running
 	case at >= 0 || seq == 0 && !s.assumed:
 		return finished
-	case s.worker.process.State == snapshot.Off:
+	case s.Owner.Process.State == snapshot.Off:
 		return untracked
 	}
 	return notIssued
 }
 
-// disagreement explains a rendezvous that lacks nobody, or is part of a loop: the ranks have
+// differingSubgroups explains a rendezvous that lacks nobody, or is part of a loop: the ranks have
 // not made the same groups in the same order. It returns nil if they have.
-func (n *worker) disagreement() *cause {
-	inRendezvous := slices.ContainsFunc(n.members, func(s *member) bool {
+func (r *Rank) differingSubgroups() *Finding {
+	inRendezvous := r.Process.Stall != nil && slices.ContainsFunc(r.Members, func(s *Member) bool {
 		return s.OnHost && slices.ContainsFunc(s.Meetings, func(m snapshot.Meeting) bool { return m.Open })
 	})
-	for _, s := range n.members {
-		if g := s.group; inRendezvous && n.process.Stall != nil && s.OnHost && !s.Left {
-			if !g.compared {
-				g.compared, g.disagreement = true, g.compareMeetings()
-			}
-			if g.disagreement != nil {
-				return g.disagreement
-			}
+	for _, s := range r.Members {
+		if inRendezvous && s.OnHost && !s.Left && s.In.subgroups() != nil {
+			return s.In.subgroups()
 		}
 	}
 	return nil
 }
 
-func (g *group) compareMeetings() *cause {
-	versions := map[uint64]*mismatch{}
-	for _, s := range g.members {
+func (g *Group) compareMeetings() *Finding {
+	bySeq := map[uint64]*Difference{}
+	for _, s := range g.Present {
 		for _, meeting := range s.Meetings {
-			if versions[meeting.Seq] == nil {
-				versions[meeting.Seq] = &mismatch{about: "members", undecided: g.Size}
+			if bySeq[meeting.Seq] == nil {
+				bySeq[meeting.Seq] = &Difference{About: "members", undecided: g.Size}
 			}
-			versions[meeting.Seq].addMeeting(s, meeting)
+			bySeq[meeting.Seq].addMeeting(s, meeting)
 		}
 	}
-	for _, seq := range slices.Sorted(maps.Keys(versions)) {
-		if found := versions[seq].sortSides(); seq > 0 && len(found.sides) > 1 {
-			first := found.sides[0]
-			m := first.members[0].newOperation(&snapshot.Work{}, first.op)
-			m.meeting = true
-			return mismatchCause(m, found)
+	for _, seq := range slices.Sorted(maps.Keys(bySeq)) {
+		if d := bySeq[seq].sorted(); seq > 0 && len(d.Sides) > 1 {
+			m := d.Sides[0].Members[0].newOperation(&snapshot.Work{}, d.Sides[0].Op)
+			m.Meeting = true
+			return &Finding{Operation: m, Difference: d}
 		}
 	}
 	return nil
 }
 
-func (m *mismatch) addMeeting(s *member, meeting snapshot.Meeting) {
-	description := meeting.Name + " of " + describeRuns(meeting.Members)
-	at := slices.IndexFunc(m.sides, func(known side) bool { return known.description == description })
-	if at < 0 && len(m.sides) < maxSides {
-		op := snapshot.Op{Kind: snapshot.OpKind(meeting.Name), Seq: meeting.Seq, Peer: snapshot.Unknown}
-		at, m.sides = len(m.sides), append(m.sides, side{op: op, description: description})
+func (d *Difference) addMeeting(s *Member, meeting snapshot.Meeting) {
+	op := snapshot.Op{Kind: snapshot.OpKind(meeting.Name), Seq: meeting.Seq, Peer: snapshot.Unknown}
+	at := slices.IndexFunc(d.Sides, func(v Version) bool { return v.Op == op && slices.Equal(v.Subgroup, meeting.Members) })
+	if at < 0 && len(d.Sides) < maxSides {
+		at, d.Sides = len(d.Sides), append(d.Sides, Version{Op: op, Subgroup: meeting.Members})
 	}
 	if at >= 0 {
-		m.sides[at].members = append(m.sides[at].members, s)
-		m.undecided--
+		d.Sides[at].Members = append(d.Sides[at].Members, s)
+		d.undecided--
 	}
 }
 
 // waitInCreations reports whether every rank is making a communicator that lacks a member. The
 // ranks that are lacked are then making others.
 func (j *job) waitInCreations() bool {
-	groups := map[*group]bool{}
-	for _, n := range j.workers {
-		at := slices.IndexFunc(n.members, func(s *member) bool { return s.isCreating() && s.group.unseen > 0 })
-		if at < 0 || n.members[at].Size > len(j.workers) {
+	groups := map[*Group]bool{}
+	for _, r := range j.Ranks {
+		at := slices.IndexFunc(r.Members, func(s *Member) bool { return s.IsCreating() && s.In.Unseen > 0 })
+		if at < 0 || r.Members[at].Size > len(j.Ranks) {
 			return false
 		}
-		groups[n.members[at].group] = true
+		groups[r.Members[at].In] = true
 	}
 	return len(groups) > 1 && j.processes[0].Process.WorldSize > 0 && len(j.processes) >= j.processes[0].Process.WorldSize
 }
@@ -162,21 +156,21 @@ func (j *job) waitInCreations() bool {
 // addLatecomers stands in for the ranks that their neighbours have seen running with no watchdog.
 func (j *job) addLatecomers() {
 	known := map[int]bool{}
-	for _, n := range j.workers {
-		known[n.rank], known[n.process.Process.Rank] = true, true
+	for _, r := range j.Ranks {
+		known[r.Number], known[r.Process.Process.Rank] = true, true
 	}
-	added := map[int]*process{}
+	added := map[int]*Process{}
 	for _, witness := range j.processes {
 		for _, late := range witness.Latecomers {
 			if !known[late.Rank] {
-				p := &process{Snapshot: &snapshot.Snapshot{Process: late, State: snapshot.Running, TakenAt: witness.TakenAt}, liveness: Alive, late: true}
+				p := &Process{Snapshot: &snapshot.Snapshot{Process: late, State: snapshot.Running, TakenAt: witness.TakenAt}, Liveness: Alive, late: true}
 				known[late.Rank], added[late.Rank] = true, p
 				j.processes = append(j.processes, p)
 				j.addProcess(p)
 			}
 			// Its neighbours read its stack at the same moment, and only one at a time can.
-			if p := added[late.Rank]; p != nil && p.Process == late && len(p.inspection().Stack) == 0 {
-				p.Inspection = cmp.Or(witness.inspection().Latecomers[late.PID], p.Inspection)
+			if p := added[late.Rank]; p != nil && p.Process == late && len(p.Inspected().Stack) == 0 {
+				p.Inspection = cmp.Or(witness.Inspected().Latecomers[late.PID], p.Inspection)
 			}
 		}
 	}

@@ -10,75 +10,81 @@ import (
 
 // vote is one member's version of an operation.
 type vote struct {
-	member *member
+	Member *Member
 	op     snapshot.Op
 }
 
-type mismatch struct {
-	// about says what differs, as in "count".
-	about string
-	// sides has the largest first.
-	sides []side
+// Difference is a call on which members disagree.
+type Difference struct {
+	// About is the field that differs, as in "count". It is empty where only the digests show the difference.
+	About string
+	// Sides has the largest first.
+	Sides []Version
+	// From is set with the digests: the call lies between it and Seq.
+	From uint64
 	// undecided counts the members whose version is not known.
 	undecided int
 }
 
-type side struct {
-	op          snapshot.Op
-	description string
-	members     []*member
+// Version is what some members have issued.
+type Version struct {
+	Op      snapshot.Op
+	Members []*Member
+	// Subgroup is what a meeting was given.
+	Subgroup snapshot.Ranks
+	// Batch stands for transfers with every member, and Rest for all versions past maxSides.
+	Batch, Rest bool
 }
 
-func (m *mismatch) seq() uint64 { return m.sides[0].op.Seq }
+// Seq is the call's number.
+func (d *Difference) Seq() uint64 { return d.Sides[0].Op.Seq }
 
-// oddSides are those that could not be the largest even with every undecided member.
-func (m *mismatch) oddSides() []side {
-	var odd []side
-	for i, s := range m.sides {
-		rival := m.sides[0]
-		if i == 0 {
-			rival = m.sides[1]
-		}
-		if len(s.members)+m.undecided <= len(rival.members) {
-			odd = append(odd, s)
-		}
-	}
-	return odd
+func (d *Difference) sorted() *Difference {
+	slices.SortStableFunc(d.Sides, func(a, b Version) int { return cmp.Compare(len(b.Members), len(a.Members)) })
+	return d
 }
 
-func (m *mismatch) sortSides() *mismatch {
-	slices.SortStableFunc(m.sides, func(a, b side) int { return cmp.Compare(len(b.members), len(a.members)) })
-	return m
+// isOutnumbered reports whether a side would be the smaller even with every undecided member.
+func (d *Difference) isOutnumbered(v Version) bool {
+	return len(v.Members)+d.undecided < len(d.Sides[0].Members)
 }
 
-// findMismatch returns the first collective that differs, up to the operation's. Collectives can
-// finish although they differ, and after a call too many or too few, all that follow do.
-func (g *group) findMismatch(m *operation) *mismatch {
+// firstDifference looks at the collectives up to seq. They can finish although they
+// differ, and after a call too many or too few, all that follow do.
+func (g *Group) firstDifference(seq uint64) *Difference {
 	if g.unwatched {
 		return nil
 	}
 	g.tally()
-	if first := g.collectives.earliest; first != nil && first.seq() <= m.op.Seq {
-		return first
+	listed, bySums := g.collectives.earliest, g.collectives.bySums
+	if listed == nil || listed.Seq() > seq {
+		listed = g.compareVotes(g.collectives.tallies[seq])
 	}
-	return g.compareVotes(g.collectives.tallies[m.op.Seq])
+	// Replayed and older calls are not listed, so the digests may know of an earlier one.
+	if bySums != nil && bySums.From <= seq && (listed == nil || listed.Seq() > bySums.Seq()) {
+		return bySums
+	}
+	return listed
 }
 
 // tally gathers each collective's versions, from pending and from recent work.
-func (g *group) tally() {
+func (g *Group) tally() {
 	index := &g.collectives
 	if index.tallies != nil {
 		return
 	}
-	index.tallies = map[uint64][]vote{}
-	add := func(s *member, op snapshot.Op) {
+	index.tallies, index.bySums = map[uint64][]vote{}, g.compareDigests(g.stuckAt())
+	add := func(s *Member, op snapshot.Op) {
 		votes := index.tallies[op.Seq]
-		if op.Seq != 0 && !op.Kind.IsTransfer() && (len(votes) == 0 || votes[len(votes)-1].member != s) {
+		if op.Seq != 0 && !op.Kind.IsTransfer() && (len(votes) == 0 || votes[len(votes)-1].Member != s) {
 			index.tallies[op.Seq] = append(votes, vote{s, op})
 		}
 	}
-	for _, s := range g.members {
+	for _, s := range g.Present {
 		for _, work := range s.Pending {
+			if work.State == snapshot.Queued && work.Graph == "" && s.Recorded > 0 && (s.Digest == nil || s.Digest.Count != s.Issued) {
+				continue // its number leaves out the replays that are queued ahead of it
+			}
 			for _, op := range work.Ops {
 				add(s, op)
 			}
@@ -88,7 +94,7 @@ func (g *group) tally() {
 		}
 	}
 	for _, seq := range slices.Sorted(maps.Keys(index.tallies)) {
-		if votes := index.tallies[seq]; len(votes) == len(g.members) {
+		if votes := index.tallies[seq]; len(votes) == len(g.Present) {
 			if index.earliest = g.compareVotes(votes); index.earliest != nil {
 				return
 			}
@@ -97,10 +103,10 @@ func (g *group) tally() {
 }
 
 // recalled yields the member's finished operations whose numbers are known.
-func (s *member) recalled(yield func(*snapshot.Op) bool) {
-	p := s.worker.process
+func (s *Member) recalled(yield func(*snapshot.Op) bool) {
+	p := s.Owner.Process
 	// Recent does not say which of a process's ranks an entry belongs to.
-	for i := 0; i < len(p.Recent) && len(p.workers) == 1; i++ {
+	for i := 0; i < len(p.Recent) && len(p.Ranks) == 1; i++ {
 		if entry := &p.Recent[i]; entry.Group == s.ID && entry.Op.Seq != 0 && !yield(&entry.Op) {
 			return
 		}
@@ -142,7 +148,7 @@ func difference(a, b snapshot.Op) string {
 // maxSides bounds the work where nearly every rank has a version of its own.
 const maxSides = 64
 
-func (g *group) compareVotes(votes []vote) *mismatch {
+func (g *Group) compareVotes(votes []vote) *Difference {
 	var versions []snapshot.Op
 	sideOf := make([]int, len(votes))
 	for i, v := range votes {
@@ -162,29 +168,29 @@ func (g *group) compareVotes(votes []vote) *mismatch {
 	if len(versions) < 2 {
 		return nil
 	}
-	found := &mismatch{about: difference(versions[0], versions[1]), undecided: g.Size - len(votes)}
+	found := &Difference{About: difference(versions[0], versions[1]), undecided: g.Size - len(votes)}
 	for _, version := range versions {
-		found.sides = append(found.sides, side{op: version, description: describeFully(version)})
+		found.Sides = append(found.Sides, Version{Op: version})
 	}
-	var others []*member
+	var others []*Member
 	for i, at := range sideOf {
 		if at == maxSides {
-			others = append(others, votes[i].member)
+			others = append(others, votes[i].Member)
 		} else {
-			found.sides[at].members = append(found.sides[at].members, votes[i].member)
+			found.Sides[at].Members = append(found.Sides[at].Members, votes[i].Member)
 		}
 	}
-	found.sortSides()
+	found.sorted()
 	if len(others) > 0 {
-		found.sides = append(found.sides, side{versions[0], "yet other versions", others})
+		found.Sides = append(found.Sides, Version{Op: versions[0], Members: others, Rest: true})
 	}
 	return found
 }
 
 // findTransferMismatch compares op with its other half, and the transfers before it with theirs:
 // a send can finish although its receive expects more, and leave a later one short.
-func (s *member) findTransferMismatch(peer *member, op snapshot.Op) *mismatch {
-	if s.group.unwatched {
+func (s *Member) findTransferMismatch(peer *Member, op snapshot.Op) *Difference {
+	if s.In.unwatched {
 		return nil
 	}
 	theirs := peer.indexTransfers().with(op.Kind.Opposite(), s.Rank)
@@ -198,13 +204,13 @@ func (s *member) findTransferMismatch(peer *member, op snapshot.Op) *mismatch {
 			send, recv = recv, send
 		}
 		if about := transferDifference(send.op, recv.op); about != "" {
-			return &mismatch{about: about, sides: []side{send.side(), recv.side()}}
+			return &Difference{About: about, Sides: []Version{send.version(), recv.version()}}
 		}
 	}
 	return nil
 }
 
-func (v vote) side() side { return side{v.op, describeFully(v.op), []*member{v.member}} }
+func (v vote) version() Version { return Version{Op: v.op, Members: []*Member{v.Member}} }
 
 // transferDifference takes a count of 0 beside a type at its word: splits are often empty.
 func transferDifference(send, recv snapshot.Op) string {
@@ -215,14 +221,15 @@ func transferDifference(send, recv snapshot.Op) string {
 }
 
 // explainsAbsences reports whether the odd ranks are alone in m, after an earlier difference.
-// They have then made a call too many, and wait for one that their peers will never make.
-func (found *mismatch) explainsAbsences(m *operation) bool {
-	if found.seq() == m.op.Seq || m.op.Kind.IsTransfer() {
-		return false
+// They have then made a call too many, and wait for one that their peers will never make. Of
+// a transfer, the absent end may be stuck in the earlier one.
+func (d *Difference) explainsAbsences(m *Operation) bool {
+	if earlier := d.Seq() != m.Op.Seq || d.From != 0; !earlier || m.Op.Kind.IsTransfer() {
+		return earlier
 	}
-	common := map[*member]bool{}
-	for _, s := range found.sides[0].members {
-		common[s] = len(found.sides[0].members) > len(found.sides[1].members)
+	common := map[*Member]bool{}
+	for _, s := range d.Sides[0].Members {
+		common[s] = len(d.Sides[0].Members) > len(d.Sides[1].Members)
 	}
-	return !slices.ContainsFunc(m.inside, func(s *member) bool { return common[s] })
+	return !slices.ContainsFunc(m.Inside, func(s *Member) bool { return common[s] })
 }

@@ -17,14 +17,14 @@ const (
 
 // progressOf reads a work's state. A launch behind the rank's own running work is taken to
 // be held by that work, and not by the peers of the launch.
-func (s *member) progressOf(work *snapshot.Work) progress {
+func (s *Member) progressOf(work *snapshot.Work) progress {
 	switch work.State {
 	case snapshot.Started, snapshot.Reached, snapshot.Blocked:
 		return running
 	case snapshot.Replaying:
 		return perhapsRunning
 	case snapshot.Launching:
-		if work == &s.Pending[0] && !s.worker.hasStartedWork() {
+		if work == &s.Pending[0] && !s.Owner.hasStartedWork() {
 			return launching
 		}
 	case snapshot.Queued:
@@ -32,8 +32,8 @@ func (s *member) progressOf(work *snapshot.Work) progress {
 	return queued
 }
 
-func (n *worker) hasStartedWork() bool {
-	for _, s := range n.members {
+func (r *Rank) hasStartedWork() bool {
+	for _, s := range r.Members {
 		if s.TimeoutMs != 0 && len(s.Pending) > 0 && s.Pending[0].State == snapshot.Started {
 			return true
 		}
@@ -41,7 +41,7 @@ func (n *worker) hasStartedWork() bool {
 	return false
 }
 
-func (s *member) collectiveProgress(seq uint64) progress {
+func (s *Member) collectiveProgress(seq uint64) progress {
 	done := s.Finished
 	for i := range s.Pending {
 		for _, op := range s.Pending[i].Ops {
@@ -58,7 +58,7 @@ func (s *member) collectiveProgress(seq uint64) progress {
 }
 
 // countedProgress places an operation that Pending does not list.
-func (s *member) countedProgress(seq, done, issued uint64) progress {
+func (s *Member) countedProgress(seq, done, issued uint64) progress {
 	switch {
 	case seq <= done:
 		return finished
@@ -71,8 +71,8 @@ func (s *member) countedProgress(seq, done, issued uint64) progress {
 }
 
 // trusted discounts what a rank says where it may have lost count.
-func (s *member) trusted(st progress) progress {
-	off := s.worker.process.State == snapshot.Off
+func (s *Member) trusted(st progress) progress {
+	off := s.Owner.Process.State == snapshot.Off
 	if off && st != finished || (s.Unwatched != "" || s.Ceded) && st <= queued {
 		return untracked
 	}
@@ -80,7 +80,7 @@ func (s *member) trusted(st progress) progress {
 }
 
 // reached is the last collective that the member may have begun.
-func (s *member) reached() uint64 {
+func (s *Member) reached() uint64 {
 	last := s.Finished
 	for i := range s.Pending {
 		if work := &s.Pending[i]; s.progressOf(work) != queued {

@@ -10,25 +10,25 @@ import (
 
 // departed reports whether the member's process has ended without issuing the operation. One
 // that has only left the group, or shut collwatch down, may still issue it unwatched.
-func (a *absence) departed() bool {
-	p := a.member.worker.process
-	ended := p.ExitCode != nil || p.liveness == Dead && (p.State == snapshot.Exited || a.member.Left)
-	return a.progress == notIssued && !a.member.assumed && ended
+func (a *Absence) departed() bool {
+	p := a.Member.Owner.Process
+	ended := p.ExitCode != nil || p.Liveness == Dead && (p.State == snapshot.Exited || a.Member.Left)
+	return a.progress == notIssued && !a.Member.assumed && ended
 }
 
 // hopeless returns the members for which w is certain to wait in vain.
-func (w wait) hopeless() []*absence {
-	if w.isOnHost() || w.member.TimeoutMs == 0 || w.member.group.unwatched || w.member.worker.failure != "" {
+func (w Wait) hopeless() []*Absence {
+	if w.isOnHost() || w.Member.TimeoutMs == 0 || w.Member.In.unwatched || w.Member.Owner.Failure != "" {
 		return nil
 	}
-	l := w.operation.lost()
-	outlived := l.dead != nil && w.member.worker.process.outlived(l.dead)
+	l := w.Operation.lost()
+	outlived := l.dead != nil && w.Member.Owner.Process.outlived(l.dead)
 	if !outlived && len(l.departed) == 0 {
 		return nil
 	}
 	// Counts can miss a rank's last work: it was unwatched, unnumbered, or too recent for the
 	// record. So, short of a crash, the wait must also last, with nothing else to explain it.
-	lasts := w.member.age(w.work) >= momentMs
+	lasts := w.Member.Age(w.Work) >= momentMs
 	switch {
 	case !l.crashed && (!lasts || w.hasOtherCause()):
 		return nil
@@ -39,19 +39,19 @@ func (w wait) hopeless() []*absence {
 }
 
 // hasOtherCause reports whether w could stand still even if the lost ranks had done their part.
-func (w wait) hasOtherCause() bool {
-	m := w.operation
+func (w Wait) hasOtherCause() bool {
+	m := w.Operation
 	switch {
-	case w.work.State == snapshot.Replaying || w.work.State == snapshot.Reached:
+	case w.Work.State == snapshot.Replaying || w.Work.State == snapshot.Reached:
 		return true // the GPU may be in another kernel
-	case NeedsEveryone(m.op.Kind):
+	case NeedsEveryone(m.Op.Kind):
 		return false
-	case w.work.State == snapshot.Launching:
+	case w.Work.State == snapshot.Launching:
 		return true // the host may be held by a full queue
 	}
-	return slices.ContainsFunc(w.member.worker.waits, func(other wait) bool {
-		lacking := other.operation
-		return other.work == w.work && (lacking.unseen > 0 || lacking.vague || len(lacking.lost().all) < len(lacking.absences))
+	return slices.ContainsFunc(w.Member.Owner.Waits, func(other Wait) bool {
+		lacking := other.Operation
+		return other.Work == w.Work && (lacking.Unseen > 0 || lacking.vague || len(lacking.lost().all) < len(lacking.Absences))
 	})
 }
 
@@ -63,36 +63,36 @@ func NeedsEveryone(kind snapshot.OpKind) bool {
 
 // loss is the part of an operation's absences that will never come.
 type loss struct {
-	all, departed []*absence
+	all, departed []*Absence
 	// dead is the last of them to die.
-	dead *process
+	dead *Process
 	// crashed says that one of them exited with an error.
 	crashed bool
 }
 
-func (m *operation) lost() *loss {
+func (m *Operation) lost() *loss {
 	if m.loss != nil {
 		return m.loss
 	}
 	l := &loss{}
 	troubled := false
-	for _, a := range m.absences {
-		n := a.member.worker
+	for _, a := range m.Absences {
+		r := a.Member.Owner
 		switch {
-		case a.departed() && n.failure != "":
+		case a.departed() && r.Failure != "":
 			l.departed = append(l.departed, a)
-			troubled = troubled || !a.member.Left && !n.finishedCleanly() || n.process.crashed()
-		case n.failure == DeadRank || n.failure == ExitedRank && n.process.crashed():
-			if l.dead == nil || n.process.TakenAt > l.dead.TakenAt {
-				l.dead = n.process
+			troubled = troubled || !a.Member.Left && !r.finishedCleanly() || r.Process.crashed()
+		case r.Failure == DeadRank || r.Failure == ExitedRank && r.Process.crashed():
+			if l.dead == nil || r.Process.TakenAt > l.dead.TakenAt {
+				l.dead = r.Process
 			}
 		default:
 			continue
 		}
-		l.all, l.crashed = append(l.all, a), l.crashed || n.process.crashed()
+		l.all, l.crashed = append(l.all, a), l.crashed || r.Process.crashed()
 	}
 	// While other members are still on their way, out or in, a clean exit blames nobody yet.
-	if !troubled && len(l.departed) < len(m.absences) {
+	if !troubled && len(l.departed) < len(m.Absences) {
 		l.departed = nil
 	}
 	m.loss = l
@@ -102,22 +102,48 @@ func (m *operation) lost() *loss {
 // isProven reports whether each rank of the loop is held in the very group where it is
 // missed. A group's work runs in order. Work of another group may be on another stream,
 // behind a long kernel, or be issued by another thread.
-func (l loop) isProven() bool {
-	for _, n := range l.workers {
-		if n.process.Stall == nil || n.process.liveness != Alive || slices.ContainsFunc(n.waits, wait.mayClear) {
+func (l *loop) isProven() bool {
+	for _, r := range l.ranks {
+		if r.Process.Stall == nil || r.Process.Liveness != Alive || slices.ContainsFunc(r.Waits, Wait.mayClear) {
 			return false
 		}
 	}
-	g := l.operations[0].member.group
-	return !g.unwatched && l.oneWaitEach() && !slices.ContainsFunc(l.operations, func(m *operation) bool { return m.member.group != g })
+	g := l.operations[0].Member.In
+	return !g.unwatched && l.oneWaitEach() && !slices.ContainsFunc(l.ranks, l.couldGoOn) &&
+		!slices.ContainsFunc(l.operations, func(m *Operation) bool { return m.Member.In != g })
 }
 
 // mayClear reports whether something other than a missing peer may be what holds w.
-func (w wait) mayClear() bool {
-	if w.work.State == snapshot.Launching {
+func (w Wait) mayClear() bool {
+	if w.Work.State == snapshot.Launching {
 		// Only a first transfer is sure to block on its peer; a later one may be held by a full queue.
-		connected := slices.ContainsFunc(w.member.Links, func(l snapshot.Link) bool { return l.SendsFinished+l.RecvsFinished > 0 })
-		return connected || !w.operation.op.Kind.IsTransfer() || w.member.TimeoutMs == 0
+		connected := slices.ContainsFunc(w.Member.Links, func(l snapshot.Link) bool { return l.SendsFinished+l.RecvsFinished > 0 })
+		return connected || !w.Operation.Op.Kind.IsTransfer() || w.Member.TimeoutMs == 0
 	}
-	return w.work.State != snapshot.Started || !w.operation.open() || w.member.TimeoutMs == 0
+	return w.Work.State != snapshot.Started || !w.Operation.open() || w.Member.TimeoutMs == 0
+}
+
+// hopelessWaits finds the waits for a rank that is gone, however young they are. It returns where they end, and whose they are.
+func (j *job) hopelessWaits() (ends []*vertex, doomed []*Rank) {
+	seen := map[*Operation]bool{}
+	for _, r := range j.Ranks {
+		for _, w := range r.Waits {
+			lost, m := w.hopeless(), w.Operation
+			if len(lost) > 0 {
+				doomed = append(doomed, r)
+			}
+			if len(lost) == 0 || seen[m] {
+				continue
+			}
+			if seen[m] = true; m.isLastCall() || m.difference != nil && m.difference.explainsAbsences(m) {
+				ends = append(ends, &m.vertex)
+				continue
+			}
+			for _, a := range lost {
+				a.note()
+				ends = append(ends, &a.Member.Owner.vertex)
+			}
+		}
+	}
+	return ends, doomed
 }

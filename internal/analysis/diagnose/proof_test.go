@@ -39,7 +39,7 @@ func TestWhatMayClearIsNotProven(t *testing.T) {
 		"buffered sends, then long kernels in a replay": job(
 			rank{pending("a", snapshot.Reached, send(1)), then(recv(1))}, rank{pending("a", snapshot.Reached, send(0)), then(recv(0))}),
 	} {
-		v := diagnose.Diagnose(inputs)
+		v := verdictOn(inputs)
 		assert.False(t, v.Proven, "%s: %s", name, report.Text(v))
 		assert.Empty(t, v.Doomed, name)
 	}
@@ -53,6 +53,6 @@ func TestWhatCannotClearIsProven(t *testing.T) {
 		"a death, while another rank is late":   job(rank{inA}, rank{dead}, rank{}),
 		"a root lacks only a dead rank":         job(rank{toRoot}, rank{dead}, rank{toRoot}),
 	} {
-		assert.Contains(t, diagnose.Diagnose(inputs).Doomed, "p0", name)
+		assert.Contains(t, verdictOn(inputs).Doomed, "p0", name)
 	}
 }

@@ -1,10 +1,6 @@
 package diagnose
 
-import (
-	"slices"
-
-	"github.com/collwatch/collwatch/internal/snapshot"
-)
+import "slices"
 
 var (
 	// programsFaults come again in every run.
@@ -13,34 +9,26 @@ var (
 	hardwareCanCause = []Kind{DeviceFault, DeviceStall, Transport, Unknown}
 )
 
-func (n *worker) gpu() *snapshot.GPU {
-	gpus := n.process.inspection().GPUs
-	if at := slices.IndexFunc(gpus, func(gpu snapshot.GPU) bool { return gpu.Device == n.device }); at >= 0 {
-		return &gpus[at]
-	}
-	return nil
-}
-
 // remedy excludes a host only on its hardware's own word. A stuck kernel, a fault, a death and
 // even a silent host may all be the program's doing.
-func (j *job) remedy(v *Verdict) *Remedy {
-	if v.Kind == InPhase {
+func (j *job) remedy(d *Diagnosis) *Remedy {
+	if d.Verdict.Kind == InPhase {
 		return nil
 	}
 	remedy := &Remedy{Action: Retry}
-	for _, n := range j.workers {
-		kind, gpu, host := v.Kind, n.gpu(), n.process.Process.Host
-		if n.blamedBy != nil {
-			kind = n.blamedBy.kind
-		} else if len(v.Culprits) > 0 {
+	for _, r := range j.Ranks {
+		kind, host := d.Verdict.Kind, r.Process.Process.Host
+		if r.Named != nil {
+			kind = r.Named.Kind
+		} else if len(d.Culprits) > 0 {
 			continue
 		}
-		if gpu != nil && gpu.Broken && slices.Contains(hardwareCanCause, kind) {
-			remedy.Action, remedy.Hosts, remedy.GPUs = Exclude, append(remedy.Hosts, host), append(remedy.GPUs, BrokenGPU{host, *gpu})
+		if r.hasBrokenGPU() && slices.Contains(hardwareCanCause, kind) {
+			remedy.Action, remedy.Hosts, remedy.GPUs = Exclude, append(remedy.Hosts, host), append(remedy.GPUs, BrokenGPU{host, *r.GPU()})
 		}
 	}
 	slices.Sort(remedy.Hosts)
-	if remedy.Hosts = slices.Compact(remedy.Hosts); remedy.Action == Retry && slices.Contains(programsFaults, v.Kind) {
+	if remedy.Hosts = slices.Compact(remedy.Hosts); remedy.Action == Retry && slices.Contains(programsFaults, d.Verdict.Kind) {
 		remedy.Action = Stop
 	}
 	return remedy

@@ -30,7 +30,7 @@ func compareTransfers(a, b *snapshot.Op) int {
 
 func compareLinks(a, b snapshot.Link) int { return cmp.Compare(a.Peer, b.Peer) }
 
-func (s *member) indexTransfers() *transferIndex {
+func (s *Member) indexTransfers() *transferIndex {
 	if s.transfers != nil {
 		return s.transfers
 	}
@@ -88,7 +88,7 @@ func (index *transferIndex) counts(kind snapshot.OpKind, peer int) (done, issued
 
 // transfersOf lists the work's sends and receives, with the peers that can be inferred: the
 // other member of a pair, or every member for a batch with one transfer for each.
-func (s *member) transfersOf(work *snapshot.Work) []snapshot.Op {
+func (s *Member) transfersOf(work *snapshot.Work) []snapshot.Op {
 	if !slices.ContainsFunc(work.Ops, func(op snapshot.Op) bool { return !op.Kind.IsTransfer() || op.Peer < 0 }) {
 		return work.Ops
 	}
@@ -114,7 +114,7 @@ func (s *member) transfersOf(work *snapshot.Work) []snapshot.Op {
 }
 
 // transferProgress says how far s has come with its half of from's transfer.
-func (s *member) transferProgress(from *member, op snapshot.Op) progress {
+func (s *Member) transferProgress(from *Member, op snapshot.Op) progress {
 	index, kind := s.indexTransfers(), op.Kind.Opposite()
 	if h, ok := index.pending(kind, from.Rank, op.Seq); ok {
 		return s.trusted(s.progressOf(h.work))
@@ -136,9 +136,9 @@ func (s *member) transferProgress(from *member, op snapshot.Op) progress {
 }
 
 // isMet reports whether the peer is running, or has finished, a half that matches op.
-func (s *member) isMet(op snapshot.Op) (met, done bool) {
-	peer := s.group.byRank[op.Peer]
-	if peer == nil || peer.worker.process.fate() != "" || len(peer.worker.process.Faults) > 0 {
+func (s *Member) isMet(op snapshot.Op) (met, done bool) {
+	peer := s.In.byRank[op.Peer]
+	if peer == nil || peer.Owner.Process.Fate() != "" || len(peer.Owner.Process.Faults) > 0 {
 		return false, false
 	}
 	st := peer.transferProgress(s, op)

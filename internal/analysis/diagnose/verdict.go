@@ -1,6 +1,10 @@
 package diagnose
 
-import "github.com/collwatch/collwatch/internal/snapshot"
+import (
+	"time"
+
+	"github.com/collwatch/collwatch/internal/snapshot"
+)
 
 // Kind says what went wrong. The values are part of the JSON output.
 type Kind string
@@ -30,9 +34,12 @@ type Verdict struct {
 	Kind Kind `json:"kind"`
 	// Summary is one sentence that starts with the ranks at fault, if any.
 	Summary string `json:"summary"`
+	// Job is the job's name, and Since is when the stall began, where those are known.
+	Job   string    `json:"job,omitempty"`
+	Since time.Time `json:"since,omitzero"`
 	// Culprits is never nil, and is ordered by rank.
 	Culprits []Culprit `json:"culprits"`
-	// Suspects are the likeliest ranks where there is no culprit. They may be innocent.
+	// Suspects are listed where there is no culprit, the likeliest first. They may be innocent.
 	Suspects []Culprit `json:"suspects,omitempty"`
 
 	// Group, Operation, Graph and Replay say where the gravest cause is.
@@ -40,7 +47,7 @@ type Verdict struct {
 	Operation string `json:"operation,omitempty"`
 	Graph     string `json:"graph,omitempty"`
 	Replay    uint64 `json:"replay,omitempty"`
-	// Sides are the versions of the operation in a mismatch, the commonest first.
+	// Sides are the versions of the operation in a mismatch, or the calls in a cycle, the commonest first.
 	Sides []Side `json:"sides,omitempty"`
 
 	// Waiting are the ranks that are stalled through no fault of their own.
@@ -150,12 +157,17 @@ type Side struct {
 	Ranks     RankSet `json:"ranks"`
 	// Stack is where one of them issued it, if that is known.
 	Stack snapshot.Stack `json:"stack,omitempty"`
+	// CalledAt is the frame of Stack at which it parts from the other sides'.
+	CalledAt *snapshot.Frame `json:"called_at,omitempty"`
 }
 
-// RankSet is a set of ranks in a few bytes.
-type RankSet struct {
-	// Count includes ranks whose global rank is not known.
-	Count int `json:"count"`
-	// Ranks lists the known global ranks, as in "0-8,10,12-15".
-	Ranks string `json:"ranks"`
-}
+// Role is a rank's part in the verdict.
+type Role string
+
+// The roles.
+const (
+	AtFault   Role = "culprit"
+	Suspected Role = "suspect"
+	Waits     Role = "waiting"
+	Bystander Role = "other"
+)

@@ -10,138 +10,134 @@ import (
 // A rank that is further ahead waits at least for whoever the last of them waits for.
 const maxOperations = 16
 
-// wait is a rank's part in an operation.
-type wait struct {
-	member    *member
-	work      *snapshot.Work
-	operation *operation
+// Wait is a rank's part in an operation.
+type Wait struct {
+	Member    *Member
+	Work      *snapshot.Work
+	Operation *Operation
 	// settled says that it has lasted long enough to be more than a glimpse of healthy work.
 	settled bool
 }
 
-// operation is a collective or a transfer that some rank has begun and not finished.
+// Operation is a collective, a transfer or a meeting that some rank has begun and not finished.
 // A collective has one for all its members, which keeps the wait graph linear in the size of the job.
-type operation struct {
-	vertex
-	// member, work and op are those of one rank in it.
-	member *member
-	work   *snapshot.Work
-	op     snapshot.Op
+type Operation struct {
+	// Member, Work and Op are those of one rank in it.
+	Member *Member
+	Work   *snapshot.Work
+	Op     snapshot.Op
 
-	absences  []*absence
-	inside    []*member
-	launchers int
-	finished  int
+	Absences []*Absence
+	// Inside are the members that have begun it, and Launchers those of them whose hosts are still in the call.
+	Inside              []*Member
+	Launchers, Finished int
+	// Unseen counts the members of which nothing is known.
+	Unseen      int
+	UnseenRanks []int
+	// Meeting says that it is a snapshot.Meeting.
+	Meeting bool
+
 	// firstWaits counts the ranks that list no other wait before this one.
 	firstWaits int
-	// unseen counts the members of which nothing is known.
-	unseen      int
-	unseenRanks []int
 	// vague says that the marks do not show whether its ranks are really in it.
 	vague bool
-	// settled says that some rank's wait in it is.
-	settled  bool
-	mismatch *mismatch
-	// meeting says that it is a snapshot.Meeting.
-	meeting bool
 	// over says that it is in fact done, and its ranks are in the kernels after it.
-	over bool
-	// proven says that it has been found to lack a rank for good.
-	proven bool
+	over       bool
+	difference *Difference
 
 	// These are worked out on first use.
-	gone      *process
+	gone      *Process
 	goneKnown bool
 	loss      *loss
+
+	vertex
 }
 
-// absence is a member that an operation waits for.
-type absence struct {
-	member    *member
+// Absence is a member that an operation waits for.
+type Absence struct {
+	Member    *Member
+	Operation *Operation
 	progress  progress
-	operation *operation
 }
+
+// Issued reports whether the member has issued the operation, and only its GPU has yet to reach it.
+func (a *Absence) Issued() bool { return a.progress != notIssued }
 
 type collectiveIndex struct {
 	// slowest is the last collective that every member may have begun.
 	slowest    uint64
 	seqs       []uint64
-	operations map[uint64]*operation
+	operations map[uint64]*Operation
 	tallies    map[uint64][]vote
 	// earliest is the first that differs of those which every member has finished or lists.
-	earliest *mismatch
+	earliest *Difference
+	// bySums is the first that differs by the members' digests.
+	bySums *Difference
 }
 
 // open reports whether something other than the transport keeps the operation from finishing.
-func (m *operation) open() bool { return len(m.absences) > 0 || m.unseen > 0 || m.mismatch != nil }
+func (m *Operation) open() bool { return len(m.Absences) > 0 || m.Unseen > 0 || m.difference != nil }
 
-func (m *operation) add(s *member, st progress) {
+func (m *Operation) add(s *Member, st progress) {
 	switch st {
 	case notIssued, queued:
-		m.absences = append(m.absences, &absence{s, st, m})
+		m.Absences = append(m.Absences, &Absence{s, m, st})
 	case launching:
-		m.launchers++
-		m.inside = append(m.inside, s)
+		m.Launchers++
+		m.Inside = append(m.Inside, s)
 	case perhapsRunning:
 		m.vague = true
-		m.inside = append(m.inside, s)
+		m.Inside = append(m.Inside, s)
 	case running:
-		m.inside = append(m.inside, s)
+		m.Inside = append(m.Inside, s)
 	case finished:
-		m.finished++
+		m.Finished++
 	case untracked:
-		m.unseen++
-		m.unseenRanks = append(m.unseenRanks, s.worker.rank)
+		m.Unseen++
+		m.UnseenRanks = append(m.UnseenRanks, s.Owner.Number)
 	}
 }
 
-// noteAbsences tells each missing rank that it is waited for.
-func (m *operation) noteAbsences() {
-	for _, a := range m.absences {
-		if n := a.member.worker; n.wanted == nil || m.moreTellingThan(n.wanted.operation) {
-			n.wanted = a
-		}
+// note tells the missing rank that it is waited for.
+func (a *Absence) note() {
+	if r := a.Member.Owner; r.Wanted == nil || a.Operation.moreTellingThan(r.Wanted.Operation) {
+		r.Wanted = a
 	}
 }
 
 // moreTellingThan prefers the operation that more ranks wait in first, for each that it lacks.
-func (m *operation) moreTellingThan(other *operation) bool {
-	if m.work.Request != other.work.Request {
-		return other.work.Request
+func (m *Operation) moreTellingThan(other *Operation) bool {
+	if m.Work.Request != other.Work.Request {
+		return other.Work.Request
 	}
-	mine, theirs := m.firstWaits*len(other.absences), other.firstWaits*len(m.absences)
+	mine, theirs := m.firstWaits*len(other.Absences), other.firstWaits*len(m.Absences)
 	return mine > theirs || mine == theirs && m.firstWaits > other.firstWaits
 }
 
-// isOneAgainstOne reports whether one rank has issued the operation, and the only other has not.
-// The first may have made a call too many, just as the second may have made one too few.
-func (m *operation) isOneAgainstOne() bool {
-	return len(m.inside) == 1 && len(m.absences) == 1 && m.absences[0].progress == notIssued && m.finished == 0
-}
-
 func (j *job) findWaits() {
-	for _, n := range j.workers {
-		if n.process.State == snapshot.Off {
+	for _, r := range j.Ranks {
+		if r.Process.State == snapshot.Off {
 			continue
 		}
-		for _, s := range n.members {
+		for _, s := range r.Members {
 			if !s.replaced() {
 				j.findMeetingWaits(s)
 				j.findMemberWaits(s)
 			}
 		}
-		j.findStuckGPU(n)
+	}
+	for m := range j.operations {
+		m.over = m.isOver()
 	}
 }
 
-func (j *job) findMemberWaits(s *member) {
-	n := s.worker
+func (j *job) findMemberWaits(s *Member) {
 	for i := range s.Pending {
 		work := &s.Pending[i]
-		if s.progressOf(work) == queued {
-			if i == 0 && (n.queued == nil || work.AgeMs > n.queued.Pending[0].AgeMs) {
-				n.queued = s
-			}
+		if work.Background {
+			s.Owner.Background = s
+		}
+		if s.progressOf(work) == queued || work.Background {
 			continue
 		}
 		settled := j.settled(s, work)
@@ -151,33 +147,32 @@ func (j *job) findMemberWaits(s *member) {
 	}
 }
 
-func (s *member) addWait(work *snapshot.Work, m *operation, settled bool) {
-	n := s.worker
-	m.settled = m.settled || settled
-	if len(n.waits) == 0 {
+func (s *Member) addWait(work *snapshot.Work, m *Operation, settled bool) {
+	r := s.Owner
+	if len(r.Waits) == 0 {
 		m.firstWaits++
 	}
-	n.waits = append(n.waits, wait{s, work, m, settled})
+	r.Waits = append(r.Waits, Wait{s, work, m, settled})
 }
 
-func (w wait) isOnHost() bool { return w.work.State == snapshot.Blocked }
+func (w Wait) isOnHost() bool { return w.Work.State == snapshot.Blocked }
 
-func (j *job) settled(s *member, work *snapshot.Work) bool {
-	p := s.worker.process
-	worst := p.Stall != nil && p.Stall.Group == s.ID && s.age(work) == s.Pending[0].AgeMs
-	return worst || s.age(work) >= j.patienceMs
+func (j *job) settled(s *Member, work *snapshot.Work) bool {
+	p := s.Owner.Process
+	worst := p.Stall != nil && p.Stall.Group == s.ID && s.Age(work) == s.Pending[0].AgeMs
+	return worst || s.Age(work) >= j.patienceMs
 }
 
-// age is the work's time without progress. Of works launched together, only the first says.
-func (s *member) age(work *snapshot.Work) int64 {
+// Age is the work's time without progress. Of works launched together, only the first says.
+func (s *Member) Age(work *snapshot.Work) int64 {
 	if work.AgeMs == 0 && work.State == snapshot.Started && len(s.Pending) > 0 {
 		return s.Pending[0].AgeMs
 	}
 	return work.AgeMs
 }
 
-func (s *member) operationsOf(work *snapshot.Work) []*operation {
-	var operations []*operation
+func (s *Member) operationsOf(work *snapshot.Work) []*Operation {
+	var operations []*Operation
 	if _, last := collectiveSpan(work); last != 0 {
 		operations = append(operations, s.collectiveOperation(work))
 	}
@@ -208,7 +203,7 @@ func (s *member) operationsOf(work *snapshot.Work) []*operation {
 }
 
 // unlistedTransfers recovers from the counts what was cut from a long batch.
-func (s *member) unlistedTransfers() []snapshot.Op {
+func (s *Member) unlistedTransfers() []snapshot.Op {
 	var ops []snapshot.Op
 	add := func(kind snapshot.OpKind, peer int, done, issued uint64) {
 		if _, listed := s.indexTransfers().pending(kind, peer, 0); done < issued && !listed {
@@ -222,31 +217,31 @@ func (s *member) unlistedTransfers() []snapshot.Op {
 	return ops
 }
 
-func (s *member) newOperation(work *snapshot.Work, op snapshot.Op) *operation {
-	m := &operation{member: s, work: work, op: op}
+func (s *Member) newOperation(work *snapshot.Work, op snapshot.Op) *Operation {
+	m := &Operation{Member: s, Work: work, Op: op}
 	m.operation = m
 	return m
 }
 
-func (s *member) transferOperation(work *snapshot.Work, op snapshot.Op) *operation {
+func (s *Member) transferOperation(work *snapshot.Work, op snapshot.Op) *Operation {
 	m := s.newOperation(work, op)
 	m.add(s, s.progressOf(work))
-	peer := s.group.byRank[op.Peer]
+	peer := s.In.byRank[op.Peer]
 	if peer == nil {
-		m.unseen = 1
-		m.unseenRanks = []int{s.group.Members.At(op.Peer)}
+		m.Unseen = 1
+		m.UnseenRanks = []int{s.In.Members.At(op.Peer)}
 		return m
 	}
 	st := peer.transferProgress(s, op)
 	m.add(peer, st)
 	if st != queued {
-		m.mismatch = s.findTransferMismatch(peer, op)
+		m.difference = s.findTransferMismatch(peer, op)
 	}
 	return m
 }
 
-func (s *member) collectiveOperation(work *snapshot.Work) *operation {
-	g := s.group
+func (s *Member) collectiveOperation(work *snapshot.Work) *Operation {
+	g := s.In
 	index := g.indexCollectives()
 	seq := min(index.awaited(work), index.seqs[len(index.seqs)-1])
 	if m := index.operations[seq]; m != nil {
@@ -255,14 +250,14 @@ func (s *member) collectiveOperation(work *snapshot.Work) *operation {
 	m := s.newOperation(work, snapshot.Op{Kind: snapshot.Custom, Seq: seq})
 	for _, op := range work.Ops {
 		if op.Seq == seq && !op.Kind.IsTransfer() {
-			m.op = op
+			m.Op = op
 		}
 	}
-	m.unseen, m.unseenRanks = g.unseen, slices.Clip(g.unseenRanks)
-	for _, member := range g.members {
+	m.Unseen, m.UnseenRanks = g.Unseen, slices.Clip(g.UnseenRanks)
+	for _, member := range g.Present {
 		m.add(member, member.collectiveProgress(seq))
 	}
-	m.mismatch = g.findMismatch(m)
+	m.difference = g.firstDifference(seq)
 	index.operations[seq] = m
 	return m
 }
@@ -273,17 +268,17 @@ func (index *collectiveIndex) awaited(work *snapshot.Work) uint64 {
 	return min(max(index.slowest+1, first), last)
 }
 
-func (g *group) indexCollectives() *collectiveIndex {
+func (g *Group) indexCollectives() *collectiveIndex {
 	index := &g.collectives
 	if index.operations != nil {
 		return index
 	}
-	index.operations = map[uint64]*operation{}
-	index.slowest = g.members[0].reached()
-	for _, s := range g.members {
+	index.operations = map[uint64]*Operation{}
+	index.slowest = g.Present[0].reached()
+	for _, s := range g.Present {
 		index.slowest = min(index.slowest, s.reached())
 	}
-	for _, s := range g.members {
+	for _, s := range g.Present {
 		for i := range s.Pending {
 			if seq := index.awaited(&s.Pending[i]); seq != 0 && s.progressOf(&s.Pending[i]) != queued {
 				index.seqs = append(index.seqs, seq)
@@ -297,16 +292,35 @@ func (g *group) indexCollectives() *collectiveIndex {
 }
 
 // operations yields every operation once.
-func (j *job) operations(yield func(*operation) bool) {
-	for _, n := range j.workers {
-		for _, w := range n.waits {
-			if w.operation.work == w.work && !yield(w.operation) {
+func (j *job) operations(yield func(*Operation) bool) {
+	for _, r := range j.Ranks {
+		for _, w := range r.Waits {
+			if w.Operation.Work == w.Work && !yield(w.Operation) {
 				return
 			}
 		}
 	}
 }
 
-func (n *worker) hasOpenWait() bool {
-	return slices.ContainsFunc(n.waits, func(w wait) bool { return w.settled && w.operation.open() })
+func (r *Rank) hasOpenWait() bool {
+	return slices.ContainsFunc(r.Waits, func(w Wait) bool { return w.holds() && w.Operation.open() })
+}
+
+// holds reports whether the wait is sure to be what keeps its rank.
+func (w Wait) holds() bool {
+	return w.settled && !w.Operation.over && !w.heldInLaunch()
+}
+
+// isOver recognises a marked collective of a replay that some member has visibly got past.
+func (m *Operation) isOver() bool {
+	if m.open() || m.Work.State != snapshot.Reached || m.Work.Graph == "" {
+		return false
+	}
+	return m.Finished > 0 || slices.ContainsFunc(m.Inside, func(s *Member) bool { return s.Owner.hasOpenWait() })
+}
+
+// heldInLaunch reports whether w's rank alone has not got the operation onto its GPU.
+func (w Wait) heldInLaunch() bool {
+	m := w.Operation
+	return w.settled && w.Work.State == snapshot.Launching && !m.open() && m.Launchers == 1 && len(m.Inside) > 1
 }

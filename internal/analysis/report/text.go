@@ -1,4 +1,4 @@
-// Package report writes verdicts for people.
+// Package report has all of a verdict's words: it turns a diagnosis into sentences, and writes them for people.
 package report
 
 import (
@@ -52,6 +52,9 @@ func Text(v diagnose.Verdict) string {
 	if v.Unseen.Count > 0 {
 		add("unseen", v.Unseen.String())
 	}
+	if when := When(v); when != "" {
+		add("job", when)
+	}
 	for _, line := range v.Evidence {
 		add("evidence", line)
 	}
@@ -65,6 +68,18 @@ func Text(v diagnose.Verdict) string {
 		lines[i] = Printable(line)
 	}
 	return strings.Join(lines, "\n")
+}
+
+// When says which job it is, and when its stall began. It is empty for a healthy one.
+func When(v diagnose.Verdict) string {
+	var parts []string
+	if v.Job != "" && v.Kind != diagnose.Healthy {
+		parts = append(parts, strconv.Quote(v.Job))
+	}
+	if !v.Since.IsZero() {
+		parts = append(parts, "stalled since "+v.Since.Format("2006-01-02 15:04:05 MST"))
+	}
+	return strings.Join(parts, ", ")
 }
 
 // Identify names a culprit and says where it runs, as in "rank 3 (host a, pid 7, GPU 3)".

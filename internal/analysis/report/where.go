@@ -50,10 +50,10 @@ func StackLines(stack snapshot.Stack) (lines []string) {
 
 // CalledAt is a clause with the line that issued a side's operation, if that is known.
 func CalledAt(side diagnose.Side) string {
-	if len(side.Stack) == 0 {
+	if side.CalledAt == nil {
 		return ""
 	}
-	return ", called at " + Place(side.Stack.Own()[0])
+	return ", called at " + Place(*side.CalledAt)
 }
 
 // Kernels says what ran on some ranks' GPUs.

@@ -76,7 +76,7 @@ func TestWhatALogProves(t *testing.T) {
 		"one waits for all the others":             {log: waits(1) + isTold(0, 4, 4) + isTold(2, 4, 4), kind: diagnose.Unknown, suspects: []int{0, 2}},
 		"a counter of transfers":                   {log: waits(0, 1) + isTold(2, 2, 2), kind: diagnose.Unknown},
 		"ranks disagree":                           {log: waits(0, 2) + timesOut(1, world, 1, 5, "BROADCAST", 1024), kind: diagnose.Mismatch, culprits: []int{1}},
-		"a third does not say which side it is on": {log: waits(0) + timesOut(1, world, 1, 5, "ALLREDUCE", 7) + isTold(2, 7, 4), kind: diagnose.Mismatch},
+		"a third does not say which side it is on": {log: waits(0) + timesOut(1, world, 1, 5, "ALLREDUCE", 7) + isTold(2, 7, 4), kind: diagnose.Mismatch, suspects: []int{0, 1}},
 		"other groups may differ":                  {log: waits(0, 1) + timesOut(2, "PG ID 1 PG GUID 2", 0, 5, "BROADCAST", 8), kind: diagnose.Unknown},
 		"a receive":                                {log: timesOut(0, world, 0, 5, "RECV", 8) + isTold(1, 4, 4), kind: diagnose.Unknown},
 		"no group is named": {log: bare(0, 5, "ALLREDUCE") + bare(1, 5, "ALLREDUCE") + bare(2, 5, "BROADCAST"), kind: diagnose.Unknown,
@@ -89,7 +89,7 @@ func TestWhatALogProves(t *testing.T) {
 			lines, err := Scan(bufio.NewReader(strings.NewReader("step 1 loss 2.3\n" + c.log)))
 			require.NoError(t, err)
 			inputs, notes := Assemble(lines)
-			v := diagnose.Diagnose(inputs)
+			v := report.Verdict(diagnose.Diagnose(inputs))
 			text := report.Text(v) + strings.Join(notes, "\n")
 			assert.Equal(t, c.kind, v.Kind, text)
 			assert.Equal(t, c.culprits, ranksOf(v.Culprits), text)
@@ -105,7 +105,7 @@ func FuzzLog(f *testing.F) {
 		lines, err := Scan(bufio.NewReader(strings.NewReader(log)))
 		require.NoError(t, err)
 		inputs, _ := Assemble(lines)
-		v, _ := diagnose.Explain(inputs)
+		v := report.Verdict(diagnose.Explain(inputs))
 		assert.NotEqual(t, diagnose.Healthy, v.Kind)
 	})
 }

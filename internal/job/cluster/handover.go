@@ -84,7 +84,7 @@ func (m *Member) verdict() *judged {
 	if latest := m.handover.latest.Load(); latest != nil {
 		return latest
 	}
-	v := diagnose.Diagnose([]diagnose.Input{{Snapshot: m.current().Snapshot, Liveness: diagnose.Alive, Partial: true}})
+	v := report.Verdict(diagnose.Diagnose([]diagnose.Input{{Snapshot: m.current().Snapshot, Liveness: diagnose.Alive, Partial: true}}))
 	own := &judged{Judged: protocol.Judged{Finding: protocol.Finding{Text: report.Text(v)}, Role: protocol.Prints}}
 	own.JSON, _ = json.Marshal(v)
 	return own

@@ -43,7 +43,7 @@ func (c client) review(ctx context.Context, ids []string) (warning string, keep 
 			return "", false, err
 		}
 	}
-	key, v := diagnose.Disagreement(run.Inputs())
+	key, found := diagnose.Disagreement(run.Inputs())
 	if key == "" {
 		return "", false, nil
 	}
@@ -51,7 +51,7 @@ func (c client) review(ctx context.Context, ids []string) (warning string, keep 
 	if won, err := c.post(ctx, store.Messages, name, struct{}{}); !won {
 		return "", true, err
 	}
-	warning = report.Text(v)
+	warning = report.Text(report.Verdict(found))
 	if place := c.Store.String(); filepath.IsAbs(place) {
 		warning += "\n  records:  " + filepath.Join(place, c.Key)
 	}

@@ -45,15 +45,8 @@ type schedule struct {
 	excusable map[int]time.Duration
 	// began is when the run did. The last phase lasted until phaseEnd, and could have until budgetEnd.
 	began, phaseEnd, budgetEnd time.Duration
-	// stops are the moments from which a rank has kept the others waiting: at a fault, and at each end of a phase.
-	stops []stop
 	// quiet are the times in which the plot allows no disturbance.
 	quiet [][2]time.Duration
-}
-
-type stop struct {
-	rank int
-	at   time.Duration
 }
 
 func newSchedule(w *world) *schedule {
@@ -116,7 +109,7 @@ func (s *schedule) planEarlierRun() (over time.Duration) {
 
 // planReplacement kills a rank of a fault-tolerant job, whose peers then make their groups again with a new one.
 func (s *schedule) planReplacement(at time.Duration, rank int) (over time.Duration) {
-	s.tolerant, s.excusable[rank], s.stops = true, at, append(s.stops, stop{rank, at})
+	s.tolerant, s.excusable[rank] = true, at
 	s.at(at, func() {
 		s.logf("rank %d dies, to be replaced", rank)
 		s.ranks[rank].kill()
@@ -142,7 +135,6 @@ func (s *schedule) planPhase(at time.Duration, rank int, lasts, budget time.Dura
 	if _, known := s.excusable[rank]; !known {
 		s.excusable[rank] = at // were its budget not heard, it would be rightly named
 	}
-	s.stops = append(s.stops, stop{rank, at}, stop{rank, at + lasts})
 	s.phaseEnd, s.budgetEnd = at+lasts, max(s.budgetEnd, at+budget)
 	return s.phaseEnd
 }
@@ -151,7 +143,7 @@ func (s *schedule) planFault(at time.Duration, fault faultKind, rank int) {
 	s.fault, s.faultAt = fault, at
 	for r := range s.size {
 		if r == rank && fault != noFault || fault == hostDeath && r/s.perHost == rank/s.perHost {
-			s.culprits, s.stops = append(s.culprits, r), append(s.stops, stop{r, at})
+			s.culprits = append(s.culprits, r)
 		}
 	}
 	if fault == overrun {
@@ -168,15 +160,17 @@ func (s *schedule) planFault(at time.Duration, fault faultKind, rank int) {
 	}
 }
 
-var culpritLine = regexp.MustCompile(`culprit: +rank (\d+)`)
+var culpritLine, suspectLine = regexp.MustCompile(`culprit: +rank (\d+)`), regexp.MustCompile(`suspect: +rank (\d+)`)
 
-func culpritsIn(verdict string) (ranks []int) {
-	for _, match := range culpritLine.FindAllStringSubmatch(verdict, -1) {
+func ranksIn(verdict string, line *regexp.Regexp) (ranks []int) {
+	for _, match := range line.FindAllStringSubmatch(verdict, -1) {
 		rank, _ := strconv.Atoi(match[1])
 		ranks = append(ranks, rank)
 	}
 	return ranks
 }
+
+func culpritsIn(verdict string) []int { return ranksIn(verdict, culpritLine) }
 
 // tally counts how often each check applied, so that none can pass for want of cases.
 type tally map[string]int
@@ -203,11 +197,7 @@ func (s *schedule) check(count tally) (wrong []string) {
 				if since, known := s.excusable[rank]; known && since <= v.at || slices.Contains(s.culprits, rank) && s.faultAt <= v.at {
 					continue
 				}
-				if s.looksLikeAHostDeath(rank, v.text) {
-					count["a hung rank's host fell silent with it"] = 1
-				} else {
-					complain("rank %d was named at %.2f, and is innocent", rank, v.at.Seconds())
-				}
+				complain("rank %d was named at %.2f, and is innocent", rank, v.at.Seconds())
 			}
 		}
 	}
@@ -227,15 +217,6 @@ func (s *schedule) earliestEnd() time.Duration {
 	default:
 		return s.faultAt + simTimeout - 5*time.Second
 	}
-}
-
-// looksLikeAHostDeath is the one case that nothing tells apart: a rank stops, and its host's last
-// reports come from the same moment. Its neighbour is then said to have stopped reporting too.
-func (s *schedule) looksLikeAHostDeath(rank int, verdict string) bool {
-	host := rank / s.perHost
-	return strings.HasPrefix(verdict, "silent: ") && slices.ContainsFunc(s.stops, func(st stop) bool {
-		return st.rank/s.perHost == host && !s.isCalm(1<<host, st.at-20*time.Second, st.at+15*time.Second)
-	})
 }
 
 func (s *schedule) checkEnding(count tally, complain func(string, ...any)) {
@@ -300,13 +281,18 @@ func (s *schedule) checkNaming(count tally, complain func(string, ...any)) {
 	if s.phaseEnd > 0 && s.fault != overrun {
 		from, needed = min(from, s.phaseEnd), allHosts
 	}
+	// A host that dies with several ranks looks like one that has lost the store while one of them hung.
+	line := culpritLine
+	if len(s.culprits) > 1 {
+		line = suspectLine
+	}
 	for _, p := range s.ranks {
 		if slices.Contains(s.culprits, p.Rank) || !s.isCalm(needed|1<<p.host, from, to) {
 			continue
 		}
 		count["verdicts that had to name the "+string(s.fault)]++
 		if !slices.ContainsFunc(p.verdicts, func(v heard) bool {
-			return v.at > s.faultAt && v.at < to && slices.Equal(culpritsIn(v.text), s.culprits)
+			return v.at > s.faultAt && v.at < to && slices.Equal(ranksIn(v.text, line), s.culprits)
 		}) {
 			complain("rank %d did not name %v in time", p.Rank, s.culprits)
 		}

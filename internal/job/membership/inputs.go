@@ -5,12 +5,13 @@ import (
 	"slices"
 
 	"github.com/collwatch/collwatch/internal/analysis/diagnose"
+	"github.com/collwatch/collwatch/internal/analysis/report"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
 // Diagnose judges the run.
 func (r Run) Diagnose() diagnose.Verdict {
-	verdict := diagnose.Diagnose(r.Inputs())
+	verdict := report.Verdict(diagnose.Diagnose(r.Inputs()))
 	if r.Contested {
 		verdict.Advice = append(verdict.Advice, "Several running processes claim the same rank in one group. "+
 			"If they belong to different jobs, give each its own COLLWATCH_JOB.")

@@ -148,7 +148,7 @@ func TestSilence(t *testing.T) {
 	})
 	t.Run("nor where there is another explanation", func(t *testing.T) {
 		assertVerdict(t, run(waiter(0), absent(1), silent(2, 191)), diagnose.Absent, "1@0")
-		assert.Len(t, assertVerdict(t, run(waiter(0), silent(1, 191), silent(2, 191)), diagnose.Unknown).Suspects, 2)
+		assert.Len(t, assertVerdict(t, run(waiter(0), silent(1, 191), silent(2, 191)), diagnose.SilentRank).Suspects, 2)
 	})
 	t.Run("a budget stands until it ends", func(t *testing.T) {
 		v := assertVerdict(t, run(waiter(0), waiter(1), inPhase(silent(2, 199), 1000)), diagnose.InPhase)

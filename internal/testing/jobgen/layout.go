@@ -6,6 +6,8 @@ package jobgen
 import (
 	"fmt"
 	"math/rand/v2"
+
+	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
 // Layout is a job's shape. Rank numbers run through Tensor, then Data, then Pipeline.
@@ -32,6 +34,19 @@ type Layout struct {
 	SyncEvery int
 	// Plugin shows the job as NCCL's profiler does: no members, and all_to_all as transfers.
 	Plugin bool
+
+	// Preload shows a host's waits for the GPU. The next three need it.
+	Preload bool
+	// Graphs runs each layer as a replay, and Exact marks every collective in it.
+	Graphs, Exact bool
+	// OwnKernels names the group whose work in a layer is done by kernels of the program's own, which nothing sees.
+	OwnKernels string
+	// Traps has such a kernel fault once it has waited long, and any kernel fault whose peer is killed.
+	Traps bool
+	// Captures has every rank record a graph before each iteration, and not run it.
+	Captures bool
+	// Background has side threads wait on the host all along: listeners for rank 0, or a save for the last rank.
+	Background snapshot.OpKind
 }
 
 // Size is the number of ranks.
@@ -62,6 +77,17 @@ func randomLayout(random *rand.Rand) Layout {
 	return l
 }
 
+// varied adds what only collwatch's own snapshots show, and iterations enough for a pattern.
+func (l Layout) varied(random *rand.Rand) Layout {
+	l.Iterations, l.Captures = 4, pick(random, false, true)
+	l.Background = pick(random, "", "", snapshot.Recv, snapshot.Gather)
+	if l.Preload = pick(random, false, true); l.Preload {
+		l.Plugin, l.Graphs, l.Exact = false, pick(random, false, true), pick(random, false, true)
+		l.OwnKernels, l.Traps = pick(random, "", "tensor", "expert"), pick(random, false, true)
+	}
+	return l
+}
+
 // Group is a communicator.
 type Group struct {
 	ID, Name string
@@ -74,7 +100,11 @@ type membership struct {
 	rank  int
 }
 
-type memberships struct{ world, tensor, data, pipeline, expert membership }
+type memberships struct {
+	world, tensor, data, pipeline, expert membership
+	// own has the ranks that share kernels of the program's own. It is no communicator.
+	own membership
+}
 
 func (s memberships) all() []membership {
 	var all []membership
@@ -113,6 +143,7 @@ func (l Layout) placeRanks() []memberships {
 			data:     join("data", rank, l.Tensor, l.Data),
 			pipeline: join("pipeline", rank, l.Tensor*l.Data, l.Pipeline),
 			expert:   join("expert", rank, 1, l.Expert),
+			own:      join("own", rank, 1, map[string]int{"": 1, "tensor": l.Tensor, "expert": l.Expert}[l.OwnKernels]),
 		}
 	}
 	return all

@@ -18,9 +18,21 @@ type step struct {
 	syncs, drains bool
 	stream        uintptr
 	thread        uint32
+	// own says that it is a kernel of the program's own.
+	own bool
+	// replay is the launch of a graph that holds it, or nil.
+	replay    *replay
+	iteration int
+	backward  bool
 
 	// reached says that its stream has come to it, and started that its communicator has too.
 	reached, started, finished bool
+}
+
+// replay is one launch of a graph.
+type replay struct {
+	graph string
+	steps []*step
 }
 
 type writer struct {
@@ -28,13 +40,15 @@ type writer struct {
 	memberships memberships
 	steps       []*step
 	join        *step
+	iteration   int
+	backward    bool
 }
 
 func (w *writer) add(s membership, async bool, ops ...snapshot.Op) *step {
 	if s.group == nil {
 		return nil
 	}
-	next := &step{membership: s, ops: ops, async: async, joins: w.join}
+	next := &step{membership: s, ops: ops, async: async, joins: w.join, own: s == w.memberships.own, iteration: w.iteration, backward: w.backward}
 	next.stream = uintptr(1 + len(w.steps)%max(w.Streams, 1))
 	if async {
 		next.stream += uintptr(10 * (1 + slices.Index(w.memberships.all(), s)))
@@ -60,8 +74,9 @@ func transfer(kind snapshot.OpKind, peer int) snapshot.Op {
 // program writes a rank's steps: all microbatches forward, all backward, then the gradients.
 func (l Layout) program(s memberships) []*step {
 	w := &writer{Layout: l, memberships: s}
-	for range l.Iterations {
+	for w.iteration = range l.Iterations {
 		w.pass(+1)
+		w.backward = true
 		w.pass(-1)
 		for bucket := range uint64(l.Buckets) {
 			if added := w.add(s.data, true, collective(snapshot.AllReduce, 1000+bucket)); added != nil {
@@ -69,6 +84,7 @@ func (l Layout) program(s memberships) []*step {
 			}
 		}
 		w.add(s.data, l.AsyncGradients, collective(snapshot.ReduceScatter, 1<<20))
+		w.backward = false
 		w.add(s.tensor, false, collective(snapshot.AllReduce, 64))
 		w.add(s.data, false, collective(snapshot.AllGather, 1<<20))
 		w.add(s.world, false, collective(snapshot.AllReduce, 1)).drains = true
@@ -101,9 +117,15 @@ func (w *writer) pass(direction int) {
 }
 
 func (w *writer) layer() {
-	first := len(w.steps)
-	w.add(w.memberships.tensor, false, collective(snapshot.AllGather, 8192))
-	if expert := w.memberships.expert; w.Plugin && expert.group != nil {
+	first, tensor, expert := len(w.steps), w.memberships.tensor, w.memberships.expert
+	switch w.OwnKernels {
+	case "tensor":
+		tensor = w.memberships.own
+	case "expert":
+		expert = w.memberships.own
+	}
+	w.add(tensor, false, collective(snapshot.AllGather, 8192))
+	if w.Plugin && expert.group != nil {
 		var ops []snapshot.Op
 		for peer := range expert.group.Members {
 			ops = append(ops, transfer(snapshot.Send, peer), transfer(snapshot.Recv, peer))
@@ -113,9 +135,12 @@ func (w *writer) layer() {
 		// Each rank routes a different number of tokens.
 		w.add(expert, false, collective(snapshot.AllToAll, uint64(2000+expert.rank)))
 	}
-	w.add(w.memberships.tensor, false, collective(snapshot.ReduceScatter, 8192))
-	for i, s := range w.steps[first:] {
-		s.syncs = w.SyncEvery > 0 && (first+i)%w.SyncEvery == 0
+	w.add(tensor, false, collective(snapshot.ReduceScatter, 8192))
+	launch := &replay{"layer", slices.Clone(w.steps[first:])}
+	for i, s := range launch.steps {
+		if s.syncs = w.SyncEvery > 0 && (first+i)%w.SyncEvery == 0; w.Graphs {
+			s.replay, s.syncs = launch, s.syncs && i == len(launch.steps)-1
+		}
 	}
 }
 

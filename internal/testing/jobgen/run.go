@@ -58,12 +58,25 @@ func Random(seed uint64) *Job {
 	return New(layout, seed, randomFaults(random, layout.Size())...).Run()
 }
 
+// Varied is Random with the shapes that only collwatch's own snapshots show.
+func Varied(seed uint64) *Job {
+	random := rand.New(rand.NewPCG(seed, 0))
+	layout := randomLayout(random).varied(random)
+	return New(layout, seed, variedFaults(random, layout)...).Run()
+}
+
+// VariedLayout is that of Varied(seed).
+func VariedLayout(seed uint64) Layout {
+	random := rand.New(rand.NewPCG(seed, 0))
+	return randomLayout(random).varied(random)
+}
+
 // New returns a job that has not begun.
 func New(layout Layout, seed uint64, faults ...Fault) *Job {
 	j := &Job{Layout: layout, Faults: faults, random: rand.New(rand.NewPCG(seed, 1)), operations: map[operationKey]*operation{}, members: map[*Group]snapshot.Ranks{}}
 	for i, s := range layout.placeRanks() {
 		steps := layout.program(s)
-		j.ranks = append(j.ranks, &rank{number: i, memberships: s, steps: steps, hostLimit: len(steps), deviceLimit: len(steps), watcher: newWatcher(i, s, layout.Plugin)})
+		j.ranks = append(j.ranks, &rank{number: i, memberships: s, steps: steps, hostLimit: len(steps), deviceLimit: len(steps), watcher: newWatcher(i, s, layout)})
 		j.numbers = append(j.numbers, i)
 	}
 	for _, f := range faults {
@@ -87,6 +100,7 @@ func (j *Job) Step() bool {
 	moved := false
 	for _, r := range j.ranks {
 		for r.mayIssue() {
+			r.capture(r.steps[r.issued].iteration)
 			r.issue(r.issued, r.steps[r.issued])
 			r.issued++
 			moved = true
@@ -108,15 +122,14 @@ func (j *Job) Step() bool {
 	return moved
 }
 
-func (r *rank) mayIssue() bool {
-	if r.issued == r.hostLimit {
+func (r *rank) mayIssue() bool { return r.issued < r.hostLimit && !r.waitsForGPU() }
+
+func (r *rank) waitsForGPU() bool {
+	if r.issued == 0 {
 		return false
 	}
-	if r.issued == 0 {
-		return true
-	}
 	last := r.steps[r.issued-1]
-	return (!last.syncs || last.finished) && (!last.drains || r.settled == r.issued)
+	return last.syncs && !last.finished || last.drains && r.settled < r.issued
 }
 
 func (j *Job) advance(r *rank, index int) bool {

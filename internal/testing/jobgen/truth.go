@@ -6,59 +6,43 @@ import (
 	"github.com/collwatch/collwatch/internal/analysis/diagnose"
 )
 
-// Truth is the right answer for a job that has been run.
-type Truth struct {
-	// Culprits must be named: their fault has struck, and it alone keeps them from a rank
-	// that waits. A fault that another has hidden is not among them.
-	Culprits []int
-	// Excusable may be named: the ranks with a fault, the other side of a mismatch between two
-	// ranks, and the members of a wait cycle. Every other rank is innocent.
-	Excusable []int
-}
-
-// Truth works out the answer from the planted faults and the job's final state.
-func (j *Job) Truth() Truth {
-	var t Truth
-	waitsFor := j.waitsFor()
+// Culprits are the ranks that should be named: their fault has struck, and it keeps them from a
+// rank that waits. A fault that another has hidden is not among them.
+func (j *Job) Culprits() (ranks []int) {
+	awaited := j.awaited()
 	for _, f := range j.Faults {
-		r := j.ranks[f.Rank]
-		guilty := false
-		switch f.Kind {
-		case BrokenLink:
-			continue
-		case WrongCall, WrongSize, ExtraCall, SkippedCall, WrongOrder:
-			for _, o := range j.operations {
-				if o.differs && len(o.members) == 2 {
-					t.Excusable = append(t.Excusable, o.members...)
-				}
-				guilty = guilty || o.differs && j.Hangs()
-			}
-			for other := range reachable(waitsFor, r.number) {
-				if reachable(waitsFor, other)[r.number] {
-					t.Excusable, guilty = append(t.Excusable, other), guilty || f.Kind == WrongOrder
-				}
-			}
-		default:
-			awaited := slices.ContainsFunc(waitsFor, func(ranks []int) bool { return slices.Contains(ranks, r.number) })
-			guilty = awaited && r.reachedFault()
+		guilty := j.Hangs() && f.Kind != BrokenLink && f.Kind != Phase
+		if slices.Contains(stoppers, f.Kind) {
+			guilty = awaited[f.Rank] && j.ranks[f.Rank].reachedFault()
 		}
-		t.Excusable = append(t.Excusable, f.Rank)
 		if guilty {
-			t.Culprits = append(t.Culprits, f.Rank)
+			ranks = append(ranks, f.Rank)
 		}
 	}
-	return t
+	return ranks
 }
 
-// Innocents returns the culprits of a verdict that it had no right to name.
+// HasStruck reports whether a fault was planted in the rank, and the rank has come as far as that.
+func (j *Job) HasStruck(global int) bool {
+	r := j.ranks[slices.Index(j.numbers, global)]
+	hostHasStopped := r.issued == r.hostLimit && r.issued < len(r.steps) && !r.waitsForGPU()
+	return r.fault != "" && r.fault != BrokenLink && r.fault != Phase && (hostHasStopped || r.reachedFault() || !slices.Contains(stoppers, r.fault))
+}
+
+// Innocents returns the culprits of a verdict that no fault has struck.
 func (j *Job) Innocents(v diagnose.Verdict) (ranks []int) {
-	excusable := j.Truth().Excusable
 	for _, c := range v.Culprits {
-		rank := slices.Index(j.numbers, *c.Rank)
-		party := (c.Kind == diagnose.Mismatch || c.Kind == diagnose.Cycle) && slices.Contains(excusable, rank)
-		if !party && !slices.ContainsFunc(j.Faults, func(f Fault) bool { return f.Rank == rank && f.Kind != BrokenLink }) {
+		if !j.HasStruck(*c.Rank) {
 			ranks = append(ranks, *c.Rank)
 		}
+	}
+	return ranks
+}
+
+// Named returns a verdict's culprits, or else its first suspect.
+func Named(v diagnose.Verdict) (ranks []int) {
+	for _, c := range slices.Concat(v.Culprits, v.Suspects[:min(len(v.Suspects), 1)]) {
+		ranks = append(ranks, *c.Rank)
 	}
 	return ranks
 }
@@ -74,36 +58,21 @@ func (r *rank) reachedFault() bool {
 	return at < len(r.steps) && r.issued >= at && !r.behind(at, streamOrder) && !r.behind(at, communicatorOrder) && (at == 0 || !r.steps[at-1].drains || r.settled >= at)
 }
 
-// waitsFor lists, for each rank, the ranks that its running work lacks.
-func (j *Job) waitsFor() [][]int {
-	waits := make([][]int, len(j.ranks))
+// awaited has the ranks that some running work lacks.
+func (j *Job) awaited() map[int]bool {
+	lacked := map[int]bool{}
 	for _, r := range j.ranks {
 		for _, s := range r.steps[r.settled:r.issued] {
-			if !s.started || s.finished {
-				continue
-			}
 			for _, op := range s.ops {
+				if !s.started || s.finished {
+					continue
+				}
 				o := j.operation(s, op)
 				for _, member := range o.members {
-					if !slices.Contains(o.arrived, member) {
-						waits[r.number] = append(waits[r.number], member)
-					}
+					lacked[member] = lacked[member] || !slices.Contains(o.arrived, member)
 				}
 			}
 		}
 	}
-	return waits
-}
-
-func reachable(waitsFor [][]int, from int) map[int]bool {
-	seen := map[int]bool{}
-	for queue := []int{from}; len(queue) > 0; queue = queue[1:] {
-		for _, next := range waitsFor[queue[0]] {
-			if !seen[next] {
-				seen[next] = true
-				queue = append(queue, next)
-			}
-		}
-	}
-	return seen
+	return lacked
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/collwatch/collwatch/core"
 	"github.com/collwatch/collwatch/internal/analysis/diagnose"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
@@ -58,7 +59,7 @@ func (j *Job) Ended() []*snapshot.Snapshot {
 func (j *Job) Input(number int, d time.Duration) diagnose.Input {
 	r := j.ranks[number]
 	r.poll(0)
-	input := r.report(d)
+	input := j.report(r, d)
 	view := input.Snapshot
 	view.Version, view.Job, view.Serial, view.IntervalMs = snapshot.Version, "generated", 1, heartbeat.Milliseconds()
 	global := j.numbers[number]
@@ -68,18 +69,24 @@ func (j *Job) Input(number int, d time.Duration) diagnose.Input {
 	}
 	view.Groups = slices.Clone(view.Groups)
 	for i, s := range r.groups {
-		if view.Groups[i].GlobalRank = global; !j.Layout.Plugin {
+		if !j.Layout.Plugin {
 			view.Groups[i].Members = j.packed(s.group)
 		}
+	}
+	for i := range view.Groups {
+		view.Groups[i].GlobalRank = global
 	}
 	return input
 }
 
 // report shows the rank with its fault's symptoms, if that has struck.
-func (r *rank) report(d time.Duration) diagnose.Input {
+func (j *Job) report(r *rank, d time.Duration) diagnose.Input {
 	var fault FaultKind
 	if r.fault != "" && r.reachedFault() {
 		fault = r.fault
+	}
+	if r.issued < len(r.steps) && r.issued == r.hostLimit && !r.waitsForGPU() {
+		r.capture(r.steps[r.issued].iteration)
 	}
 	switch fault {
 	case Kill, Stop:
@@ -93,22 +100,64 @@ func (r *rank) report(d time.Duration) diagnose.Input {
 		return r.exit(1)
 	case Capture:
 		r.registry.SetOpenCaptures(1)
+		r.record("instead", r.steps[r.hostLimit:r.hostLimit+1])
+	case Phase:
+		if r.stood == 0 {
+			r.registry.BeginPhase(1, "compile", 2*Timeout)
+		}
 	case Overrun:
 		if r.stood == 0 {
 			r.registry.BeginPhase(1, "checkpoint", Warn/2)
 		}
 	case KernelFault:
-		r.registry.FailDevice(r.device, "an illegal memory access")
+		if r.stood == 0 {
+			r.registry.FailDevice(r.device, "an illegal memory access")
+		}
 	default:
 		if r.settled == len(r.steps) {
 			return r.exit(0)
 		}
+	}
+	if j.Layout.Preload {
+		r.observeHost()
+	}
+	if after, traps := j.trapsAfter(r); traps && r.stood < after && after < r.stood+d {
+		d -= after - r.stood
+		r.poll(after - r.stood)
+		r.stood = after
+		r.registry.FailDevice(r.device, "unspecified launch failure")
 	}
 	r.stood += d
 	r.poll(d)
 	view := r.snapshot()
 	view.TakenAt = epoch.Add(r.stood).UnixMilli()
 	return diagnose.Input{Snapshot: view, Liveness: diagnose.Alive}
+}
+
+// observeHost begins or ends the wait for the GPU.
+func (r *rank) observeHost() {
+	if (r.gpuWaits%2 == 1) != r.waitsForGPU() {
+		r.gpuWaits++
+	}
+	r.registry.ObserveGPUWait(0, core.GPUWait{Serial: r.gpuWaits, Name: "cuStreamSynchronize"})
+}
+
+// trapsAfter says whether a peer makes the rank's kernel fault, and how long after the job has come to a stop.
+func (j *Job) trapsAfter(r *rank) (after time.Duration, traps bool) {
+	// No program gives up on a peer that is within its budget.
+	if !j.Layout.Traps || r.fault == KernelFault && r.reachedFault() || slices.ContainsFunc(j.Faults, func(f Fault) bool { return f.Kind == Phase }) {
+		return 0, false
+	}
+	for _, s := range r.steps[r.settled:r.issued] {
+		if !s.started || s.finished {
+			continue
+		}
+		if slices.ContainsFunc(j.operation(s, s.ops[0]).members, func(peer int) bool { return j.ranks[peer].fault == Kill && j.ranks[peer].reachedFault() }) {
+			return pollEvery, true
+		}
+		traps = traps || s.own
+	}
+	return Warn / 2, traps
 }
 
 func (r *rank) exit(code int) diagnose.Input {

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/collwatch/collwatch/internal/analysis/diagnose"
+	"github.com/collwatch/collwatch/internal/analysis/report"
 	"github.com/collwatch/collwatch/internal/snapshot"
 	"github.com/collwatch/collwatch/internal/testing/jobgen"
 )
@@ -54,7 +55,8 @@ func TestABrowserCutsNoName(t *testing.T) {
 			}
 		}
 		var page bytes.Buffer
-		verdict, picture := diagnose.Explain(inputs)
+		found := diagnose.Explain(inputs)
+		verdict, picture := report.Verdict(found), report.Draw(found)
 		require.NoError(t, Write(&page, verdict, picture, nil))
 		assert.Regexp(t, fmt.Sprintf(`chart named"><span>rank %d</span>(<i style="--shade:0%%[^>]*></i>){11,12}(<i style="--shade:100%%[^>]*></i>){12}<`, ranks-1), page.String())
 		assert.NotContains(t, page.String(), "…")

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/collwatch/collwatch/internal/analysis/diagnose"
+	"github.com/collwatch/collwatch/internal/analysis/report"
 	"github.com/collwatch/collwatch/internal/analysis/straggler"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
@@ -25,7 +25,7 @@ type chartRow struct {
 // chartCell has percentages: of the period, and of the full colour.
 type chartCell struct{ Late, Shade int }
 
-func drawChart(picture diagnose.Picture) chart {
+func drawChart(picture report.Picture) chart {
 	const mostRows, fullShade = 64, 0.25
 	drawn := straggler.Draw(picture.Timed, mostRows)
 	c := chart{Period: drawn.Period, Omitted: drawn.Omitted}

@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"github.com/collwatch/collwatch/internal/analysis/diagnose"
+	"github.com/collwatch/collwatch/internal/analysis/report"
 )
 
 // The graph has a row for each distance from the cause. A row with too many waits merges
@@ -36,10 +37,10 @@ type box struct {
 	Title        string
 
 	row   int
-	ranks []diagnose.RankView
+	ranks []report.RankView
 }
 
-func drawGraph(ranks []diagnose.RankView) graph {
+func drawGraph(ranks []report.RankView) graph {
 	rows := make([][]int, mostRows)
 	for i, r := range ranks {
 		if r.Distance >= 0 {
@@ -70,16 +71,16 @@ func drawGraph(ranks []diagnose.RankView) graph {
 }
 
 // cluster divides a row as finely as fits.
-func cluster(ranks []diagnose.RankView, members []int) [][]int {
+func cluster(ranks []report.RankView, members []int) [][]int {
 	type key struct {
 		role diagnose.Role
 		kind diagnose.Kind
 		wait any
 	}
-	groupings := []func(*diagnose.WaitView) any{
-		func(w *diagnose.WaitView) any { return w },
-		func(w *diagnose.WaitView) any { return purpose(w.Group) + string(w.OpKind) },
-		func(w *diagnose.WaitView) any { return w.OpKind },
+	groupings := []func(*report.WaitView) any{
+		func(w *report.WaitView) any { return w },
+		func(w *report.WaitView) any { return purpose(w.Group) + string(w.OpKind) },
+		func(w *report.WaitView) any { return w.OpKind },
 	}
 	var clusters [][]int
 	for _, grouping := range groupings {
@@ -106,7 +107,7 @@ func (b *box) label() {
 	first := b.ranks[0]
 	b.Role = first.Role
 	numbers := make([]int, len(b.ranks))
-	waits := map[*diagnose.WaitView]bool{}
+	waits := map[*report.WaitView]bool{}
 	sameKind, sameOp, sameGroup := true, true, true
 	for i, r := range b.ranks {
 		numbers[i], sameKind = r.Rank, sameKind && r.Kind == first.Kind
@@ -161,7 +162,7 @@ func wrap(lines []string) (wrapped []string) {
 // targets are the boxes of the row above that b waits for; in the top row, of that row.
 func (b *box) targets(boxOf []*box) []*box {
 	var targets []*box
-	seen := map[*diagnose.WaitView]bool{nil: true}
+	seen := map[*report.WaitView]bool{nil: true}
 	for _, r := range b.ranks {
 		if seen[r.Wait] {
 			continue

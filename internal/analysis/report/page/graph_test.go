@@ -7,11 +7,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/collwatch/collwatch/internal/analysis/diagnose"
+	"github.com/collwatch/collwatch/internal/analysis/report"
 	"github.com/collwatch/collwatch/internal/testing/jobgen"
 )
 
 func TestGraphStaysSmallAndLeavesNobodyOut(t *testing.T) {
-	_, picture := diagnose.Explain(jobgen.Stalled(2048))
+	picture := report.Draw(diagnose.Explain(jobgen.Stalled(2048)))
 	g := drawGraph(picture.Ranks)
 	require.NotEmpty(t, g.Boxes)
 	assert.Equal(t, []string{"rank 1280", "absent"}, g.Boxes[0].Lines)

@@ -28,6 +28,7 @@ var pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
 	"calledAt":   report.CalledAt,
 	"stackTitle": report.StackTitle,
 	"stackLines": report.StackLines,
+	"when":       report.When,
 	"place":      report.Place,
 	"kernels":    report.Kernels,
 	"gpus":       report.GPUs,
@@ -36,7 +37,7 @@ var pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
 
 type content struct {
 	diagnose.Verdict
-	Ranks    []diagnose.RankView
+	Ranks    []report.RankView
 	Labelled bool
 	Graph    graph
 	Families []family
@@ -49,11 +50,11 @@ type content struct {
 type family struct {
 	Name   string
 	Role   diagnose.Role
-	Groups []diagnose.GroupView
+	Groups []report.GroupView
 }
 
 // Write draws the page. skipped are lines about files that were left out.
-func Write(out io.Writer, verdict diagnose.Verdict, picture diagnose.Picture, skipped []string) error {
+func Write(out io.Writer, verdict diagnose.Verdict, picture report.Picture, skipped []string) error {
 	var page strings.Builder
 	err := pageTemplate.Execute(&page, content{
 		Verdict: verdict, Ranks: picture.Ranks, Labelled: len(picture.Ranks) <= cellsLabelled,
@@ -71,7 +72,7 @@ func purpose(name string) string {
 	return cmp.Or(strings.TrimRight(name, "0123456789:_-. "), "numbered")
 }
 
-func families(groups []diagnose.GroupView) []family {
+func families(groups []report.GroupView) []family {
 	const mostFamilies = 40
 	var all []family
 	for _, g := range groups {

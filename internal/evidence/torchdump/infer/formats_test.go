@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/collwatch/collwatch/internal/analysis/diagnose"
+	"github.com/collwatch/collwatch/internal/analysis/report"
 	"github.com/collwatch/collwatch/internal/evidence/pickle"
 	"github.com/collwatch/collwatch/internal/evidence/torchdump/export"
 	"github.com/collwatch/collwatch/internal/snapshot"
@@ -54,7 +55,7 @@ func TestExportedRecordsGiveTheSameCulprit(t *testing.T) {
 	}
 	job, err := Assemble(dumps)
 	require.NoError(t, err)
-	assert.Equal(t, []int{jobgen.StalledCulprit(32)}, named(diagnose.Diagnose(job.Inputs)))
+	assert.Equal(t, []int{jobgen.StalledCulprit(32)}, named(report.Verdict(diagnose.Diagnose(job.Inputs))))
 }
 
 func TestEveryCutIsAnError(t *testing.T) {
@@ -129,7 +130,7 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 		if job, err := Assemble(dumps); err == nil {
-			v, _ := diagnose.Explain(job.Inputs)
+			v := report.Verdict(diagnose.Explain(job.Inputs))
 			assert.Subset(t, []int{0, 1}, named(v))
 		}
 	})

@@ -77,7 +77,7 @@ func (j *Job) convert(dumps []*Digest) ([]diagnose.Input, error) {
 			continue
 		}
 		d.markRunning(timed)
-		inputs = append(inputs, diagnose.Input{Snapshot: d.snapshot(len(world.ranks)), HiddenWaits: d.unsure})
+		inputs = append(inputs, diagnose.Input{Snapshot: d.snapshot(len(world.ranks)), HiddenWaits: d.unsure, Frozen: d.frozen()})
 	}
 	j.Untimed = j.Untimed || !timed
 	j.noteFrozen(dumps)

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/collwatch/collwatch/internal/analysis/diagnose"
+	"github.com/collwatch/collwatch/internal/analysis/report"
 	"github.com/collwatch/collwatch/internal/evidence/torchdump"
 )
 
@@ -42,7 +43,7 @@ func judge(t *testing.T, files map[string]dict) diagnose.Verdict {
 	t.Helper()
 	job, err := assemble(t, files)
 	require.NoError(t, err)
-	return diagnose.Diagnose(job.Inputs)
+	return report.Verdict(diagnose.Diagnose(job.Inputs))
 }
 
 func named(v diagnose.Verdict) []int { return ranksOf(v.Culprits) }
@@ -158,11 +159,11 @@ func TestSituations(t *testing.T) {
 		"opposite orders": {[]dict{
 			script(2, "1 all_reduce 3 scheduled", "2 all_reduce 5 scheduled"),
 			script(2, "2 all_reduce 5 scheduled", "1 all_reduce 3 scheduled"),
-		}, diagnose.Cycle, []int{0, 1}},
+		}, diagnose.Cycle, []int{}},
 		"both send first": {[]dict{
 			script(2, "0 send~0->1 4 scheduled", "0 recv~0<-1 5 scheduled"),
 			script(2, "0 send~1->0 4 scheduled", "0 recv~1<-0 5 scheduled"),
-		}, diagnose.Cycle, []int{0, 1}},
+		}, diagnose.Cycle, []int{}},
 		"finished batches stay scheduled": {[]dict{
 			script(2, "0 send~0->1 4 scheduled", "0 recv~0<-1 4 scheduled", "0 coalesced 4 completed"),
 			script(2, "0 recv~1<-0 4 scheduled", "0 send~1->0 4 scheduled", "0 coalesced 4 completed"),

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/collwatch/collwatch/internal/analysis/diagnose"
+	"github.com/collwatch/collwatch/internal/analysis/report"
 )
 
 const realDumps = "../../../../../shared/flight-recorder"
@@ -41,7 +42,7 @@ func judgeReal(t *testing.T, job string, missing ...int) diagnose.Verdict {
 	assembled, err := Assemble(readReal(t, job, func(rank int) bool { return !slices.Contains(missing, rank) }))
 	require.NoError(t, err)
 	require.Empty(t, assembled.Skipped)
-	return diagnose.Diagnose(assembled.Inputs)
+	return report.Verdict(diagnose.Diagnose(assembled.Inputs))
 }
 
 func TestRealJobs(t *testing.T) {

@@ -61,7 +61,7 @@ func (d *Digest) snapshot(worldSize int) *snapshot.Snapshot {
 	slices.SortFunc(finished, func(a, b *launch) int { return cmp.Compare(a.firstRecord, b.firstRecord) })
 	for _, l := range finished {
 		for _, op := range l.ops {
-			view.Recent = append(view.Recent, snapshot.Entry{Group: l.member.group.id, Op: op, FinishedAt: l.createdNs / int64(time.Millisecond)})
+			view.Recent = append(view.Recent, snapshot.Entry{Group: l.member.group.id, Op: op, FinishedAt: l.createdNs / int64(time.Millisecond), Order: uint64(l.firstRecord + 1)})
 		}
 	}
 	return view
