@@ -20,7 +20,7 @@ func (e *Engine) Verdict() *Verdict { return e.verdict.Load() }
 
 func (e *Engine) keepVerdict(judged protocol.Judged) {
 	switch last := e.verdict.Load(); {
-	case !judged.Alarming:
+	case judged.Level != protocol.Alarming:
 		e.verdict.Store(nil)
 	case judged.Text != "" && (last == nil || last.key != judged.Key):
 		e.verdict.Store(&Verdict{judged.Text, judged.JSON, judged.Key})

@@ -38,8 +38,9 @@ func BenchmarkVerdictFromRedis(b *testing.B) {
 			server := storetest.StartRedis(b)
 			open, err := store.Parse(server.URL(), storetest.Env())
 			require.NoError(b, err)
-			job := Job{open(), "job"}
-			defer job.Store.Close()
+			opened := open()
+			defer opened.Close()
+			job := Job{opened, "job"}
 			before := traffic(b, server)
 			own, ids := storeStalledJob(b, job, size)
 			answers := traffic(b, server) - before
@@ -68,14 +69,14 @@ func BenchmarkVerdictFromRedis(b *testing.B) {
 
 // lead runs a node through one round, whose token the stored entries already have.
 func lead(b *testing.B, job Job, own *snapshot.Snapshot) {
-	node := protocol.NewNode(protocol.Config{Stores: []protocol.Store{{}}})
-	c := client{job, own.Process, host{func() *snapshot.Snapshot { return own }, flightrecorder.Probe, flightrecorder.New(folder.Root{}, "", own.Process)}}
+	node := protocol.NewNode(protocol.Config{Store: job.Store.String()})
+	c := client{job, own.Process, host{func() *snapshot.Snapshot { return own }, nil, flightrecorder.Probe, flightrecorder.New(folder.Root{}, "", own.Process)}}
 	for events := []protocol.Event{protocol.Observed{Snapshot: own, Patience: time.Minute}}; len(events) > 0; events = events[1:] {
 		for _, action := range node.Step(0, events[0]) {
-			if call, isCall := action.(protocol.Call); isCall {
-				reply := c.call(b.Context(), call)
+			if request, isRequest := action.(protocol.Request); isRequest {
+				reply := c.call(b.Context(), request)
 				require.NoError(b, reply.Err)
-				if _, concluded := call.Request.(protocol.Conclude); concluded {
+				if _, concluded := request.(protocol.Conclude); concluded {
 					return
 				}
 				events = append(events, reply)

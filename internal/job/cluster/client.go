@@ -12,7 +12,7 @@ import (
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
-// client carries out a node's requests to one store.
+// client carries out a node's requests to the store.
 type client struct {
 	Job
 	self snapshot.Process
@@ -22,6 +22,7 @@ type client struct {
 // host is what a process can learn without a store.
 type host struct {
 	take    func() *snapshot.Snapshot
+	warn    func(message string)
 	probe   func(snapshot.Process) membership.Presence
 	records interface {
 		Sibling(snapshot.Process) *snapshot.Snapshot
@@ -29,23 +30,17 @@ type host struct {
 	}
 }
 
-func (c client) call(ctx context.Context, call protocol.Call) protocol.Reply {
-	reply := protocol.Reply{Call: call}
-	switch r := call.Request.(type) {
+func (c client) call(ctx context.Context, request protocol.Request) protocol.Reply {
+	reply, before := protocol.Reply{Request: request}, c.Store.String()
+	switch r := request.(type) {
 	case protocol.Poll:
 		reply.Inbox, reply.Err = c.poll(ctx, r)
 	case protocol.Publish:
 		reply.Err = c.publish(ctx, r)
-	case protocol.Count:
-		kind := store.Ranks
-		if r.Hosts {
-			kind = store.Hosts
-		}
-		reply.OK, reply.Err = c.Store.Exceeds(ctx, c.table(kind), r.N)
 	case protocol.ReportDeaths:
 		reply.Err = c.reportDeaths(ctx, r.Origin)
 	case protocol.Claim:
-		reply.OK, reply.Err = c.post(ctx, store.Messages, protocol.MessageName(protocol.LeaseKind, r.Round), r.Lease)
+		reply.Won, reply.Err = c.post(ctx, store.Messages, protocol.MessageName(protocol.LeaseKind, r.Round), r.Lease)
 	case protocol.Collect:
 		reply.Entries, reply.Err = c.collect(ctx, r)
 	case protocol.Conclude:
@@ -55,14 +50,10 @@ func (c client) call(ctx context.Context, call protocol.Call) protocol.Reply {
 	case protocol.Depart:
 		reply.Err = c.depart(ctx, r.Kind)
 	case protocol.Unregister:
-		reply.Warning, reply.Err = c.unregister(ctx, r.Withdraw)
-	case protocol.Review:
-		var ids []string
-		if ids, reply.Err = c.processes(ctx); reply.Err == nil {
-			reply.Warning, _, reply.Err = c.review(ctx, ids)
-		}
-	case protocol.Sweep:
-		reply.Err = c.sweep(ctx)
+		reply.Err = c.unregister(ctx, false)
+	}
+	if reply.Store = c.Store.String(); reply.Store != before && reply.Err == nil {
+		reply.Err = errors.New("the store changed in the middle of a request")
 	}
 	return reply
 }

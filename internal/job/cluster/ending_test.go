@@ -116,7 +116,7 @@ func TestACleanRunLeavesNothing(t *testing.T) {
 		for _, kind := range store.Kinds {
 			assert.Zero(t, job.count(kind), kind)
 		}
-		jobs, err := job.stored().Store.Jobs(t.Context())
+		jobs, err := job.store().Jobs(t.Context())
 		require.NoError(t, err)
 		assert.Empty(t, jobs)
 	})

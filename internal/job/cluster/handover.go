@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"sync"
 	"time"
 
@@ -28,19 +27,14 @@ type handover struct {
 	// ending keeps the verdict, since a round that comes after the waiting ranks have ended finds nothing stalled.
 	ending atomic.Bool
 	// run is from the latest finding, which may have no verdict.
-	run    atomic.Pointer[storedRun]
+	run    atomic.String
 	hooked atomic.Bool
-}
-
-type storedRun struct {
-	Job
-	name string
 }
 
 type judged struct {
 	protocol.Judged
-	// store is nil for a verdict that the process has come to by itself.
-	store *client
+	// from is nil for a verdict that the process has come to by itself.
+	from *store.Place
 }
 
 func (j *judged) forFiles() handoff.Verdict {
@@ -51,10 +45,10 @@ func (m *Member) writer() handoff.Writer {
 	return handoff.Writer{Getenv: m.config.Getenv, TerminationLog: "/dev/termination-log"}
 }
 
-func (m *Member) takeFinding(finding protocol.Judged, from client) {
-	m.set(&m.inspector.asked, finding.Inspect)
+func (m *Member) takeFinding(finding protocol.Judged, from store.Place) {
+	m.set(&m.inspector.asked, finding.Level > protocol.Calm)
 	next := &judged{finding, &from}
-	if !finding.Alarming {
+	if finding.Level != protocol.Alarming {
 		if m.handover.ending.Load() {
 			return
 		}
@@ -85,7 +79,7 @@ func (m *Member) verdict() *judged {
 		return latest
 	}
 	v := report.Verdict(diagnose.Diagnose([]diagnose.Input{{Snapshot: m.current().Snapshot, Liveness: diagnose.Alive, Partial: true}}))
-	own := &judged{Judged: protocol.Judged{Finding: protocol.Finding{Text: report.Text(v)}, Role: protocol.Prints}}
+	own := &judged{Judged: protocol.Judged{Verdict: protocol.Verdict{Text: report.Text(v)}, Role: protocol.Prints}}
 	own.JSON, _ = json.Marshal(v)
 	return own
 }
@@ -93,8 +87,9 @@ func (m *Member) verdict() *judged {
 func (m *Member) handOff(reason string) {
 	v := m.verdict()
 	ending := handoff.Ending{Reason: reason, Verdict: v.forFiles(), Evidence: m.recorder.file.JobFolder(), Host: m.process.Host}
-	if v.store != nil && filepath.IsAbs(v.store.Store.String()) && (ending.Evidence == "" || v.Store < len(m.loop.stores)-1) {
-		ending.Evidence, ending.Host = filepath.Join(v.store.Store.String(), v.store.Key), ""
+	// The last store is on this host, like the records, which have more.
+	if v.from != nil && jobIn(*v.from).folder() != "" && (ending.Evidence == "" || !v.from.Last) {
+		ending.Evidence, ending.Host = jobIn(*v.from).folder(), ""
 	}
 	m.writer().End(ending)
 	m.post(func() *judged { return v })
@@ -106,17 +101,17 @@ func (m *Member) startHook() {
 		return
 	}
 	v := m.verdict()
-	if run := m.handover.run.Load(); run != nil {
+	if run := m.handover.run.Load(); run != "" {
 		ctx, cancel := context.WithTimeout(context.Background(), backgroundLimit)
 		defer cancel()
-		if won, err := run.post(ctx, store.Messages, protocol.HookKind+"-"+run.name, struct{}{}); !won && err == nil {
+		if won, err := m.loop.client.post(ctx, store.Messages, protocol.HookKind+"-"+run, struct{}{}); !won && err == nil {
 			return
 		}
 	}
 	if lock, won := m.writer().ClaimHook(); won {
 		defer lock.Close()
 		if err := m.config.Helper.StartHook(m.config.OnVerdict, v.JSON, lock); err != nil {
-			m.local.Apply(protocol.Note{Message: fmt.Sprintf("the --on-verdict command was not run: %v", err)})
+			m.note(fmt.Sprintf("the --on-verdict command was not run: %v", err))
 		}
 	}
 }

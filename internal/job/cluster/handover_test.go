@@ -9,6 +9,7 @@ import (
 	"go.uber.org/atomic"
 
 	"github.com/collwatch/collwatch/internal/job/protocol"
+	"github.com/collwatch/collwatch/internal/job/store"
 	"github.com/collwatch/collwatch/internal/process/handoff"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
@@ -50,7 +51,7 @@ func (j *testJob) stallWithHook(onWrite func()) (ranks []*rank, verdicts chan st
 }
 
 // findNothingStalled is how a round ends that comes after the waiting ranks have ended.
-func (r *rank) findNothingStalled() { r.takeFinding(protocol.Judged{}, client{}) }
+func (r *rank) findNothingStalled() { r.takeFinding(protocol.Judged{}, store.Place{}) }
 
 func TestARoundThatEndsDuringTheHandoverLeavesTheVerdict(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {

@@ -63,9 +63,14 @@ func (j *testJob) open() store.Store {
 	return open()
 }
 
-func (j *testJob) stored() Job {
+func (j *testJob) store() store.Store {
 	s := j.open()
 	j.t.Cleanup(func() { _ = s.Close() })
+	return s
+}
+
+func (j *testJob) stored() Job {
+	s := j.store()
 	return Job{s, s.JobKey("job", "")}
 }
 

@@ -79,7 +79,7 @@ func TestAnExtensionHoldsThePresentRanksEvenAgainstProof(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {
 		ranks := job.launch("dp", here, withBody)
 		extend := func(d time.Duration) {
-			running, err := Running(t.Context(), job.stored().Store, "")
+			running, err := Running(t.Context(), job.store(), "")
 			require.NoError(t, err)
 			require.Len(t, running, 1)
 			_, unconfirmed, err := running[0].Extend(t.Context(), d, ample)
@@ -108,7 +108,7 @@ func TestAnExtensionReachesARankThatReportsLaterButNoLaterRun(t *testing.T) {
 	onBoth(t, func(t *testing.T, job *testJob) {
 		first := job.bare(0, 2, withBody)
 		job.register("dp", 2, first)
-		running, err := Running(t.Context(), job.stored().Store, "")
+		running, err := Running(t.Context(), job.store(), "")
 		require.NoError(t, err)
 		assert.Equal(t, 1, running[0].Unreported)
 		_, _, err = running[0].Extend(t.Context(), time.Hour, ample)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -29,7 +30,7 @@ const (
 
 // Job is one attempt of one job in a store.
 type Job struct {
-	Store store.Store
+	Store store.Tables
 	Key   string
 }
 
@@ -44,6 +45,19 @@ type storedEntry struct {
 }
 
 func (j Job) table(kind store.Kind) store.Table { return store.Table{Job: j.Key, Kind: kind} }
+
+// folder is empty unless the job is kept in one.
+func (j Job) folder() string {
+	if stores, isFallback := j.Store.(*store.Fallback); isFallback {
+		j = jobIn(stores.Current())
+	}
+	if !filepath.IsAbs(j.Store.String()) {
+		return ""
+	}
+	return filepath.Join(j.Store.String(), j.Key)
+}
+
+func jobIn(place store.Place) Job { return Job{place.Store, place.Key} }
 
 func (j Job) putEntry(ctx context.Context, e storedEntry) error {
 	e.Recent = e.Recent[max(0, len(e.Recent)-max(recentInJob/max(e.JobSize(), 1), leastRecent)):]

@@ -33,7 +33,7 @@ func (m *Member) endLatecomers(failure protocol.Fail) {
 		if getenv := launcher.GetenvOf(late.PID); getenv(handoff.RunDirVariable) != m.config.Getenv(handoff.RunDirVariable) {
 			handoff.Writer{Getenv: getenv}.End(handoff.Ending{Reason: failure.Reason, Verdict: handoff.Verdict{Text: m.verdict().Text}})
 		}
-		m.local.Apply(protocol.Note{Message: fmt.Sprintf("killing rank %d (pid %d), which has no watchdog yet", late.Rank, late.PID)})
+		m.note(fmt.Sprintf("killing rank %d (pid %d), which has no watchdog yet", late.Rank, late.PID))
 		_ = syscall.Kill(late.PID, syscall.SIGKILL) // a peer may have been quicker
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"go.uber.org/atomic"
 
 	"github.com/collwatch/collwatch/internal/job/protocol"
+	"github.com/collwatch/collwatch/internal/job/store"
 	"github.com/collwatch/collwatch/internal/process/beat"
 	"github.com/collwatch/collwatch/internal/process/flightrecorder"
 )
@@ -14,14 +15,18 @@ import (
 // loop feeds a node its events, and carries out its actions. It decides nothing.
 type loop struct {
 	*Member
-	stores []candidate
-	events chan delivery
-	wake   chan struct{}
+	candidates []candidate
+	events     chan delivery
+	wake       chan struct{}
 	// stranded says that the process has ended its job, and that the peers may not learn of it.
 	stranded atomic.Bool
 
-	node    *protocol.Node
-	clients []client
+	// These are set once there is something to watch. With the store off, only the node is.
+	node   *protocol.Node
+	client client
+	stores *store.Fallback
+	// opened is stores, for goroutines that the loop has not started.
+	opened atomic.Pointer[store.Fallback]
 	// consulting and parting are closed at the next Consulted and Done.
 	consulting, parting []chan struct{}
 }
@@ -51,8 +56,8 @@ func (l *loop) run(ctx context.Context) {
 		var d delivery
 		select {
 		case <-ctx.Done():
-			for _, c := range l.clients {
-				_ = c.Store.Close()
+			if l.stores != nil {
+				_ = l.stores.Close()
 			}
 			return
 		case <-timer.C:
@@ -79,9 +84,14 @@ func (l *loop) step(ctx context.Context, now protocol.Time, d delivery) {
 			return
 		}
 		if l.node == nil {
-			l.connect()
+			l.connect(ctx)
 		}
 		l.perform(ctx, l.node.Step(now, observed))
+	}
+	// No review is that quick, so the list is an earlier run's.
+	if reply, _ := d.event.(protocol.Reply); reply.Inbox.Stragglers != nil && now > 10*time.Second {
+		l.news.latest.Store(reply.Inbox.Stragglers)
+		l.local.Go(l.tellOfStragglers)
 	}
 	if _, isConsult := d.event.(protocol.Consult); isConsult {
 		l.consulting = append(l.consulting, d.answered)
@@ -93,16 +103,27 @@ func (l *loop) step(ctx context.Context, now protocol.Time, d delivery) {
 	}
 }
 
-func (l *loop) connect() {
+func (l *loop) connect(ctx context.Context) {
 	config := protocol.Config{Origin: l.place.Origin, Aliases: l.place.Aliases, Tolerant: l.config.FaultTolerant, Inspects: l.config.Helper != nil}
-	own := host{l.take, flightrecorder.Probe, l.neighbours}
-	for _, c := range l.stores {
-		s := c.open()
-		c.Name = s.String()
-		config.Stores = append(config.Stores, c.Store)
-		l.clients = append(l.clients, client{Job{s, s.JobKey(l.place.Job, l.place.Attempt)}, l.process, own})
+	if len(l.candidates) > 0 {
+		warn := func(message string) { l.local.Apply(protocol.Warn{Message: message}) }
+		l.stores = l.openStores(l.candidates)
+		l.client, config.Store = client{Job{Store: l.stores}, l.process, host{l.take, warn, flightrecorder.Probe, l.neighbours}}, l.stores.String()
+		l.opened.Store(l.stores)
+		l.spawn(func() { l.tendStores(ctx) })
+		l.spawn(func() { l.doChores(ctx) })
 	}
 	l.node = protocol.NewNode(config)
+}
+
+// rest waits for the next poll, and reports whether the process is still watched.
+func (l *loop) rest(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(beat.UntilNext(l.pace().Poll())):
+		return !l.left.Load()
+	}
 }
 
 func (l *loop) perform(ctx context.Context, actions []protocol.Action) {
@@ -112,17 +133,18 @@ func (l *loop) perform(ctx context.Context, actions []protocol.Action) {
 		}
 		*waiting = nil
 	}
-	if name, index := l.node.Run(); name != "" {
-		l.handover.run.Store(&storedRun{l.clients[index].Job, name})
+	finding := l.node.Finding()
+	if finding != nil {
+		l.handover.run.Store(finding.Run)
 	} else if !l.handover.ending.Load() {
-		l.handover.run.Store(nil)
+		l.handover.run.Store("")
 	}
 	for _, action := range actions {
 		switch a := action.(type) {
-		case protocol.Call:
+		case protocol.Request:
 			l.spawn(func() {
 				select {
-				case l.events <- delivery{event: l.clients[a.Store].call(ctx, a)}:
+				case l.events <- delivery{event: l.client.call(ctx, a)}:
 				case <-ctx.Done():
 				}
 			})
@@ -130,18 +152,15 @@ func (l *loop) perform(ctx context.Context, actions []protocol.Action) {
 			answer(&l.consulting)
 		case protocol.Done:
 			answer(&l.parting)
-		case protocol.Reviewed:
-			l.news.latest.Store(&a.Stragglers)
-			l.local.Go(l.tellOfStragglers)
 		case protocol.Directive:
 			l.local.Apply(a)
 			if hold, isHold := a.(protocol.Hold); isHold {
 				l.recorder.excuse(hold)
 			} else if judged, isJudged := a.(protocol.Judged); isJudged {
-				l.takeFinding(judged, l.clients[judged.Store])
+				l.takeFinding(judged, l.stores.Current())
 			}
 		}
 	}
-	l.set(&l.inspector.hopeless, l.node.IsHopeless())
+	l.set(&l.inspector.hopeless, finding != nil && finding.Proof != "")
 	l.stranded.Store(l.node.HasStrandedPeers())
 }

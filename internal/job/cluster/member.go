@@ -17,6 +17,7 @@ import (
 	"github.com/collwatch/collwatch/internal/job/protocol"
 	"github.com/collwatch/collwatch/internal/job/store/folder"
 	"github.com/collwatch/collwatch/internal/process/flightrecorder"
+	"github.com/collwatch/collwatch/internal/process/impatient"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
@@ -112,8 +113,8 @@ func join(cfg Config, local Local, process snapshot.Process, started time.Time, 
 	m := &Member{source: &source{local: local, place: place, process: process, started: started}, config: cfg, stop: stop, stopped: ctx.Done()}
 	m.inspector.helper, m.poke = cfg.Helper, m.Poke
 	m.recorder = &recorder{source: m.source, file: flightrecorder.New(root, folder.UserJobKey(place.Job, place.Attempt), process), wake: make(chan struct{}, 1)}
-	m.neighbours = &neighbours{file: m.recorder.file, local: local}
-	m.loop = &loop{Member: m, stores: stores, events: make(chan delivery, 8), wake: make(chan struct{}, 1)}
+	m.neighbours = &neighbours{m.recorder.file, impatient.Caller{Go: local.Go}}
+	m.loop = &loop{Member: m, candidates: stores, events: make(chan delivery, 8), wake: make(chan struct{}, 1)}
 	m.spawn(func() { m.loop.run(ctx) })
 	m.spawn(func() { m.recorder.run(ctx, func() { m.spawn(func() { flightrecorder.Sweep(ctx, root) }) }) })
 	return m, nil
@@ -159,7 +160,7 @@ func (m *Member) End(failure protocol.Fail, limit time.Duration) {
 		m.config.Helper.KillChildren()
 	}
 	if m.loop.stranded.Load() && m.place.Step.IsAllOf(m.current().Snapshot, m.neighbours.All) {
-		m.place.Step.Cancel(func(message string) { m.local.Apply(protocol.Note{Message: message}) })
+		m.place.Step.Cancel(m.note)
 	}
 }
 
@@ -208,6 +209,9 @@ func (m *Member) leave(limit time.Duration) {
 		return
 	}
 	deadline := time.Now().Add(limit)
+	if m.active.Load() && m.current().Snapshot.ExitedCleanly() {
+		m.spawn(m.loop.withdraw)
+	}
 	m.tell(protocol.Leave{}, limit, m.recorder.leave)
 	m.stop()
 	m.within(time.Until(deadline), m.tasks.Wait)
@@ -241,7 +245,7 @@ func (m *Member) within(limit time.Duration, tasks ...func()) {
 	}
 }
 
-// spawn is for Join and for the tasks that it starts.
+// spawn starts a task that leave waits for.
 func (m *Member) spawn(task func()) {
 	m.tasks.Add(1)
 	m.local.Go(func() {

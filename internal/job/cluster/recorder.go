@@ -102,7 +102,7 @@ func (r *recorder) save(snap *snapshot.Snapshot) {
 		snap.Stall = nil // or a liveness probe would kill the job that a phase or an operator is sparing
 	}
 	if err := r.file.Write(snap); err != nil && !r.noted.Swap(true) {
-		r.local.Apply(protocol.Note{Message: fmt.Sprintf("cannot write the flight record: %v; watching goes on. COLLWATCH_RECORD_DIR chooses its place", err)})
+		r.note(fmt.Sprintf("cannot write the flight record: %v; watching goes on. COLLWATCH_RECORD_DIR chooses its place", err))
 	}
 }
 

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -18,9 +17,9 @@ import (
 // mostReviewedAtExit is what the last process out can read in the time that it has.
 const mostReviewedAtExit = 1024
 
-// review compares the entries of this process's run. The warning is empty if they agree, or if
-// another process has given it. keep says that the entries are still needed.
-func (c client) review(ctx context.Context, ids []string) (warning string, keep bool, err error) {
+// review compares the entries of this process's run, and warns if they differ, unless another
+// process has. keep says that the entries are still needed.
+func (c client) review(ctx context.Context, ids []string) (keep bool, err error) {
 	entries, err := c.entries(ctx, c.probe, ids...)
 	isOwn := func(m *membership.Member) bool { return m.Process.ID == c.self.ID }
 	members := make([]*membership.Member, len(entries))
@@ -29,33 +28,34 @@ func (c client) review(ctx context.Context, ids []string) (warning string, keep 
 	}
 	at := slices.IndexFunc(members, isOwn)
 	if err != nil || at < 0 {
-		return "", false, err
+		return false, err
 	}
 	run := runOf(members[at], members)
 	if own := members[at]; own.State != snapshot.Running && run.Missing() > 0 && isYoung(own.Snapshot) {
-		return "", true, nil // a rank that has yet to report will be the last one out
+		return true, nil // a rank that has yet to report will be the last one out
 	}
 	if run.Contested {
-		return "", false, nil
+		return false, nil
 	}
 	if members[at].State == snapshot.Running {
 		if err := c.reviewTiming(ctx, run); err != nil {
-			return "", false, err
+			return false, err
 		}
 	}
 	key, found := diagnose.Disagreement(run.Inputs())
 	if key == "" {
-		return "", false, nil
+		return false, nil
 	}
 	name := protocol.WarnedKind + "-" + folder.JobKey(key, "")
 	if won, err := c.post(ctx, store.Messages, name, struct{}{}); !won {
-		return "", true, err
+		return true, err
 	}
-	warning = report.Text(report.Verdict(found))
-	if place := c.Store.String(); filepath.IsAbs(place) {
-		warning += "\n  records:  " + filepath.Join(place, c.Key)
+	warning := report.Text(report.Verdict(found))
+	if folder := c.folder(); folder != "" {
+		warning += "\n  records:  " + folder
 	}
-	return warning, true, nil
+	c.warn(warning)
+	return true, nil
 }
 
 func runOf(own *membership.Member, members []*membership.Member) membership.Run {

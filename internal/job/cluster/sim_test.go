@@ -188,6 +188,7 @@ func (s *schedule) check(count tally) (wrong []string) {
 		}
 		s.runUntil(s.now + 20*time.Second)
 	}
+	wrong = s.broken
 	for _, p := range s.processes {
 		if p.ended && p.died < s.earliestEnd() {
 			complain("rank %d was ended while the job was healthy", p.Rank)

@@ -9,11 +9,14 @@ import (
 	"github.com/collwatch/collwatch/core"
 	"github.com/collwatch/collwatch/internal/job/membership"
 	"github.com/collwatch/collwatch/internal/job/protocol"
+	"github.com/collwatch/collwatch/internal/job/store"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
 // The default thresholds.
 const simWarn, simTimeout = time.Minute, 9 * time.Minute
+
+const simPace = protocol.Pace(simWarn)
 
 // process is a rank with the real core, node and client. Its program is a loop of all-reduces.
 type process struct {
@@ -37,7 +40,8 @@ type process struct {
 	busyUntil time.Duration
 
 	node     *protocol.Node
-	clients  []client
+	stores   *store.Fallback
+	client   client
 	serial   uint64
 	tickSet  int
 	interval time.Duration
@@ -90,10 +94,12 @@ func (w *world) start(rank int) *process {
 	}
 	p.registry = core.NewRegistry(core.Policy{Warn: simWarn, Timeout: simTimeout})
 	p.device = p.registry.AddDevice(0)
-	for _, s := range []simStore{{memory: &w.shared, shared: true}, {memory: &w.hosts[p.host].own}} {
-		s.world, s.host = w, p.host
-		p.clients = append(p.clients, client{Job{s, "job"}, p.Process, host{p.take, p.probe, p}})
-	}
+	shared := simStore{memory: &w.shared, world: w, host: p.host, shared: true}
+	own := simStore{memory: &w.hosts[p.host].own, world: w, host: p.host}
+	p.stores = store.NewFallback(
+		store.FallbackConfig{Host: p.Host, Limit: simPace.CallLimit, Note: p.note},
+		store.Candidate{Store: shared}, store.Candidate{Store: own, Quiet: true})
+	p.client = client{Job{Store: p.stores}, p.Process, host{p.take, p.note, p.probe, p}}
 	w.ranks[rank], w.processes = p, append(w.processes, p)
 	return p
 }
@@ -113,10 +119,26 @@ func (p *process) joinGroups(communicators [][]int) {
 		join(fmt.Sprint("pair ", p.host), p.Rank%p.perHost, communicators[1+p.host])
 	}
 	if p.node == nil {
-		p.node = protocol.NewNode(protocol.Config{Tolerant: p.tolerant, Stores: []protocol.Store{{Name: "shared"}, {Name: "own", Quiet: true}}})
+		p.node = protocol.NewNode(protocol.Config{Tolerant: p.tolerant, Store: p.stores.String()})
+		p.tendStores()
 		p.work()
 		p.tick()
 	}
+}
+
+func (p *process) tendStores() {
+	if p.gone {
+		return
+	}
+	if left := p.stores.Reconsider(context.Background(), p.now-p.born, simPace.Grace()); left != nil {
+		_ = client{jobIn(*left), p.Process, p.client.host}.unregister(context.Background(), true)
+	}
+	p.after(simPace.Poll(), p.tendStores)
+}
+
+func (p *process) note(message string) {
+	p.logf("rank %d notes: %s", p.Rank, message)
+	p.notes = append(p.notes, message)
 }
 
 func (p *process) leaveGroups() {
@@ -176,7 +198,7 @@ func (p *process) take() *snapshot.Snapshot {
 		p.registry.Advance(p.now - p.born)
 		snap = p.registry.Snapshot(wall)
 		snap.AssumeGlobalRank(p.Rank)
-		if p.node != nil && p.node.IsHopeless() {
+		if p.node != nil && p.node.Finding() != nil && p.node.Finding().Proof != "" {
 			snap.Activity = &snapshot.Activity{}
 		}
 	} else if snap = new(*snap); p.gone {
@@ -186,7 +208,7 @@ func (p *process) take() *snapshot.Snapshot {
 	}
 	p.serial++
 	snap.Version, snap.Job, snap.Process, snap.Serial, snap.TakenAt = snapshot.Version, "job", p.Process, p.serial, wall.UnixMilli()
-	snap.Process.StartedAt, snap.IntervalMs = wall.Add(p.born-p.now).UnixMilli(), protocol.Pace(simWarn).Heartbeat().Milliseconds()
+	snap.Process.StartedAt, snap.IntervalMs = wall.Add(p.born-p.now).UnixMilli(), simPace.Heartbeat().Milliseconds()
 	snap.Recent = snap.Recent[max(0, len(snap.Recent)-8):]
 	return snap
 }
@@ -234,6 +256,9 @@ func (p *process) step(event protocol.Event) {
 	for _, action := range p.node.Step(p.now-p.born, event) {
 		p.perform(action)
 	}
+	if err := p.node.Check(); err != nil {
+		p.broken = append(p.broken, fmt.Sprintf("rank %d after %T at %.2f: %v", p.Rank, event, p.now.Seconds(), err))
+	}
 	if interval := p.node.TickInterval(); interval != p.interval {
 		p.tickSet++
 		set := p.tickSet
@@ -248,14 +273,14 @@ func (p *process) step(event protocol.Event) {
 
 func (p *process) perform(action protocol.Action) {
 	switch a := action.(type) {
-	case protocol.Call:
+	case protocol.Request:
 		latency := p.between(100*time.Microsecond, 20*time.Millisecond)
-		if a.Store == 0 && p.suffers(freeze, p.host) {
-			latency = p.between(3*time.Second, longestHang)
+		if p.stores.String() == "shared" && p.suffers(freeze, p.host) {
+			latency = simPace.CallLimit()
 		}
 		p.after(latency, func() {
 			if !p.gone {
-				p.step(p.clients[a.Store].call(context.Background(), a))
+				p.step(p.client.call(context.Background(), a))
 			}
 		})
 	case protocol.Hold:
@@ -268,8 +293,7 @@ func (p *process) perform(action protocol.Action) {
 		p.logf("rank %d prints %s", p.Rank, a.Verdict)
 		p.verdicts = append(p.verdicts, heard{p.now, a.Verdict})
 	case protocol.Note:
-		p.logf("rank %d notes: %s", p.Rank, a.Message)
-		p.notes = append(p.notes, a.Message)
+		p.note(a.Message)
 	case protocol.Fail:
 		p.after(0, func() { p.end(a) })
 	case protocol.Consulted:

@@ -43,7 +43,11 @@ func (s simStore) suffers(kind disturbanceKind) bool {
 }
 
 func (s simStore) reach() error {
-	if s.suffers(partition) || s.suffers(freeze) || s.suffers(restart) {
+	w, host := s.world, s.world.hosts[s.host]
+	if s.suffers(freeze) && w.now >= host.stuckUntil {
+		host.stuckUntil = w.now + w.between(3*time.Second, longestHang)
+	}
+	if s.shared && w.now < host.stuckUntil || s.suffers(partition) || s.suffers(restart) {
 		return errUnreachable
 	}
 	return nil
@@ -112,4 +116,6 @@ func (s simStore) Now(context.Context, string) (time.Time, error) {
 	return s.world.wall().Add(s.skew), s.reach()
 }
 
-func (s simStore) Sweep(context.Context) error { return nil }
+func (s simStore) JobKey(string, string) string { return "job" }
+
+func (s simStore) String() string { return map[bool]string{true: "shared", false: "own"}[s.shared] }

@@ -14,6 +14,8 @@ type world struct {
 	now    time.Duration
 	queue  queue
 	log    []string
+	// broken are the invariants that a step has broken.
+	broken []string
 
 	perHost, size int
 	// paired says that the two ranks of a host have a group of their own too.
@@ -28,6 +30,8 @@ type world struct {
 type simHost struct {
 	own  memory
 	skew time.Duration
+	// stuckUntil is when the last request that a freeze has caught comes back.
+	stuckUntil time.Duration
 }
 
 type disturbanceKind string

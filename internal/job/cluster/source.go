@@ -26,8 +26,9 @@ type source struct {
 	inspector  inspector
 	neighbours *neighbours
 	// changes counts whatever besides Local makes the last snapshot out of date, and poke follows each.
-	changes atomic.Uint64
-	poke    func()
+	changes  atomic.Uint64
+	poke     func()
+	patience atomic.Duration
 	// stragglers are its own ranks among the job's.
 	stragglers atomic.Pointer[[]snapshot.Straggler]
 
@@ -55,6 +56,11 @@ func (s *source) changed() {
 	s.changes.Inc()
 	s.poke()
 }
+
+func (s *source) note(message string) { s.local.Apply(protocol.Note{Message: message}) }
+
+// pace is that of the last snapshot. It takes no lock.
+func (s *source) pace() protocol.Pace { return protocol.Pace(s.patience.Load()) }
 
 // take returns a new snapshot with the next serial.
 func (s *source) take() *snapshot.Snapshot {
@@ -89,7 +95,8 @@ func (s *source) refresh() {
 			snap.Stragglers = *own
 		}
 		patience := cmp.Or(next.Patience, time.Minute)
-		snap.IntervalMs = protocol.Pace(patience).Heartbeat().Milliseconds()
+		s.patience.Store(patience)
+		snap.IntervalMs = s.pace().Heartbeat().Milliseconds()
 		s.addLatecomers(snap, patience)
 		if s.final == nil {
 			s.addInspection(snap, patience)

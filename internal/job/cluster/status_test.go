@@ -31,7 +31,7 @@ func TestARankThatExitsWhileTheStatusIsReadIsNotDead(t *testing.T) {
 			ranks[1].Leave(new(0), ample)
 			ranks[1].kill(t)
 		})
-		running, err := Running(t.Context(), overtakenStore{job.stored().Store, exit}, "")
+		running, err := Running(t.Context(), overtakenStore{job.store(), exit}, "")
 		require.NoError(t, err)
 		require.Len(t, running, 1)
 		assert.Equal(t, Exited, running[0].Processes[1].Condition)

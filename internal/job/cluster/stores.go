@@ -1,8 +1,10 @@
 package cluster
 
 import (
+	"context"
+	"time"
+
 	"github.com/collwatch/collwatch/internal/job/launcher"
-	"github.com/collwatch/collwatch/internal/job/protocol"
 	"github.com/collwatch/collwatch/internal/job/store"
 	"github.com/collwatch/collwatch/internal/settings"
 )
@@ -10,9 +12,10 @@ import (
 // maxDefaultRanks is the largest job that may load a shared file system unasked.
 const maxDefaultRanks = 1024
 
+// candidate is a store.Candidate that has yet to be opened.
 type candidate struct {
-	protocol.Store
-	open store.Opener
+	open            store.Opener
+	unproven, quiet bool
 }
 
 // chooseStores lists a process's stores, best first. With the store off there are none.
@@ -22,15 +25,52 @@ func chooseStores(cfg Config, place launcher.Place) ([]candidate, error) {
 		return nil, err
 	}
 	own, home, working := store.Defaults(cfg.Getenv)
-	quiet := protocol.Store{Quiet: true}
 	switch {
 	case settings.Unquote(cfg.Store) != "":
-		return []candidate{{open: chosen}, {quiet, own}}, nil
+		return []candidate{{open: chosen}, {open: own, quiet: true}}, nil
 	case place.WorldSize > maxDefaultRanks:
 	case place.SeveralHosts:
-		return []candidate{{protocol.Store{Unproven: true}, home}, {open: working}, {quiet, own}}, nil
+		return []candidate{{open: home, unproven: true}, {open: working}, {open: own, quiet: true}}, nil
 	case len(place.Aliases) > 0: // so that a login node can see the job
-		return []candidate{{quiet, home}, {open: own}}, nil
+		return []candidate{{open: home, quiet: true}, {open: own}}, nil
 	}
 	return []candidate{{open: own}}, nil
+}
+
+func (m *Member) openStores(candidates []candidate) *store.Fallback {
+	var opened []store.Candidate
+	for _, c := range candidates {
+		opened = append(opened, store.Candidate{Store: c.open(), Unproven: c.unproven, Quiet: c.quiet})
+	}
+	return store.NewFallback(store.FallbackConfig{
+		Job: m.place.Job, Attempt: m.place.Attempt, Host: m.process.Host, Go: m.local.Go,
+		Limit: func() time.Duration { return m.pace().CallLimit() },
+		Note: func(message string) {
+			if !m.left.Load() {
+				m.note(message)
+			}
+		},
+	}, opened...)
+}
+
+// tendStores keeps the process in the best store that works, and out of the others.
+func (l *loop) tendStores(ctx context.Context) {
+	for began := time.Now(); l.rest(ctx); {
+		if left := l.stores.Reconsider(ctx, time.Since(began), l.pace().Grace()); left != nil {
+			_ = l.clientIn(*left).unregister(ctx, true) // its entry is stale, and does no harm
+		}
+	}
+}
+
+// withdraw follows a clean exit.
+func (l *loop) withdraw() {
+	if stores := l.opened.Load(); stores != nil {
+		for _, place := range stores.Abandoned() {
+			_ = l.clientIn(place).unregister(context.Background(), true)
+		}
+	}
+}
+
+func (l *loop) clientIn(place store.Place) client {
+	return client{jobIn(place), l.process, l.client.host}
 }

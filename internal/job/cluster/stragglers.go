@@ -84,7 +84,7 @@ func counterpart(s snapshot.Straggler, among []snapshot.Straggler) *snapshot.Str
 	return nil
 }
 
-// stragglerNews is a process's hearing of the lists.
+// stragglerNews is the latest straggler list, and the last that the host was told of.
 type stragglerNews struct {
 	latest atomic.Pointer[[]snapshot.Straggler]
 	// telling is held while the GPUs are asked about.

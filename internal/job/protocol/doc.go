@@ -1,15 +1,13 @@
 // Package protocol is how the processes of a job agree on a verdict and end together, as a
 // state machine with no I/O, goroutine or clock. Each process has one [Node]. [Node.Step] takes
-// the time and an [Event], and returns actions: a [Call] for a store, whose [Reply] is a later
+// the time and an [Event], and returns actions: a [Request] for the store, whose [Reply] is a later
 // event, or a [Directive] for the watchdog.
 //
 // # While all is well
 //
 // Processes talk only through a store. At each tick a node polls the names of the job's messages,
 // and at each heartbeat it publishes its entry, which is its snapshot and a [Header]. Neither
-// costs more in a larger job. The first rank also reviews the entries at a bounded rate, for calls
-// that differ and for slow ranks, which it posts as slow-N when they change. The last process to
-// leave compares the calls once more.
+// costs more in a larger job.
 //
 // # A round
 //
@@ -31,7 +29,7 @@
 // # Ending early, and ending late
 //
 // A wait that is proven hopeless in two rounds in a row, at the same positions, dooms its ranks:
-// they act without waiting for the timeout. A node whose watchdog acts posts an [Order] for its
+// they act without waiting for the timeout, once no process of the run has work in hand. A node whose watchdog acts posts an [Order] for its
 // run, and the others follow. It also posts failure-N, which brings about a round, for any that
 // the order does not reach. Neither binds a process that has since made new groups and runs again.
 // Processes that dump their GPUs stay for the rounds until all have.
@@ -39,10 +37,13 @@
 // Ranks that wait for a peer's phase are held. Only news of that peer releases them: if the store
 // or the peer falls silent, the budget stands, and a full timeout follows it.
 //
-// # Stores
+// # States
 //
-// A node may have several stores, best first, and keeps a session with each. It uses the first
-// that is online, and keeps trying those before it. The last is on its own host, so that ranks
-// there still end together when the shared one is lost. A store may lose, delay or forget any
-// write; all that a round needs is published again.
+//	life   running → ordered → ended; running → stranded → ended, once its order is posted;
+//	       any of these → running, after a recovery; any → left
+//	link   connecting → online ⇄ offline; any → connecting, when another store answers
+//	round  due → collecting → waiting → due, until all have answered; collecting → concluding
+//
+// [Node.Check] has the invariants. The store may lose, delay or forget any write, or give way to
+// another; all that a round needs is published again.
 package protocol

@@ -32,16 +32,16 @@ type (
 	}
 	// Leave says that the process exits, or is no longer watched. Done answers it.
 	Leave struct{}
-	// Reply is the outcome of a Call. With Err set, the rest is empty.
+	// Reply is the outcome of a Request.
 	Reply struct {
-		Call
-		Err error
-		// OK is the answer to a Claim or a Count.
-		OK      bool
+		Request Request
+		// Store names the one that is now in use. If that has changed, or Err is set, the rest means nothing.
+		Store string
+		Err   error
+		// Won is the answer to a Claim.
+		Won     bool
 		Inbox   Inbox
 		Entries []Entry
-		// Warning is what a Review or an Unregister has found.
-		Warning string
 	}
 )
 
@@ -62,21 +62,16 @@ type Inbox struct {
 	Result *Result
 	Orders []Order
 	// Extended is what is left of a new extension that is about this process.
-	Extended   *time.Duration
+	Extended *time.Duration
+	// Stragglers are a new list of the first rank's, which is not for the node.
 	Stragglers *[]snapshot.Straggler
 }
 
-// Action is a Call, a Directive, Consulted or Done.
+// Action is a Request, a Directive, Consulted or Done.
 type Action any
 
-// Call is a request to one of the node's stores.
-type Call struct {
-	Store   int
-	Request Request
-}
-
-// Request is one of the types below.
-type Request any
+// Request is for the store: one of the types below.
+type Request interface{ isRequest() }
 
 type (
 	// Poll lists the messages, and reads those that are not in Known. Leader is the known lease's holder.
@@ -91,11 +86,6 @@ type (
 		Register bool
 		// Brief leaves out the history that only a round needs.
 		Brief bool
-	}
-	// Count asks whether the store knows of more than N hosts, or else processes.
-	Count struct {
-		Hosts bool
-		N     int
 	}
 	// ReportDeaths publishes the last records of processes that have died on this host.
 	ReportDeaths struct{ Origin string }
@@ -123,13 +113,18 @@ type (
 	// Depart posts a departure or a failure for the next round.
 	Depart struct{ Kind string }
 	// Unregister ends a clean exit. The last process out removes the job.
-	// With Withdraw, the process lives on, and takes its entry out of a store that it no longer needs.
-	Unregister struct{ Withdraw bool }
-	// Review compares the entries of a run that is not in trouble. It may take long, and nothing waits for it.
-	Review struct{}
-	// Sweep removes what other jobs have abandoned. It may take long, and nothing waits for it.
-	Sweep struct{}
+	Unregister struct{}
 )
+
+func (Poll) isRequest()         {}
+func (Publish) isRequest()      {}
+func (ReportDeaths) isRequest() {}
+func (Claim) isRequest()        {}
+func (Collect) isRequest()      {}
+func (Conclude) isRequest()     {}
+func (PostOrder) isRequest()    {}
+func (Depart) isRequest()       {}
+func (Unregister) isRequest()   {}
 
 // Directive is for the watchdog: one of the types below.
 type Directive interface{ isDirective() }
@@ -153,19 +148,18 @@ type (
 		Verdict string
 		Role    Role
 	}
-	// Judged passes on each finding that asks for an inspection, and the one after the last. Store says where it came from.
+	// Judged passes on each finding that is not calm, and the one after the last.
 	Judged struct {
-		Finding
-		Role  Role
-		Store int
+		Key   string
+		Level Level
+		Verdict
+		Role Role
 	}
 	// Note prints a line that is no finding.
 	Note struct{ Message string }
 	// Warn prints a finding that ends nothing.
 	Warn struct{ Message string }
-	// Reviewed passes on the job's stragglers.
-	Reviewed struct{ Stragglers []snapshot.Straggler }
-	// Slow tells the host that one has begun or ceased to be. With a label, that is printed too.
+	// Slow tells the host that a rank has begun or ceased to be a straggler. With a label, that is printed too.
 	Slow struct{ Label, Message string }
 	// Fail takes the process's action, whether or not its own work is overdue.
 	Fail struct {
@@ -183,12 +177,11 @@ func (Announce) isDirective()   {}
 func (Judged) isDirective()     {}
 func (Note) isDirective()       {}
 func (Warn) isDirective()       {}
-func (Reviewed) isDirective()   {}
 func (Slow) isDirective()       {}
 func (Fail) isDirective()       {}
 
 // Consulted says that the watchdog has had all the directives that are to be had.
 type Consulted struct{}
 
-// Done says that the stores have been told, or cannot be.
+// Done says that the store has been told, or cannot be.
 type Done struct{}

@@ -7,9 +7,11 @@ import (
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
-// follower is what a session remembers of the rounds.
+// follower is what a node remembers of the rounds.
 type follower struct {
 	known Listing
+	// knownIn has that of each store that it has turned from, so that no message is taken twice.
+	knownIn map[string]Listing
 	// lastRound is the highest number that it has seen, even if the store has since lost it.
 	lastRound uint64
 
@@ -27,112 +29,109 @@ type follower struct {
 
 	// wanted is the first round that can show this process's news, or 0 if it has none.
 	wanted uint64
+
+	// told is the level of the last finding that the watchdog has had.
+	told Level
+	// announced, doomedBy and sparedBy are the keys of the findings that it has printed, failed for and been spared by.
+	announced          []string
+	doomedBy, sparedBy string
 }
 
 // read takes the result before the next lease and the orders, since both refer to it.
-func (s *session) read(inbox Inbox) {
-	before := s.known
-	s.known, s.lastRound, s.leaderLost = inbox.Listing, max(s.lastRound, inbox.Listing.Lease), inbox.LeaderLost
+func (n *Node) read(inbox Inbox) {
+	before := n.known
+	n.known, n.lastRound, n.leaderLost = inbox.Listing, max(n.lastRound, inbox.Listing.Lease), inbox.LeaderLost
 	if inbox.Extended != nil {
-		s.extend(*inbox.Extended)
+		n.extend(*inbox.Extended)
 	}
-	// No finding is that quick, so the list is an earlier run's.
-	if inbox.Stragglers != nil && s.now > 10*time.Second {
-		s.do(Reviewed{*inbox.Stragglers})
-	}
-	if s.known.Result != before.Result && s.known.Result >= s.wanted {
-		s.wanted = 0
+	if n.known.Result != before.Result && n.known.Result >= n.wanted {
+		n.wanted = 0
 	}
 	if inbox.Result != nil {
-		s.takeResult(*inbox.Result)
+		n.takeResult(*inbox.Result)
 	}
-	if s.known.Lease != before.Lease {
-		s.leaseSeen = s.now
+	if n.known.Lease != before.Lease {
+		n.leaseSeen = n.now
 	}
-	if inbox.Lease != nil && inbox.Lease.Token != s.lease.Token {
-		s.lease, s.dirty = *inbox.Lease, true
+	if inbox.Lease != nil && inbox.Lease.Token != n.lease.Token {
+		n.lease, n.dirty = *inbox.Lease, true
 	}
-	if s.round != nil && s.known.Lease != s.round.number {
-		s.round = nil // another node has taken over, or the lease was lost and nobody was asked
+	if n.round != nil && n.known.Lease != n.round.number {
+		n.round = nil // another node has taken over, or the lease was lost and nobody was asked
 	}
 	for _, order := range inbox.Orders {
-		if s.finding != nil && s.finding.Run == order.Run && s.own.Recoveries <= order.Recoveries {
-			s.follow(order.Fail)
+		if n.finding != nil && n.finding.Run == order.Run && n.own.Recoveries <= order.Recoveries {
+			n.follow(order.Fail)
 		}
 	}
 }
 
-func (s *session) takeResult(result Result) {
-	assigned, told := result.Roles[s.own.Snapshot.Process.ID]
-	findings, answered := result.Findings, result.Token == s.lease.Token
+func (n *Node) takeResult(result Result) {
+	assigned, told := result.Roles[n.own.Snapshot.Process.ID]
+	findings, answered := result.Findings, result.Token == n.lease.Token
 	result.Shard = Shard{}
-	s.result, s.resultSeen = result, s.now
+	n.result, n.resultSeen = result, n.now
 
-	var role Role
-	if told && assigned[0] >= 0 && assigned[0] < len(findings) && assigned[2] == s.own.Recoveries {
-		s.finding, s.findingToken, role = &findings[assigned[0]], result.Token, Role(assigned[1])
+	if told && assigned[0] >= 0 && assigned[0] < len(findings) && assigned[2] == n.own.Recoveries {
+		n.finding, n.findingToken, n.role = &findings[assigned[0]], result.Token, Role(assigned[1])
 	} else if !answered {
 		return // its entry may not have been there
 	} else {
-		s.finding = nil
+		n.finding, n.role = nil, 0
 	}
-	f := s.finding
-	if s == s.active() {
-		s.role = role
-		s.announce(s.consult != nil || role&(Ordered|Doomed) != 0)
-		s.expect(role&Expecting != 0)
-	}
+	f, role := n.finding, n.role
+	n.announce(n.consult != nil || role&(Ordered|Doomed) != 0)
+	n.expect(role&Expecting != 0)
 	if f == nil {
 		return
 	}
 	if f.SinceProgressMs != nil {
-		s.do(Progressed{millis(*f.SinceProgressMs)})
+		n.do(Progressed{millis(*f.SinceProgressMs)})
 	}
-	s.keepHold(f, role&Held != 0, role&Released != 0 && answered)
+	if role&Held != 0 && f.Phases != nil {
+		n.hold(f.Phases, role&Released != 0 && answered)
+	} else {
+		n.release(role, answered)
+	}
 	switch {
 	case role&Ordered != 0:
-		s.follow(f.Fail)
-	case role&Doomed != 0 && s.Node.state == running && !s.config.Tolerant && s.doomedBy != f.Key && !s.isExtended():
-		s.doomedBy = f.Key
-		s.do(f.Fail)
-	case role&Spared != 0 && !s.config.Tolerant && s.sparedBy != f.Key:
-		if work := s.own.Snapshot.WorkInHand(); work != "" && work != snapshot.NotLookedAt {
-			s.sparedBy = f.Key
-			s.note("the job is not ended before its timeout while this rank %s", work)
+		n.follow(f.Fail)
+	case role&Doomed != 0 && n.stage == running && !n.config.Tolerant && n.doomedBy != f.Key && !n.isExtended():
+		n.doomedBy = f.Key
+		n.do(f.Fail)
+	case role&Spared != 0 && !n.config.Tolerant && n.sparedBy != f.Key:
+		if work := n.own.Snapshot.WorkInHand(); work != "" && work != snapshot.NotLookedAt {
+			n.sparedBy = f.Key
+			n.note("the job is not ended before its timeout while this rank %s", work)
 		}
 	}
 }
 
 // announce prints each verdict once for as long as the trouble lasts, even if they take turns.
 // Unless it is urgent, one that is early waits for the next round.
-func (s *session) announce(urgent bool) {
+func (n *Node) announce(urgent bool) {
 	var f Finding
-	if s.finding == nil {
-		s.announced, s.doomedBy = nil, ""
-	} else if f = *s.finding; f.Early && !urgent {
-		f.Text, f.JSON = "", nil
+	if n.finding == nil {
+		n.announced, n.doomedBy = nil, ""
+	} else if f = *n.finding; f.Early && !urgent {
+		f.Verdict = Verdict{}
 	}
 	// Once those that waited have been ended, nothing is stalled. The last verdict still says why.
-	if f.Alarming || (f.Inspect || s.judged) && s.role&Ordered == 0 {
-		s.do(Judged{f, s.role, s.index})
-		s.judged = f.Inspect
+	if f.Level == Alarming || max(f.Level, n.told) > Calm && n.role&Ordered == 0 {
+		n.do(Judged{f.Key, f.Level, f.Verdict, n.role})
+		n.told = f.Level
 	}
-	if f.Text != "" && !slices.Contains(s.announced, f.Key) {
-		s.announced = append(s.announced[max(0, len(s.announced)-8):], f.Key)
-		s.do(Announce{f.Text, s.role})
+	if f.Text != "" && !slices.Contains(n.announced, f.Key) {
+		n.announced = append(n.announced[max(0, len(n.announced)-8):], f.Key)
+		n.do(Announce{f.Text, n.role})
 	}
 }
 
 // announceEarly is for a watchdog that is about to act, and cannot wait for stacks.
 func (n *Node) announceEarly() {
-	if s := n.active(); s != nil && s.finding != nil && s.finding.Early {
-		s.announce(true)
+	if n.finding != nil && n.finding.Early {
+		n.announce(true)
 	}
-}
-
-// awaitsDumps reports whether the process has ended, and stays only for a verdict with every rank's kernels.
-func (n *Node) awaitsDumps() bool {
-	return n.state == ended && n.consult != nil && n.own.Snapshot.GPUDump != nil
 }
 
 func (n *Node) isWorried() bool {
@@ -145,29 +144,29 @@ func isHalfIdle(snap *snapshot.Snapshot, age time.Duration) bool {
 }
 
 // needsRound reports whether another round could tell this process anything.
-func (s *session) needsRound() bool {
-	rested, own := s.now-s.resultSeen, s.own.Snapshot
+func (n *Node) needsRound() bool {
+	rested, own := n.now-n.resultSeen, n.own.Snapshot
 	switch {
-	case s.consult != nil && !s.isAdvised():
-		return !s.awaitsDumps() || rested >= millis(s.result.RestMs)
-	case rested < millis(s.result.RestMs):
+	case n.consult != nil && !n.isAdvised():
+		return !n.awaitsDumps() || rested >= millis(n.result.RestMs)
+	case rested < millis(n.result.RestMs):
 		return false
-	case s.wanted != 0, s.known.Failure > s.known.Result, s.isHeld() && s.now >= s.recheck:
+	case n.wanted != 0, n.known.Failure > n.known.Result, n.isHeld() && n.now >= n.recheck:
 		return true
-	case isHalfIdle(own, s.own.Age) && rested >= s.pace.longestRest():
+	case isHalfIdle(own, n.own.Age) && rested >= n.pace.longestRest():
 		return true
-	case !s.isHeld() && !s.isWorried():
+	case !n.isHeld() && !n.isWorried():
 		return false
-	case s.known.Departure > s.known.Result:
+	case n.known.Departure > n.known.Result:
 		return true
 	}
 	request := own.AwaitedRequest()
-	serving := s.expecting || request != nil && millis(request.AgeMs)+s.own.Age >= s.pace.longestRest()
-	return rested >= millis(s.result.AgainMs) && (s.isHeld() || serving || own.IsTroubled() || s.result.Departed)
+	serving := n.expecting || request != nil && millis(request.AgeMs)+n.own.Age >= n.pace.longestRest()
+	return rested >= millis(n.result.AgainMs) && (n.isHeld() || serving || own.IsTroubled() || n.result.Departed)
 }
 
 // mayClaim reports whether no other node holds a lease that is still good.
-func (s *session) mayClaim() bool {
-	return !s.known.InRound() || s.leaderLost || s.lease.Holder.ID == s.own.Snapshot.Process.ID ||
-		s.now-s.leaseSeen >= s.pace.lease(s.own.Snapshot.JobSize())
+func (n *Node) mayClaim() bool {
+	return !n.known.InRound() || n.leaderLost || n.lease.Holder.ID == n.own.Snapshot.Process.ID ||
+		n.now-n.leaseSeen >= n.pace.lease(n.own.Snapshot.JobSize())
 }

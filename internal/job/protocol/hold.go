@@ -31,29 +31,34 @@ type holds struct {
 func (n *Node) isHeld() bool     { return len(n.heldFor) > 0 }
 func (n *Node) isExtended() bool { return n.now < n.extendedUntil }
 
-// keepHold waits along with peers' phases, and starts the clocks afresh when they end in time.
-func (n *Node) keepHold(f *Finding, held, released bool) {
-	released = released && n.isHeld()
-	if released {
-		n.heldFor, n.heldUntil = nil, 0
+// hold waits along with peers' phases. With afresh, those that it was held for are over.
+func (n *Node) hold(phases *Phases, afresh bool) {
+	if afresh {
+		n.dropHold()
 	}
-	if n.recheck = math.MaxInt64; held {
-		// Should no more be heard, the phase may have ended just in time.
-		n.heldUntil = max(n.heldUntil, n.now+millis(f.MostMs)+n.timeout())
-		n.recheck = n.now + millis(f.LeastMs)
-		for _, id := range f.HeldFor {
-			if len(n.heldFor) < 2*maxHeldFor && !slices.Contains(n.heldFor, id) {
-				n.heldFor = append(n.heldFor, id)
-			}
+	// Should no more be heard, the phase may have ended just in time.
+	n.heldUntil = max(n.heldUntil, n.now+millis(phases.MostMs)+n.timeout())
+	n.recheck = n.now + millis(phases.LeastMs)
+	for _, id := range phases.Processes {
+		if len(n.heldFor) < 2*maxHeldFor && !slices.Contains(n.heldFor, id) {
+			n.heldFor = append(n.heldFor, id)
 		}
-		n.do(Hold{PhaseHold, n.heldUntil - n.now})
-	} else if released {
-		if !f.Overrun {
-			n.do(Restart{})
-		}
-		n.do(Hold{PhaseHold, 0})
 	}
+	n.do(Hold{PhaseHold, n.heldUntil - n.now})
 }
+
+// release ends a hold on news of the phases, and starts the clocks afresh if they ended in time.
+func (n *Node) release(role Role, answered bool) {
+	if n.recheck = math.MaxInt64; role&Released == 0 || !answered || !n.isHeld() {
+		return
+	}
+	if n.dropHold(); role&Overrun == 0 {
+		n.do(Restart{})
+	}
+	n.do(Hold{PhaseHold, 0})
+}
+
+func (n *Node) dropHold() { n.heldFor, n.heldUntil = nil, 0 }
 
 // timeout is that of the stalled work.
 func (n *Node) timeout() time.Duration {
@@ -65,17 +70,17 @@ func (n *Node) timeout() time.Duration {
 
 func (n *Node) expireHold() {
 	if n.now >= n.heldUntil {
-		n.heldFor = nil
+		n.dropHold()
 	}
 }
 
-func (s *session) extend(d time.Duration) {
-	s.extendedUntil, s.dirty = s.now+d, true
-	s.do(Hold{OperatorHold, d})
+func (n *Node) extend(d time.Duration) {
+	n.extendedUntil, n.dirty = n.now+d, true
+	n.do(Hold{OperatorHold, d})
 	if d > 0 {
-		s.note("an operator has put off every deadline for %s", d)
+		n.note("an operator has put off every deadline for %s", d)
 	} else {
-		s.note("an operator has ended the extension of the deadlines")
+		n.note("an operator has ended the extension of the deadlines")
 	}
 }
 

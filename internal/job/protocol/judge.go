@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -18,12 +19,12 @@ import (
 const maxShard = 64
 
 // conclude diagnoses every run among the entries. excuse is for those that have not answered.
-func (s *session) conclude(r *round, excuse string) Conclude {
+func (n *Node) conclude(r *round, excuse string) Conclude {
 	members := make([]*membership.Member, 0, len(r.entries))
-	own := r.entries[s.own.Snapshot.Process.ID]
+	own := r.entries[n.own.Snapshot.Process.ID]
 	for _, e := range r.entries {
 		// An answer is from this round, even if the store's clock has been set meanwhile.
-		if own.Heard && e.Heard && millis(e.TakenAt-own.TakenAt).Abs() > s.now-s.leaseSeen+time.Second {
+		if own.Heard && e.Heard && millis(e.TakenAt-own.TakenAt).Abs() > n.now-n.leaseSeen+time.Second {
 			e.MoveTo(own.TakenAt)
 		}
 		e.Excuse = excuse
@@ -34,11 +35,11 @@ func (s *session) conclude(r *round, excuse string) Conclude {
 		c.Result.Digits++
 	}
 	// Another round follows soon after anything new, and ever more rarely while nothing changes.
-	rest := max(s.pace.alertPoll(), 100*time.Millisecond, time.Duration(len(members))*100*time.Microsecond)
-	again := max(rest, min(2*millis(s.result.AgainMs), s.pace.longestRest()))
+	rest := max(n.pace.alertPoll(), 100*time.Millisecond, time.Duration(len(members))*100*time.Microsecond)
+	again := max(rest, min(2*millis(n.result.AgainMs), n.pace.longestRest()))
 	for _, run := range membership.Running(members) {
 		c.Result.Departed = c.Result.Departed || slices.ContainsFunc(run.Members, (*membership.Member).HasDeparted)
-		j := judgement{round: r, run: run, tolerant: s.config.Tolerant, consulted: s.consult != nil, afterthought: excuse != "" && len(s.announced) > 0}
+		j := judgement{round: r, run: run, tolerant: n.config.Tolerant, consulted: n.consult != nil, afterthought: excuse != "" && len(n.announced) > 0}
 		if j.judge() {
 			c.assign(j)
 			r.urgent = r.urgent || excuse != "" || j.isNew
@@ -124,19 +125,22 @@ func (j *judgement) judge() bool {
 	excused := len(v.Held) == len(v.Stalled) && len(v.Held) > 0 || released && len(v.Held) == 0 && v.Kind != diagnose.DeviceFault
 	alarming := v.Kind != diagnose.Healthy && v.Kind != diagnose.InPhase && len(v.Culprits)+len(v.Stalled) > 0
 	j.Dumped = j.everyoneHasDumped()
-	j.Alarming = alarming && (doomed || j.Overrun || troubled && !excused || j.Dumped)
-	j.Inspect = j.Alarming || idle && j.anyReports(func(m *membership.Member, _ *Header) bool {
+	if alarming && (doomed || overruns(v) || troubled && !excused || j.Dumped) {
+		j.Level = Alarming
+	} else if idle && j.anyReports(func(m *membership.Member, _ *Header) bool {
 		return m.Idleness != nil && *j.SinceProgressMs >= m.Idleness.TimeoutMs/2
-	})
+	}) {
+		j.Level = Uneasy
+	}
 	urgent := j.consulted || j.Dumped || j.anyReports(isFailing)
 	// Ranks pass warn one by one, and answer one by one while a stall clears. So a first look that names nobody may be just that.
 	settled := v.Kind != diagnose.Unknown && v.Kind != diagnose.Transport || repeated
 	knowsLess := j.afterthought && v.Kind == diagnose.Unknown && !j.Complete && !j.Dumped
-	if j.Alarming && (urgent || settled) && !knowsLess {
+	if j.Level == Alarming && (urgent || settled) && !knowsLess {
 		j.Early = !urgent && !doomed && j.anyReports(func(m *membership.Member, h *Header) bool { return h.Inspects && m.Inspection == nil })
 		j.publish(v)
 	}
-	return j.Alarming || idle || j.Proof != "" || len(j.roles) > 0 || j.anyReports(func(_ *membership.Member, h *Header) bool { return h.Held })
+	return j.Level == Alarming || idle || j.Proof != "" || len(j.roles) > 0 || j.anyReports(func(_ *membership.Member, h *Header) bool { return h.Held })
 }
 
 // doom ends the wait early only if no process has work in hand, since a launcher kills the rest
@@ -201,22 +205,30 @@ func (j *judgement) passOnEnding() {
 // settleHolds reports whether it has released anyone.
 func (j *judgement) settleHolds(v diagnose.Verdict) (released bool) {
 	j.give(Held, v.Held...)
-	for i, budget := range v.Budgets {
-		if j.MostMs, j.LeastMs = max(j.MostMs, budget.LeftMs), budget.LeftMs; i < maxHeldFor {
-			j.HeldFor = append(j.HeldFor, budget.Process)
+	for _, budget := range v.Budgets {
+		p := cmp.Or(j.Phases, &Phases{})
+		if j.Phases, p.MostMs, p.LeastMs = p, max(p.MostMs, budget.LeftMs), budget.LeftMs; len(p.Processes) < maxHeldFor {
+			p.Processes = append(p.Processes, budget.Process)
 		}
 	}
-	j.Overrun = slices.ContainsFunc(v.Culprits, func(c diagnose.Culprit) bool { return c.Kind == diagnose.PhaseOverrun })
+	role := Released
+	if overruns(v) {
+		role |= Overrun
+	}
 	blamed := slices.ContainsFunc(v.Culprits, func(c diagnose.Culprit) bool { return c.Kind != diagnose.SilentRank })
 	unheard := func(id string) bool { return !j.round.settled[id] }
 	for _, m := range j.run.Members {
 		h := j.header(m)
 		if h.Held && h.Token == j.round.token && (!slices.ContainsFunc(h.HeldFor, unheard) || blamed && j.roles[m.Process.ID]&Held == 0) {
-			j.give(Released, m.Process.ID)
+			j.give(role, m.Process.ID)
 			released = true
 		}
 	}
 	return released
+}
+
+func overruns(v diagnose.Verdict) bool {
+	return slices.ContainsFunc(v.Culprits, func(c diagnose.Culprit) bool { return c.Kind == diagnose.PhaseOverrun })
 }
 
 func digest(parts []string) string {

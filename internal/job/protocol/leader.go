@@ -14,6 +14,8 @@ type roundState int
 const (
 	// waiting: for more processes to answer.
 	waiting roundState = iota
+	// due: a tick has come since it last collected.
+	due
 	collecting
 	concluding
 )
@@ -23,8 +25,6 @@ type round struct {
 	number uint64
 	token  string
 	state  roundState
-	// due says that a tick has come since the last Collect.
-	due bool
 	// urgent says that something new brought it about.
 	urgent bool
 
@@ -39,72 +39,68 @@ type round struct {
 	lastAnswer Time
 }
 
-func (s *session) claim() Claim {
-	s.leases++
-	own := s.own.Snapshot.Process
-	return Claim{s.lastRound + 1, Lease{own, own.ID + "." + strconv.Itoa(s.leases)}}
+func (n *Node) claim() Claim {
+	n.leases++
+	own := n.own.Snapshot.Process
+	return Claim{n.lastRound + 1, Lease{own, own.ID + "." + strconv.Itoa(n.leases)}}
 }
 
-func (s *session) takeClaim(claim Claim, won bool) {
-	if !won {
-		s.paused = true
+func (n *Node) takeClaim(claim Claim, won bool) {
+	if !won || n.reach != online || n.stage == left {
+		n.allowed = nothing
 		return
 	}
-	s.round = &round{
-		number: claim.Round, token: claim.Lease.Token, due: true, lastAnswer: s.now,
-		urgent: s.wanted != 0 || s.known.Departure > s.known.Result, entries: map[string]Entry{}, settled: map[string]bool{},
+	n.round = &round{
+		number: claim.Round, token: claim.Lease.Token, state: due, lastAnswer: n.now,
+		urgent: n.wanted != 0 || n.known.Departure > n.known.Result, entries: map[string]Entry{}, settled: map[string]bool{},
 	}
-	s.known.Lease, s.lastRound = claim.Round, claim.Round
-	s.lease, s.leaseSeen, s.dirty, s.publishDue = claim.Lease, s.now, true, true
+	n.known.Lease, n.lastRound = claim.Round, claim.Round
+	n.lease, n.leaseSeen, n.dirty, n.allowed = claim.Lease, n.now, true, n.allowed|aPublication
 }
 
 // pause keeps a leader from reading the store for more than half of its time.
 func (r *round) pause(p Pace) time.Duration { return max(p.alertPoll()/2, r.effort) }
 
-func (s *session) lead() {
-	if r := s.round; r.state == waiting && r.due && s.Node.state != left {
-		r.state, r.due, r.asked = collecting, false, s.now
-		s.do(Call{s.index, Collect{r.token, r.settled}})
+func (n *Node) lead() {
+	if r := n.round; r.state == due {
+		r.state, r.asked = collecting, n.now
+		n.do(Collect{r.token, r.settled})
 	}
 }
 
-func (s *session) receiveAsLeader(reply Reply) {
-	r := s.round
-	collect, isCollect := reply.Request.(Collect)
-	switch {
-	case reply.Err != nil:
-		s.goOffline(reply.Err.Error())
-	case r == nil || isCollect && collect.Token != r.token: // a round that it has given up
-	case isCollect:
-		s.takeEntries(r, reply.Entries)
-	case r.state == concluding:
-		s.round = nil
-		s.tick()
+func (n *Node) concluded(c Conclude) {
+	if n.round != nil && n.round.token == c.Result.Token {
+		n.round = nil
+		n.tick()
 	}
 }
 
-func (s *session) takeEntries(r *round, entries []Entry) {
+func (n *Node) takeEntries(collect Collect, entries []Entry) {
+	r := n.round
+	if r == nil || collect.Token != r.token {
+		return // a round that it has given up
+	}
 	for _, e := range entries {
 		r.entries[e.Process.ID] = e
 		if answered := e.Header.Token == r.token; answered || e.HasDeparted() || e.State != snapshot.Running {
 			if r.settled[e.Process.ID] = true; answered {
-				r.lastAnswer = s.now
+				r.lastAnswer = n.now
 			}
 		}
 	}
-	r.state, r.effort, r.quiet = waiting, s.now-r.asked, r.asked-r.lastAnswer
-	hurried := r.awaitsAnyone(s.own.Snapshot, s.pace)
-	if hurried && (s.consult == nil || s.now < s.consult.hurry) {
+	r.state, r.effort, r.quiet = waiting, n.now-r.asked, r.asked-r.lastAnswer
+	hurried := r.awaitsAnyone(n.own.Snapshot, n.pace)
+	if hurried && (n.consult == nil || n.now < n.consult.hurry) {
 		return
 	}
 	excuse := ""
 	if hurried {
 		excuse = "it has not had time to answer"
-	} else if s.recovered && s.now-s.since < membership.Overdue(s.own.Snapshot) {
+	} else if n.backAt != 0 && n.now-n.backAt < membership.Overdue(n.own.Snapshot) {
 		excuse = "the store has only just come back"
 	}
 	r.state = concluding
-	s.do(Call{s.index, s.conclude(r, excuse)})
+	n.do(n.conclude(r, excuse))
 }
 
 // awaitsAnyone reports whether some process may still answer, be it one that has no entry yet.
@@ -128,5 +124,5 @@ func (r *round) awaitsAnyone(own *snapshot.Snapshot, p Pace) bool {
 			expected--
 		}
 	}
-	return expected > 0 && r.quiet < answerTime(p.Heartbeat())
+	return expected > 0 && r.quiet < p.Grace()
 }

@@ -150,6 +150,8 @@ const (
 	Held
 	// Released: all that it was held for have been heard from.
 	Released
+	// Overrun: they have run past their budgets, so it gets no more time.
+	Overrun
 	// Expecting: it waits for a request from a rank that is not idle.
 	Expecting
 	// Ordered: collwatch has ended a peer.
@@ -164,6 +166,17 @@ const (
 	Spared
 )
 
+// Level says how a run is doing.
+type Level int
+
+// The levels.
+const (
+	Calm Level = iota
+	// Uneasy: it will soon be in trouble, so its processes inspect themselves.
+	Uneasy
+	Alarming
+)
+
 // Finding is the diagnosis of one run.
 type Finding struct {
 	// Run is the least ID of the run's processes.
@@ -171,28 +184,32 @@ type Finding struct {
 	// Key stands for the kind and the culprits, and Proof for the positions that a proof rests on.
 	Key   string `json:"key"`
 	Proof string `json:"proof,omitempty"`
-	// Text is empty when there is nothing to print.
-	Text string `json:"text,omitempty"`
-	// Early says that the next round will have stacks that the text lacks.
-	Early bool `json:"early,omitempty"`
-	// JSON is the same verdict for programs.
-	JSON json.RawMessage `json:"json,omitempty"`
-	// Alarming says that the run is in trouble, and Inspect that it is or soon will be.
-	Alarming bool `json:"alarming,omitempty"`
-	Inspect  bool `json:"inspect,omitempty"`
-	// Dumped says that no more dumps of a GPU will come.
-	Dumped bool `json:"dumped,omitempty"`
-	// Fail is for the doomed and the ordered.
+	Level Level  `json:"level,omitempty"`
+	Verdict
+	// Fail is for the doomed and the ordered, and Phases for the held.
 	Fail
-	// HeldFor are some of the processes in a phase. Their budgets end between LeastMs and MostMs from now.
-	HeldFor []string `json:"held_for,omitempty"`
-	LeastMs int64    `json:"least_ms,omitempty"`
-	MostMs  int64    `json:"most_ms,omitempty"`
-	Overrun bool     `json:"overrun,omitempty"`
+	Phases *Phases `json:"phases,omitempty"`
 	// SinceProgressMs is the least of its processes', if any has a progress timeout.
 	SinceProgressMs *int64 `json:"since_progress_ms,omitempty"`
+	// Dumped says that no more dumps of a GPU will come.
+	Dumped bool `json:"dumped,omitempty"`
 	// Complete says that an order would reach every process that is left of the run.
 	Complete bool `json:"complete,omitempty"`
+}
+
+// Verdict is empty when there is nothing to print.
+type Verdict struct {
+	Text string          `json:"text,omitempty"`
+	JSON json.RawMessage `json:"json,omitempty"`
+	// Early says that the next round will have stacks that this lacks.
+	Early bool `json:"early,omitempty"`
+}
+
+// Phases are some of the processes in one. Their budgets end between LeastMs and MostMs from now.
+type Phases struct {
+	Processes []string `json:"processes"`
+	LeastMs   int64    `json:"least_ms"`
+	MostMs    int64    `json:"most_ms"`
 }
 
 // Order tells the processes whose latest finding was about Run to take their action now.

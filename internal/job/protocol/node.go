@@ -2,10 +2,8 @@ package protocol
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
-	"github.com/collwatch/collwatch/internal/analysis/report"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
@@ -20,67 +18,39 @@ type Config struct {
 	Tolerant bool
 	// Inspects says that a finding that asks for it is followed by a snapshot with an inspection.
 	Inspects bool
-	// Stores are in order of preference.
-	Stores []Store
+	// Store is the name of the one that it starts with, or empty if it has none.
+	Store string
 }
-
-// Store describes one to a node.
-type Store struct {
-	Name string
-	// Unproven says that it may not be shared. It is given up while no other host is seen in it.
-	Unproven bool
-	// Quiet says that its troubles are not worth a note.
-	Quiet bool
-}
-
-// nodeState is where a node is in its life.
-type nodeState int
-
-const (
-	running nodeState = iota
-	// ordered: it has told its watchdog to follow a peer that has ended.
-	ordered
-	// ended: its watchdog has acted. It still publishes, and runs again if the process recovers.
-	ended
-	// left: it only finishes its last writes.
-	left
-)
 
 // Node is one process's part in the protocol. One goroutine at a time may use it.
 type Node struct {
-	config   Config
-	state    nodeState
-	sessions []*session
-
-	now  Time
+	config Config
+	now    Time
+	// own is the watchdog's state, as of seen.
 	own  Observed
 	seen Time
 	pace Pace
 
+	life
+	link
+	follower
 	holds
-	// announced and doomedBy are the keys of the findings that it has printed and failed for.
-	announced          []string
-	doomedBy, sparedBy string
-	// timedOut is that of the failure for which it has ended.
-	timedOut bool
-	// judged says that the watchdog has a finding that it must be told to forget.
-	judged bool
+	// round is nil unless it leads one, and leases counts those that it has tried for.
+	round  *round
+	leases int
 	// consult is nil unless the watchdog waits for Consulted.
 	consult *consultation
-	// parting says that it waits for Done.
-	parting, stranded bool
-	leases            int
 
 	actions []Action
 }
 
 type consultation struct{ began, hurry, limit Time }
 
-// NewNode returns a node that has touched no store.
+// NewNode returns a node that has not touched its store.
 func NewNode(config Config) *Node {
-	n := &Node{config: config}
-	for i, store := range config.Stores {
-		n.sessions = append(n.sessions, &session{Node: n, Store: store, index: i})
+	n := &Node{config: config, follower: follower{knownIn: map[string]Listing{}}}
+	if config.Store != "" {
+		n.connect(config.Store)
 	}
 	return n
 }
@@ -102,51 +72,31 @@ func (n *Node) Step(now Time, event Event) []Action {
 	case Leave:
 		n.leave()
 	case Reply:
-		n.sessions[e.Store].receive(e)
-	}
-	n.chooseStore()
-	for _, s := range n.sessions {
-		s.proceed()
+		n.receive(e)
 	}
 	n.answerWatchdog()
+	n.proceed()
 	return n.actions
 }
 
 // TickInterval is the time until the next Tick is due.
 func (n *Node) TickInterval() time.Duration {
 	const consultGap, alertFor, smallJob = 5 * time.Millisecond, 5 * time.Second, 1024
-	interval := n.pace.poll()
-	for _, s := range n.sessions {
-		switch {
-		case n.awaitsDumps():
-			return n.pace.alertPoll()
-		case n.consult != nil:
-			return consultGap
-		case s.round != nil:
-			interval = min(interval, s.round.pause(n.pace))
-		case s.lease.Token != "" && n.now-s.leaseSeen < alertFor && n.own.Snapshot.JobSize() <= smallJob:
-			interval = min(interval, n.pace.alertPoll())
-		}
+	switch {
+	case n.awaitsDumps():
+		return n.pace.alertPoll()
+	case n.consult != nil:
+		return consultGap
+	case n.round != nil:
+		return min(n.pace.Poll(), n.round.pause(n.pace))
+	case n.lease.Token != "" && n.now-n.leaseSeen < alertFor && n.own.Snapshot.JobSize() <= smallJob:
+		return n.pace.alertPoll()
 	}
-	return interval
+	return n.pace.Poll()
 }
 
-// HasStrandedPeers reports whether the process has ended its job, and some may never learn of it.
-func (n *Node) HasStrandedPeers() bool { return n.stranded }
-
-// IsHopeless reports whether the latest finding has a proof, so that the next round must learn of work in hand.
-func (n *Node) IsHopeless() bool {
-	s := n.active()
-	return s != nil && s.finding != nil && s.finding.Proof != ""
-}
-
-// Run is the latest finding's, with the store that it came from. It is empty while there is none.
-func (n *Node) Run() (name string, store int) {
-	if s := n.active(); s != nil && s.finding != nil {
-		return s.finding.Run, s.index
-	}
-	return "", 0
-}
+// Finding is the latest about this process, or nil. Nobody may change it.
+func (n *Node) Finding() *Finding { return n.finding }
 
 func (n *Node) do(action Action) { n.actions = append(n.actions, action) }
 
@@ -154,24 +104,26 @@ func (n *Node) note(format string, args ...any) { n.do(Note{fmt.Sprintf(format, 
 
 func (n *Node) tick() {
 	n.expireHold()
-	for _, s := range n.sessions {
-		s.tick()
+	n.allowed = everything
+	if n.round != nil && n.round.state == waiting {
+		n.round.state = due
 	}
 }
 
 // condition is the part of a snapshot whose changes are news to other processes.
 type condition struct {
-	state              snapshot.State
-	stalled            bool
-	faults, stragglers int
-	phase              string
-	budget             int64
-	inspected, dumped  bool
-	idle               bool
+	state                            snapshot.State
+	faults, stragglers               int
+	phase                            string
+	budget                           int64
+	stalled, inspected, dumped, idle bool
 }
 
 func conditionOf(snap *snapshot.Snapshot) condition {
-	c := condition{state: snap.State, stalled: snap.Stall != nil, faults: len(snap.Faults), stragglers: len(snap.Stragglers), inspected: snap.Inspection != nil, dumped: snap.GPUDump != nil, idle: snap.WorkInHand() == ""}
+	c := condition{
+		state: snap.State, faults: len(snap.Faults), stragglers: len(snap.Stragglers),
+		stalled: snap.Stall != nil, inspected: snap.Inspection != nil, dumped: snap.GPUDump != nil, idle: snap.WorkInHand() == "",
+	}
 	if snap.Phase != nil {
 		c.phase, c.budget = snap.Phase.Name, snap.Phase.BudgetMs
 	}
@@ -184,49 +136,19 @@ func (n *Node) observe(now Observed) {
 	if before.Snapshot == nil {
 		return
 	}
-	if now.Recoveries != before.Recoveries && n.state != left {
-		n.state, n.stranded = running, false
+	recovered := now.Recoveries != before.Recoveries
+	// A watchdog that spares work in hand drops an order once the program has made its groups anew.
+	if recovered && n.stage != left || n.stage == ordered && now.Snapshot.HasNewGroup(before.Snapshot) {
+		n.runAgain()
 	}
-	// A watchdog that spares work in hand drops the order once the program has made its groups anew.
-	if n.state == ordered && now.Snapshot.HasNewGroup(before.Snapshot) {
-		n.state = running
-	}
-	changed := conditionOf(now.Snapshot) != conditionOf(before.Snapshot) || now.Recoveries != before.Recoveries
-	for _, s := range n.sessions {
-		s.dirty = s.dirty || changed || now.Patience != before.Patience || len(now.Snapshot.Groups) != len(before.Snapshot.Groups)
-		// Phases that come and go in a healthy job wait for the next tick, and bring about no round.
-		if changed && (now.Snapshot.IsTroubled() || s.finding != nil) {
-			s.wanted = s.lastRound + 1
-			s.tick()
-		} else if now.Patience != before.Patience || changed && before.Snapshot.IsTroubled() {
-			s.tick()
-		}
-	}
-}
-
-// active is the first session that is or may soon be online, or nil.
-func (n *Node) active() *session {
-	for _, s := range n.sessions {
-		if s.state != offline && s.state != isolated {
-			return s
-		}
-	}
-	return nil
-}
-
-// chooseStore opens the active session, and closes those after it.
-func (n *Node) chooseStore() {
-	active := n.active()
-	if active == nil || n.state == left {
-		return
-	}
-	if active.state == closed {
-		active.open()
-	}
-	for _, s := range n.sessions[active.index+1:] {
-		if s.state != closed && active.state == online && !n.parting {
-			s.close()
-		}
+	changed := recovered || conditionOf(now.Snapshot) != conditionOf(before.Snapshot)
+	n.dirty = n.dirty || changed || now.Patience != before.Patience || len(now.Snapshot.Groups) != len(before.Snapshot.Groups)
+	// Phases that come and go in a healthy job wait for the next tick, and bring about no round.
+	if changed && (now.Snapshot.IsTroubled() || n.finding != nil) {
+		n.wanted = n.lastRound + 1
+		n.tick()
+	} else if now.Patience != before.Patience || changed && before.Snapshot.IsTroubled() {
+		n.tick()
 	}
 }
 
@@ -241,7 +163,7 @@ func (n *Node) answerWatchdog() {
 		n.consult = nil
 		n.do(Consulted{})
 	}
-	if n.parting && !slices.ContainsFunc(n.sessions, func(s *session) bool { return len(s.outbox) > 0 }) {
+	if n.parting && len(n.lastWords) == 0 && n.inFlight == nil {
 		n.parting = false
 		n.do(Done{})
 	}
@@ -249,77 +171,15 @@ func (n *Node) answerWatchdog() {
 
 // isAdvised reports whether a hurried round could add nothing to what the watchdog knows.
 func (n *Node) isAdvised() bool {
-	s := n.active()
 	switch {
-	case s != nil && n.awaitsDumps():
-		return s.finding != nil && s.finding.Dumped
-	case s == nil || n.state != running || n.isExtended() || n.isHeld():
+	case n.reach == storeless || n.reach == offline:
 		return true
-	case s.wanted > s.known.Result:
+	case n.awaitsDumps():
+		return n.finding != nil && n.finding.Dumped
+	case n.stage != running || n.isExtended() || n.isHeld():
+		return true
+	case n.wanted > n.known.Result:
 		return false
 	}
-	return s.finding != nil && s.finding.Text != "" || s.resultSeen >= n.consult.began && s.known.Result > 0
-}
-
-// follow has the watchdog act because a peer's has.
-func (n *Node) follow(failure Fail) {
-	if n.state == running && n.own.Snapshot.State == snapshot.Running {
-		n.state = ordered
-		n.announceEarly()
-		n.do(failure)
-	}
-}
-
-// end publishes the evidence, and orders the run to end unless that was a peer's decision.
-func (n *Node) end(e End) {
-	if n.state == left {
-		return
-	}
-	own := n.own.Snapshot
-	decided := n.state == running && endsTheJob(own, n.config.Tolerant)
-	if n.parting = true; e.Recoveries == n.own.Recoveries {
-		n.state, n.stranded, n.timedOut = ended, decided, e.TimedOut
-	}
-	for _, s := range n.sessions {
-		if s.state == closed {
-			continue
-		}
-		// Processes that fail together pick the same name, so one order serves them all.
-		if f := s.finding; decided && f != nil {
-			name := fmt.Sprintf("%s-%s-%s-%d", OrderKind, s.findingToken, f.Run, e.Recoveries)
-			s.send(PostOrder{name, Order{f.Run, Fail{describe(own.Process) + " has failed: " + e.Reason, e.TimedOut}, e.Recoveries}})
-		}
-		if s.send(s.publication()); decided {
-			s.send(Depart{FailureKind})
-		}
-	}
-}
-
-// leave keeps the entry for peers that may yet wait for this process.
-func (n *Node) leave() {
-	n.state, n.parting = left, true
-	for _, s := range n.sessions {
-		if s.state == closed {
-			continue
-		}
-		if s.send(s.publication()); n.own.Snapshot.State == snapshot.Off {
-			continue
-		}
-		if s.send(Depart{DepartureKind}); n.own.Snapshot.ExitedCleanly() {
-			s.send(Unregister{})
-		}
-	}
-}
-
-// endsTheJob reports whether a failed process takes its peers with it.
-func endsTheJob(snap *snapshot.Snapshot, tolerant bool) bool {
-	return !tolerant || snap.Stall != nil && snap.Stall.TimedOut
-}
-
-func describe(p snapshot.Process) string {
-	where := fmt.Sprintf("pid %d on %s", p.PID, report.Printable(p.Host))
-	if p.Rank == snapshot.Unknown {
-		return where
-	}
-	return fmt.Sprintf("rank %d (%s)", p.Rank, where)
+	return n.finding != nil && n.finding.Text != "" || n.resultSeen >= n.consult.began && n.known.Result > 0
 }

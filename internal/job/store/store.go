@@ -46,11 +46,9 @@ type Item struct {
 	Written time.Time
 }
 
-// Store may be used from several goroutines. A reader sees a value whole or not at all.
+// Tables may be used from several goroutines. A reader sees a value whole or not at all.
 // Item names are plain file names that do not start with a dot.
-type Store interface {
-	// JobKey names one attempt of a job in this store.
-	JobKey(job, attempt string) string
+type Tables interface {
 	Put(ctx context.Context, table Table, name string, value []byte) error
 	// Create is Put for a name that is free. Of several rivals, exactly one gets true.
 	Create(ctx context.Context, table Table, name string, value []byte) (bool, error)
@@ -63,14 +61,21 @@ type Store interface {
 	Delete(ctx context.Context, table Table, names ...string) error
 	// Now reads the store's clock. The job must exist.
 	Now(ctx context.Context, job string) (time.Time, error)
+	// String says where they are, without a password.
+	String() string
+}
+
+// Store holds the tables of many jobs.
+type Store interface {
+	Tables
+	// JobKey names one attempt of a job in this store.
+	JobKey(job, attempt string) string
 	// Jobs lists the keys of the jobs in the store that have not expired.
 	Jobs(ctx context.Context) ([]string, error)
 	// Sweep removes the jobs that nobody has written to for folder.Retention.
 	Sweep(ctx context.Context) error
 	// Full returns the store's own refusal if it has no room for another item, and otherwise nil.
 	Full(ctx context.Context) error
-	// String says where the store is, without its password.
-	String() string
 	Close() error
 }
 
