@@ -151,7 +151,8 @@ func (f *Fallback) probe(ctx context.Context, c *candidate) (works bool) {
 		if err := c.Put(ctx, hosts, folder.JobKey(f.config.Host, ""), nil); err != nil || !unproven {
 			return true, err
 		}
-		return c.Exceeds(ctx, hosts, 1)
+		names, err := c.Names(ctx, hosts)
+		return len(names) > 1, err
 	})
 	f.mu.Lock()
 	defer f.mu.Unlock()

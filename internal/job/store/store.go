@@ -55,6 +55,7 @@ type Tables interface {
 	// Names lists a table, in no order.
 	Names(ctx context.Context, table Table) ([]string, error)
 	// Exceeds reports whether a table holds more than n items, at a cost that depends on n alone.
+	// It may count one that is still being written.
 	Exceeds(ctx context.Context, table Table, n int) (bool, error)
 	// Read returns those of the items that exist, in the order asked.
 	Read(ctx context.Context, table Table, names ...string) ([]Item, error)
