@@ -8,6 +8,7 @@ linters:
     - depguard
     - durationcheck
     - errorlint
+    - forbidigo
     - intrange
     - makezero
     - misspell
@@ -26,12 +27,19 @@ linters:
           deny:
             - pkg: github.com/collwatch/collwatch/internal/testing
               desc: only tests may import test helpers
+    forbidigo:
+      forbid:
+        - pattern: ^[tb]\.Skip(f|Now)?$
+          msg: a skip hides a test; package outside has those that are expected
     nolintlint:
       require-explanation: true
       require-specific: true
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      - path: internal/testing/outside
+        linters: [forbidigo]
 
 formatters:
   enable:

@@ -9,7 +9,9 @@ Usage: ./build.sh [COMMAND] [ARGUMENTS]
   all        also build the simulator, scenarios, examples and benchmarks
   demo       show a capture lost, a capture kept and a hang caught
   quick      run the main tests in a few minutes; needs no GPU and no PyTorch
-  test       set up the tools, then run every check and test; needs no GPU
+  test       set up the tools, then run the checks and tests; needs no GPU
+  release-test
+             also run every variant, the other ways to install, aarch64 and Slurm
   lint       run only the static checks
   gpu-test   run the tests on this machine's GPU; ARGUMENTS go to pytest
   bench      run the benchmarks; ARGUMENTS go to tests/bench/run.py
@@ -72,6 +74,32 @@ lint() {
 # Go tests that sweep generated jobs. They are deterministic, and several times slower under the race detector.
 sweeps='Generated|Schedule|Renumbering|TakingAway'
 
+go_tests() {
+  go test -race -parallel 6 -skip "$sweeps" ./...
+  go test -run "$sweeps" ./...
+}
+
+# Runs the stages side by side. Scenarios mostly wait, and have deadlines, so the others give way to them.
+check_and_test() {
+  local log=$COLLWATCH_BUILD_DIR/checks.log status=0
+  use_system_packages test_packages
+  use_python_tools test & # the download of PyTorch leaves the cores free
+  use_golangci_lint
+  build_all
+  wait $!
+  use_python_tools test
+  (
+    renice --priority 19 --pid $BASHPID >/dev/null
+    lint
+    go_tests
+    pytest tests/install "$@"
+  ) >"$log" 2>&1 &
+  pytest -n 6 --ignore=tests/install "$@" || status=$?
+  wait $! || status=$?
+  cat "$log"
+  return "$status"
+}
+
 command=${1:-product}
 shift || true
 case $command in
@@ -87,18 +115,10 @@ case $command in
     go test -short -parallel 8 -skip "$sweeps|Browser" ./...
     pytest -n 8 --quick tests/{sim,scenarios,cli,python}
     ;;
-  test)
-    use_system_packages
-    use_python_tools test & # the download of PyTorch leaves the cores free
-    use_golangci_lint
-    build_all
-    wait $!
-    use_python_tools test
-    lint
-    go test -race -parallel 6 -skip "$sweeps" ./...
-    go test -run "$sweeps" ./...
-    pytest -n 4 --ignore=tests/install
-    pytest tests/install # on its own, since its builds would starve the tests that have deadlines
+  test) check_and_test ;;
+  release-test)
+    use_system_packages release_packages
+    check_and_test --release
     ;;
   lint)
     use_python_tools test

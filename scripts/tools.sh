@@ -4,25 +4,28 @@
 tools=${COLLWATCH_TOOLS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/collwatch}
 golangci_lint_version=v2.15.0
 
-# The program that each Debian package is needed for.
-declare -A system_packages=(
-  [aarch64-linux-gnu-g++]=g++-aarch64-linux-gnu
+# The program that each Debian package is needed for, by the tests and by those of a release.
+# shellcheck disable=SC2034 # use_system_packages takes them by name
+declare -A test_packages=(
   [chromium]=chromium
   [cmake]=cmake
   [ip]=iproute2
   [mpiexec.hydra]=mpich
   [ompi_info]=openmpi-bin
-  [munged]=munge
   [pgrep]=procps
   [pkg-config]=pkg-config
-  [qemu-aarch64]=qemu-user
   [redis-server]=redis-server
+) release_packages=(
+  [aarch64-linux-gnu-g++]=g++-aarch64-linux-gnu
+  [munged]=munge
+  [qemu-aarch64]=qemu-user
   [slurmctld]=slurmctld
   [slurmd]=slurmd
   [srun]=slurm-client
 )
 
 use_system_packages() {
+  local -n system_packages=$1
   local program missing=()
   for program in "${!system_packages[@]}"; do
     command -v "$program" >/dev/null || missing+=("${system_packages[$program]}")

@@ -6,6 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support import selection  # noqa: E402
 from support.build_tree import BuildTree  # noqa: E402
 from support.job import Launcher, free_port  # noqa: E402
 from support.machine import Machine  # noqa: E402
@@ -15,23 +16,20 @@ from support.scenario import Scenarios  # noqa: E402
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="use the real CUDA driver and NCCL")
     parser.addoption("--quick", action="store_true", help="run one variant of each test, and none that is slow")
+    parser.addoption(
+        "--release", action="store_true", help="run every variant, and the tests that are kept for a release"
+    )
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "simulator_only: left out with --gpu")
     config.addinivalue_line("markers", "gpu_only: runs only with --gpu")
     config.addinivalue_line("markers", "slow: takes long or needs other software, so it is left out with --quick")
+    config.addinivalue_line("markers", "release: rebuilds the product or needs Slurm, so it runs only with --release")
 
 
 def pytest_collection_modifyitems(config, items):
-    other = "simulator_only" if config.getoption("--gpu") else "gpu_only"
-    chosen = [item for item in items if not item.get_closest_marker(other)]
-    if config.getoption("--quick"):
-        first_variants = {}
-        for item in chosen:
-            if not item.get_closest_marker("slow") and "redis_server" not in item.fixturenames:
-                first_variants.setdefault(item.nodeid.partition("[")[0], item)
-        chosen = list(first_variants.values())
+    chosen = selection.choose(config, items)
     config.hook.pytest_deselected(items=list(set(items) - set(chosen)))
     items[:] = chosen
 
@@ -39,6 +37,7 @@ def pytest_collection_modifyitems(config, items):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
+    selection.refuse_skip(item.config, report)
     launcher = getattr(item, "funcargs", {}).get("launch")
     if report.failed and launcher:
         report.sections.append(("processes", launcher.transcript()))

@@ -1,7 +1,6 @@
 package evidence
 
 import (
-	"os"
 	"path/filepath"
 	"testing"
 
@@ -9,15 +8,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/collwatch/collwatch/internal/analysis/diagnose"
+	"github.com/collwatch/collwatch/internal/testing/outside"
 )
 
 // recordings are what releases 1.0 and 1.1, and PyTorch 2.11, left of real hangs.
 const recordings = "../../../shared/field-cases/recorded"
 
 func TestRecordingsOfRealHangs(t *testing.T) {
-	if _, err := os.Stat(recordings); err != nil {
-		t.Skip("the recordings are not in ../shared/field-cases")
-	}
+	outside.NeedsData(t, recordings)
 	for name, c := range map[string]struct {
 		kind     diagnose.Kind
 		culprits []int

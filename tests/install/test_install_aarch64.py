@@ -11,14 +11,15 @@ from support.build_tree import REPO
 
 COMPILER, EMULATOR = "aarch64-linux-gnu-g++", "qemu-aarch64"
 SCENARIOS = (
-    "c2_",
-    "c4_",
-    "c6_",
-    "r1_",
-    "r4_replayed",
-    "r5_",
-    "r7_",
-    "w8_r5_",
+    "drain_waits_for_another",
+    "drain_gives_up",
+    "capturing_advises",
+    "a_skipped_replay_is_seen",
+    "replayed_and_eager",
+    "a_graph_without_nccl",
+    "a_graph_is_watched_whole",
+    "abort_releases_the_program",
+    "abort_makes_an_unmodified",
     "a_panic",
     "another_preload",
     "calls_from_c",
@@ -27,6 +28,7 @@ SCENARIOS = (
 
 pytestmark = [
     pytest.mark.simulator_only,
+    pytest.mark.release,
     pytest.mark.skipif(not all(map(shutil.which, (COMPILER, EMULATOR))), reason=f"needs {COMPILER} and {EMULATOR}"),
 ]
 

@@ -15,6 +15,7 @@ def test_find_package(launch, prefix, tmp_path):
     build_consumers(launch, tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
 
 
+@pytest.mark.release
 def test_add_subdirectory(launch, tmp_path):
     build_consumers(launch, tmp_path / "build", f"-DCOLLWATCH_SOURCE={REPO}")
     assert "CMAKE_BUILD_TYPE:STRING=\n" in (tmp_path / "build/CMakeCache.txt").read_text()

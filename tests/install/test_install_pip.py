@@ -8,7 +8,7 @@ import pytest
 from installing import PROGRAMS, build_consumers, shell
 from support.build_tree import REPO
 
-SIMULATED = pytest.mark.simulator_only
+SIMULATED, RELEASE = pytest.mark.simulator_only, pytest.mark.release
 
 
 @pytest.fixture(scope="session")
@@ -40,7 +40,12 @@ def prefix_of(launch, folder):
 
 
 @pytest.mark.parametrize(
-    "source", [pytest.param("clone", marks=SIMULATED), pytest.param("git", marks=SIMULATED), "wheel"]
+    "source",
+    [
+        pytest.param("clone", marks=SIMULATED),
+        pytest.param("git", marks=[SIMULATED, RELEASE]),
+        pytest.param("wheel", marks=RELEASE),
+    ],
 )
 def test_the_main_job_runs_outside_the_checkout(launch, request, tmp_path, source):
     if source == "wheel":
@@ -65,6 +70,7 @@ def test_the_main_job_runs_outside_the_checkout(launch, request, tmp_path, sourc
 
 
 @SIMULATED
+@RELEASE
 def test_the_wheel_serves_every_python_on_an_old_glibc(launch, wheel, from_wheel):
     assert re.search(rf"-py3-none-.*manylinux_2_17_{platform.machine()}", wheel.name)
     assert launch.run([from_wheel / "collwatch", "--version"]).stdout.split()[-1] == wheel.name.split("-")[1]
@@ -74,11 +80,13 @@ def test_the_wheel_serves_every_python_on_an_old_glibc(launch, wheel, from_wheel
 
 
 @SIMULATED
+@RELEASE
 def test_cmake_finds_the_wheels_headers_and_library(launch, from_wheel, tmp_path):
     build_consumers(launch, tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix_of(launch, from_wheel)}")
 
 
 @SIMULATED
+@RELEASE
 def test_the_wheels_command_leaves_signals_as_they_were(launch, from_wheel):
     process = launch.run([from_wheel / "collwatch", "run", "--", "grep", "SigIgn", "/proc/self/status"])
     assert not int(process.stdout.split()[1], 16) & (1 << signal.SIGPIPE - 1 | 1 << signal.SIGXFSZ - 1)

@@ -12,7 +12,7 @@ from support.process import eventually
 from support.scenario import ENDED_BY_COLLWATCH, printed_verdicts, simulated
 from support.training import Training
 
-pytestmark = [simulated, pytest.mark.slow, pytest.mark.skipif(bool(hosts.why_not()), reason=str(hosts.why_not()))]
+pytestmark = [simulated, pytest.mark.release, pytest.mark.skipif(bool(hosts.why_not()), reason=str(hosts.why_not()))]
 
 WARN, TIMEOUT = 4, 12
 LIMITS = ["--warn", WARN, "--timeout", TIMEOUT]

@@ -90,7 +90,7 @@ def test_the_host_never_learns_of_the_helper(run):
     job = run("minds_its_children", flags=["--warn=1"], ranks=2)
     job[0].wait_for("in minds_its_children")
     job.post("go")
-    assert_clean(job, tolerating=("warning", "verdict"))
+    assert_clean(job, tolerating=("warning", "verdict: absent: rank 1 "))
     assert job.stdout == ""
 
 
@@ -107,7 +107,7 @@ def test_a_program_reads_the_verdict(run, machine):
     job[0].wait_for("function=")
     job[2].wait_for("function=")
     job.post("go")
-    assert_clean(job, tolerating=("warning", "verdict"))
+    assert_clean(job, tolerating=("warning", "verdict: absent: rank 1 "))
     shown = [job[2].value(name) for name in ("before", "kind", "culprits", "text", "function")]
     assert shown == ["None", "absent", "[1]", "absent", "reads_the_verdict"]
     assert [": verdict: " in process.stderr.split("all clear")[-1] for process in job[::2]] == [False, False]

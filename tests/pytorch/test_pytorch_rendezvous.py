@@ -34,7 +34,7 @@ def test_a_wait_in_gloo_warns_and_ends_nothing(launch, program, watched, scenari
     job.post("go")
     job[0].wait_for("all clear")
     job.post("leave")
-    assert_clean(job, tolerating=("warning", "verdict"))
+    assert_clean(job, tolerating=("warning", "verdict: absent: rank 2 "))
 
 
 @pytest.mark.simulator_only

@@ -56,7 +56,7 @@ def test_a_long_capture_is_no_timeout(scenario, way):
 @pytest.mark.parametrize("deadline", ["work", "own"])
 def test_drain_gives_up_at_a_deadline_and_names_the_work(scenario, deadline):
     job = scenario(f"drain_ends_at_{deadline}_deadline", env={"COLLWATCH_ACTION": "report"})
-    assert_clean(job, tolerating=("warning", "timeout", "verdict") if deadline == "work" else ())
+    assert_clean(job, tolerating=("warning", "timeout", "verdict: device_stall: ") if deadline == "work" else ())
     assert -0.05 < float(job[0].value("overshoot")) < SLACK
 
 

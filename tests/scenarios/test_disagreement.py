@@ -9,7 +9,7 @@ CULPRIT = 2
 
 
 def assert_one_warning(job, scenario):
-    assert_clean(job, tolerating=["warning"])
+    assert_clean(job, tolerating=["warning: mismatch: rank 2 "])
     [warning] = job.lines("warning")
     assert "mismatch: rank 2 disagrees with its peers" in warning
     numbers = [int(number) for number in re.findall(r"#(\d+)", warning)]
@@ -51,7 +51,7 @@ def test_the_next_run_on_the_same_store_is_judged_by_itself(scenario, launch):
     for _ in range(2):
         job = scenario("finished_mismatch eager", ranks=4)
         job.post("go")
-        assert_clean(job, tolerating=["warning"])
+        assert_clean(job, tolerating=["warning: mismatch: rank 2 "])
         [warning] = job.lines("warning")
         assert "mismatch: rank 2 " in warning
     assert_clean(replayed_by_one(scenario, ranks=4))

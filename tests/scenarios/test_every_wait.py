@@ -57,7 +57,7 @@ def test_a_kernel_of_the_programs_own_spins(scenario, argument, ranks):
     job.wait_for("all clear")
     eventually(lambda: scenario.collwatch("health").code == 0, "health to recover")
     job.post("leave")
-    assert_clean(job, tolerating=("warning", "verdict"))
+    assert_clean(job, tolerating=("warning", "verdict: device_stall: "))
     assert all(culprits == [] for _, culprits in printed_verdicts(job.stderr))
 
 

@@ -143,7 +143,7 @@ def test_the_plugin_may_be_another_copy_than_the_linked_one(scenario, second_cop
 @every_way
 def test_a_rank_on_gpu_3_gets_no_context_on_gpu_0(scenario, way):
     job = scenario("stays_on_its_gpu", 2, way, timeout=60, env={"LOCAL_RANK": 3, "COLLWATCH_WARN": "500ms"})
-    assert_clean(job, tolerating=("warning", "verdict"))
+    assert_clean(job, tolerating=("warning", "verdict: device_stall: "))
 
 
 @simulated

@@ -37,8 +37,8 @@ def test_a_hang_is_seen_with_replays_queued_behind_it(scenario, way, marks):
 
 @every_way_and_marks(("api", "default"))
 def test_back_to_back_replays_are_no_timeout(scenario, way, marks):
-    job = scenario("back_to_back_replays", ranks=2, way=way, timeout=1, env=MARKS[marks])
-    assert_clean(job, tolerating=("warning", "verdict"))
+    job = scenario("back_to_back_replays", ranks=2, way=way, timeout=1, env=MARKS[marks] | {"COLLWATCH_WARN": "off"})
+    assert_clean(job)
 
 
 @every_way_and_marks(("preload", "default"))

@@ -45,7 +45,7 @@ def test_a_stall_that_clears_gets_one_warning_and_one_all_clear(scenario, way):
     job.post("go")
     job[0].wait_for("all clear: ")
     job.post("leave")
-    assert_clean(job, tolerating=("warning", "verdict"))
+    assert_clean(job, tolerating=("warning", "verdict: absent: rank 1 "))
     assert len(job.lines("warning")) == len(job.lines("all clear")) == 1
 
 

@@ -7,10 +7,10 @@ import time
 
 import pytest
 from support.process import eventually
-from support.scenario import SLACK, TIMEOUT, assert_clean, assert_ended, lateness, printed_verdicts, variants
+from support.scenario import SLACK, TIMEOUT, WAYS, assert_clean, assert_ended, lateness, printed_verdicts, variants
 
 CULPRIT = 2
-SETUPS = ["api-directory", "api-redis", "plugin-directory", "plugin-redis", "preload-directory"]
+SETUPS = [f"{way}-{store}" for way in WAYS for store in ("directory", "redis")]
 
 
 def setups(*on_gpu, ways=("api", "plugin", "preload")):
@@ -180,7 +180,7 @@ def test_peers_that_share_no_store_are_not_called_dead(scenario, launch, tmp_pat
 
 @setups()
 def test_peers_wait_for_a_phase_within_its_budget(start):
-    assert_clean(start("phase_within_budget"), tolerating=("warning", "verdict"))
+    assert_clean(start("phase_within_budget"), tolerating=["warning"])
 
 
 @setups()
@@ -226,7 +226,7 @@ def test_status_and_health_follow_a_live_job(start, scenario):
     # The store's entries follow the records by up to a poll.
     eventually(lambda: "healthy: no stall" in scenario.collwatch("status").stdout, "status to recover")
     job.post("leave")
-    assert_clean(job, tolerating=("warning", "verdict"))
+    assert_clean(job, tolerating=("warning", "verdict: absent: rank 1 "))
 
 
 @setups()
@@ -239,7 +239,7 @@ def test_extend_keeps_a_stalled_job_alive(start, scenario):
     time.sleep(2 * TIMEOUT)
     job.post("go")
     job.post("leave")
-    assert_clean(job, tolerating=("warning", "verdict"))
+    assert_clean(job, tolerating=("warning", "verdict: absent: rank 1 "))
 
 
 @setups()

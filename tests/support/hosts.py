@@ -1,7 +1,6 @@
 """Hosts made of namespaces, on a bridge that is itself in one, with real Slurm and Redis."""
 
 import os
-import shutil
 import signal
 import subprocess
 
@@ -33,7 +32,7 @@ def why_not():
     """The reason that hosts cannot be made here, or None."""
     if os.geteuid() != 0 or subprocess.run([*_UNSHARE, "true"], capture_output=True).returncode != 0:
         return "making namespaces needs root, with CAP_SYS_ADMIN"
-    return next((f"needs {name}" for name in ("ip", "munged", "slurmctld", "slurmd") if not shutil.which(name)), None)
+    return None
 
 
 class Host:

@@ -89,9 +89,11 @@ def unless_the_driver_crashes(start, tries=3):
 
 
 def assert_clean(job, tolerating=()):
-    """Every rank exits by itself with 0, and collwatch finds nothing."""
+    """Every rank exits by itself with 0, and collwatch finds nothing but lines that start as those tolerated do."""
+    assert "verdict" not in tolerating, "say which verdict"
     assert job.wait().codes == [0] * len(job)
-    assert [line for label in FINDINGS if label not in tolerating for line in job.lines(label)] == []
+    found = [f"{label}: {line}" for label in FINDINGS for line in job.lines(label)]
+    assert [line for line in found if not line.startswith(tuple(tolerating))] == []
 
 
 def assert_ended(job):

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/collwatch/collwatch/internal/snapshot"
+	"github.com/collwatch/collwatch/internal/testing/outside"
 )
 
 // realTraces are those of ByteDance Seed's StragglerAnalysis, whose authors give the causes.
@@ -33,9 +33,7 @@ type row struct {
 // readTrace plays the recorded steps one after the other, and passes on only the communication.
 // The traces leave out the reduction of the loss, so the ranks that wait in it look busy.
 func readTrace(t *testing.T, name string) (histories []*history, until float64) {
-	if _, err := os.Stat(realTraces); err != nil {
-		t.Skip("the real traces are not in ../shared/stragglers")
-	}
+	outside.NeedsData(t, realTraces)
 	rows, err := parquet.ReadFile[row](filepath.Join(realTraces, "trace-"+name+".parquet"))
 	require.NoError(t, err)
 	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Or(a.Step-b.Step, cmp.Compare(a.Start, b.Start)) })

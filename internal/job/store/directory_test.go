@@ -15,6 +15,7 @@ import (
 
 	"github.com/collwatch/collwatch/internal/job/store"
 	"github.com/collwatch/collwatch/internal/job/store/folder"
+	"github.com/collwatch/collwatch/internal/testing/outside"
 )
 
 func walk(t *testing.T, root string, visit func(path string, entry fs.DirEntry)) {
@@ -42,9 +43,8 @@ func TestAPlantedFolderIsRefused(t *testing.T) {
 		"a link": func(t *testing.T, path string) { require.NoError(t, os.Symlink(t.TempDir(), path)) },
 		"another user's": func(t *testing.T, path string) {
 			require.NoError(t, os.Mkdir(path, 0o777))
-			if os.Chown(path, os.Geteuid()+1, -1) != nil {
-				t.Skip("only root can give a folder away")
-			}
+			outside.NeedsRoot(t)
+			require.NoError(t, os.Chown(path, os.Geteuid()+1, -1))
 		},
 	} {
 		for _, planted := range []string{fmt.Sprint("collwatch-", os.Geteuid()), table.Job} {

@@ -35,9 +35,7 @@ document.title = "cut: " + JSON.stringify(cut) + " boxes: " + document.querySele
 
 func TestABrowserCutsNoName(t *testing.T) {
 	browser, err := exec.LookPath("chromium")
-	if err != nil {
-		t.Skip("chromium is not on PATH")
-	}
+	require.NoError(t, err)
 	const group, function = "EXPERT_TENSOR_AND_MODEL_PARALLEL_GROUP_WITH_CP_", "<b>load</b>"
 	file := "/" + strings.Repeat("a_long_folder_name/", 12) + "train.py"
 	for _, ranks := range []int{8, 4096} {

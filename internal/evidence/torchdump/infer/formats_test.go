@@ -85,9 +85,7 @@ for i, line in enumerate(sys.stdin):
 
 func TestPicklesAndJSONDecodeAlike(t *testing.T) {
 	python, err := exec.LookPath("python3")
-	if err != nil {
-		t.Skip("python3 writes the pickles, and is not on PATH")
-	}
+	require.NoError(t, err)
 	layout := jobgen.Layout{Tensor: 2, Data: 2, Pipeline: 3, Expert: 1, Iterations: 20, Microbatches: 3, Layers: 2}
 	files := jobgen.New(layout, 0, jobgen.Fault{Kind: jobgen.HostHang, Rank: 3, At: 0.9}).Run().Dumps(jobgen.Recorder{Batched: true, History: 2000})
 	var lines bytes.Buffer

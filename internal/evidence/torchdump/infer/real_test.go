@@ -12,6 +12,7 @@ import (
 
 	"github.com/collwatch/collwatch/internal/analysis/diagnose"
 	"github.com/collwatch/collwatch/internal/analysis/report"
+	"github.com/collwatch/collwatch/internal/testing/outside"
 )
 
 const realDumps = "../../../../../shared/flight-recorder"
@@ -20,9 +21,7 @@ var realJobs = map[string]diagnose.Kind{"gpu_error_2nd": diagnose.DeviceStall, "
 
 func readReal(t *testing.T, job string, keep func(rank int) bool) []*Digest {
 	t.Helper()
-	if _, err := os.Stat(realDumps); err != nil {
-		t.Skip("the real Flight Recorder dumps are not in ../shared/flight-recorder")
-	}
+	outside.NeedsData(t, realDumps)
 	var dumps []*Digest
 	for rank := range 16 {
 		if keep(rank) {
