@@ -15,6 +15,7 @@ func (r *Registry) SetProgressTimeout(timeout time.Duration) {
 
 func (r *Registry) noteProgress() {
 	r.progressAt = r.now
+	r.pauses.end(r.now)
 	r.idle.restart(r.now)
 }
 

@@ -98,7 +98,7 @@ func (r *Registry) excuseWaits() {
 	for _, device := range r.devices {
 		device.replaying = false
 	}
-	serving := false
+	serving, unlimited := false, false
 	r.eachWait(func(s stall) {
 		if s.track != nil {
 			r.noteReplay(s)
@@ -109,11 +109,15 @@ func (r *Registry) excuseWaits() {
 				r.streamHead[key] = s.ticket
 			}
 		}
+		unlimited = unlimited || s.group != nil && r.TimeoutOf(s.group) == Off && !r.inBackground(s)
 		if r.isIdle(s) {
 			s.excuseWhatFollows()
 			serving = true
 		}
 	})
+	if serving || unlimited || r.InPhase() || len(r.groups) == 0 {
+		r.pauses.began = r.now
+	}
 	if serving || r.InPhase() || !r.progressIsDue() {
 		r.idle.restart(r.now)
 	}

@@ -57,6 +57,7 @@ type Registry struct {
 
 	// progressAt is when this process last finished watched work, and idle the clock on the whole job's.
 	progressAt      Time
+	pauses          pauses
 	progressTimeout time.Duration
 	idle            hostCall
 

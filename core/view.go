@@ -20,6 +20,7 @@ func (r *Registry) Snapshot(wall time.Time) *snapshot.Snapshot {
 		Replays:      r.replayViews(),
 		GPUWait:      r.gpuWaitView(),
 		Idleness:     r.idlenessView(),
+		Quiet:        r.isQuiet(),
 		Timing:       r.timingView(),
 
 		SinceProgressMs: r.SinceProgress().Milliseconds(),

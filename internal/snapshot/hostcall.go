@@ -23,6 +23,13 @@ var teardownName = regexp.MustCompile(`(?i)destroy|abort|finalize`)
 // IsTeardown goes by the call's name.
 func (c HostCall) IsTeardown() bool { return teardownName.MatchString(c.Name) }
 
+// Exception is the type and line of one that waits for the call to return, as in a `finally`, or "". The
+// PyTorch adapter adds it to the name.
+func (c HostCall) Exception() string {
+	_, exception, _ := strings.Cut(c.Name, ", holding up ")
+	return exception
+}
+
 // DescribeGraphs is a clause about Graphs, or empty.
 func (c HostCall) DescribeGraphs() string {
 	names := make([]string, len(c.Graphs))

@@ -60,6 +60,8 @@ type Snapshot struct {
 
 	// SinceProgressMs is the time since the process last finished watched work.
 	SinceProgressMs int64 `json:"since_progress_ms,omitempty"`
+	// Quiet says that this is past warn, and five times the process's longest earlier pause.
+	Quiet bool `json:"quiet,omitempty"`
 	// Idleness is set while a progress timeout applies.
 	Idleness *Idleness `json:"idleness,omitempty"`
 	// Latecomers are ranks on this host that have yet to start their watchdog. They are looked

@@ -1,5 +1,7 @@
 """Ranks that wait for each other on the host: in making groups, and in gloo."""
 
+import re
+
 import pytest
 from support.scenario import assert_clean, printed_verdicts
 
@@ -48,6 +50,13 @@ def test_the_progress_timeout_ends_a_wait_in_gloo(launch, program, watched, scen
 def test_peers_whose_wait_in_gloo_fails_are_not_blamed(launch, program, watched, scenario):
     assert launch(watched(program("rendezvous", "raises_before_gloo")), ranks=3).wait().codes == [1, 1, 1]
     assert scenario.suspected() == [CULPRIT]
+
+
+@pytest.mark.simulator_only
+def test_an_exception_that_the_teardown_holds_up_is_shown(launch, program, watched, scenario):
+    job = launch(watched(program("rendezvous", "raises_before_teardown"), timeout=TIMEOUT), ranks=3).wait()
+    assert printed_verdicts(job.stderr)[-1] == scenario.blamed() == ("exited", [CULPRIT])
+    assert re.search(r"verdict: exited: rank 2 raised MemoryError at \S*rendezvous.py:\d+", job.stderr)
 
 
 @pytest.mark.parametrize("fault", ["chain", "odd_one"])

@@ -198,9 +198,13 @@ func (j *job) since() time.Time {
 			first = min(first, p.TakenAt-waited.Milliseconds())
 		}
 	}
-	// JSON has no place for a later year, and only a damaged snapshot has one.
-	if since := time.UnixMilli(first).UTC().Truncate(time.Second); first > 0 && since.Year() <= 9999 {
-		return since
+	return wallTime(first)
+}
+
+// wallTime is zero for a time that only a damaged snapshot has, and that JSON has no place for.
+func wallTime(ms int64) time.Time {
+	if at := time.UnixMilli(ms).UTC().Truncate(time.Second); ms > 0 && at.Year() > 0 && at.Year() <= 9999 {
+		return at
 	}
 	return time.Time{}
 }

@@ -47,8 +47,8 @@ type Diagnosis struct {
 	Culprits, Suspects []Blame
 	// Missing are further suspects, which are waited for and have left no evidence.
 	Missing []int
-	// NoStall says that nothing waits.
-	NoStall bool
+	// NoStall says that nothing waits, and Quiet that nothing has finished either, for unusually long.
+	NoStall, Quiet bool
 	// Finished is a mismatch that holds nobody up, in a job whose verdict is about something else.
 	Finished *Finding
 	Ranks    []*Rank

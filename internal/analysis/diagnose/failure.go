@@ -141,6 +141,16 @@ func (p *Process) NCCLError() *snapshot.Fault {
 	return nil
 }
 
+// Exception is one that a teardown holds up, or "".
+func (p *Process) Exception() string {
+	for _, call := range p.HostCalls {
+		if exception := call.Exception(); exception != "" {
+			return exception
+		}
+	}
+	return ""
+}
+
 // failedAt is the earliest that the rank's failure can have come.
 func (r *Rank) failedAt() int64 {
 	if fault := r.DeviceFault(); fault != nil {
@@ -169,7 +179,7 @@ func (r *Rank) WaitedBeforeFaultMs() int64 {
 // finishedCleanly reports whether the rank has come to the end of its program.
 func (r *Rank) finishedCleanly() bool {
 	p := r.Process
-	if len(p.Faults) > 0 || p.Stall != nil || p.crashed() {
+	if len(p.Faults) > 0 || p.Stall != nil || p.crashed() || p.Exception() != "" {
 		return false
 	}
 	stays := func(s *Member) bool { return !s.Left }
@@ -179,7 +189,8 @@ func (r *Rank) finishedCleanly() bool {
 // isAtItsEnd is finishedCleanly, or held only in tearing its communicators down.
 func (r *Rank) isAtItsEnd() bool {
 	p := r.Process
-	return r.finishedCleanly() || r.Failure == "" && len(p.Faults) == 0 && len(r.Waits) == 0 && slices.ContainsFunc(p.HostCalls, snapshot.HostCall.IsTeardown)
+	return r.finishedCleanly() || r.Failure == "" && len(p.Faults) == 0 && len(r.Waits) == 0 && p.Exception() == "" &&
+		slices.ContainsFunc(p.HostCalls, snapshot.HostCall.IsTeardown)
 }
 
 // isLastCall reports whether one rank is alone in the operation, after all of its peers have come to the end of their program.

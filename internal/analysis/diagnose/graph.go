@@ -216,7 +216,7 @@ func (g *graph) expandOperation(m *Operation) {
 	for _, a := range m.Absences {
 		switch r := a.Member.Owner; {
 		case explained && (r.Failure == "" || r.finishedCleanly()):
-		case a.Member.Left && r.Process.Fate() == "" && r.Failure == "":
+		case a.Member.Left && r.Process.Fate() == "" && r.Failure == "" && r.Process.Exception() == "":
 			endsAt(&Finding{Operation: m, Absence: a, left: true})
 		case m.difference == nil || r.Failure != "" || !a.Issued():
 			m.certain = append(m.certain, &r.vertex)

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"slices"
+	"time"
 
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
@@ -14,10 +15,38 @@ func (j *job) judgeHealth(d *Diagnosis) {
 		}
 	}
 	v := &d.Verdict
+	if d.Quiet = j.isQuiet(); d.Quiet {
+		for _, r := range j.Ranks {
+			if r.Process.Quiet {
+				d.Findings = append(d.Findings, &Finding{Rank: r, Reason: Quiet, Kind: Unknown})
+			}
+		}
+		v.Since = j.lastProgress()
+	}
 	if v.Kind, v.Unseen = Healthy, j.missingRanks(); len(j.Ranks) == 0 || len(d.Findings)+v.Unseen.Count > 0 {
 		v.Kind, d.Suspects = Unknown, likeliest(j.failuresNobodyWaitedFor())
 	}
-	d.NoStall = true
+	if d.NoStall = true; d.Quiet && len(d.Suspects) == 0 {
+		d.Suspects = j.oddStacks()
+	}
+}
+
+// isQuiet reports whether every rank is. Once one has finished, the rest may take their time over a last save.
+func (j *job) isQuiet() bool {
+	isOccupied := func(r *Rank) bool {
+		return r.finishedCleanly() || r.Process.Phase != nil || len(r.Members) > 0 && !r.Process.Quiet
+	}
+	return slices.ContainsFunc(j.processes, func(p *Process) bool { return p.Quiet }) && !slices.ContainsFunc(j.Ranks, isOccupied)
+}
+
+func (j *job) lastProgress() time.Time {
+	var last int64
+	for _, p := range j.processes {
+		if p.Quiet {
+			last = max(last, p.TakenAt-p.SinceProgressMs)
+		}
+	}
+	return wallTime(last)
 }
 
 func (r *Rank) lapse() (Reason, bool) {

@@ -34,6 +34,7 @@ const (
 	Failed
 	WithinBudget
 	GotNCCLError
+	Raised
 	MakingProgress
 	WaitsWithoutLimit
 	ViewHidesWaits
@@ -59,6 +60,7 @@ const (
 	Gone
 	WaitsInBackground
 	MayNeverFinish
+	Quiet
 )
 
 // rule applies at one sort of place. Its kind holds if it names a culprit; otherwise the finding has the kind in doubt.
@@ -100,6 +102,7 @@ var rules = []rule{
 	{Failed, atRank, failedBy(ExitedRank), theRank, ExitedRank, Unknown},
 	{WithinBudget, atRank, func(f *Finding) bool { return f.Rank.Process.BudgetLeftMs() > 0 }, nobody, InPhase, InPhase},
 	{GotNCCLError, atRank, func(f *Finding) bool { return f.Rank.Process.NCCLError() != nil }, nobody, Unknown, Unknown},
+	{Raised, atRank, func(f *Finding) bool { return f.Rank.Process.Exception() != "" }, theRank, ExitedRank, Unknown},
 	{MakingProgress, atRank, isMakingProgress, nobody, Unknown, Unknown},
 	{WaitsWithoutLimit, atRank, waitsWithoutLimit, suspectIfAwaited, Unknown, Unknown},
 	{ViewHidesWaits, atAwaitedRank, func(f *Finding) bool { return f.Rank.Process.HiddenWaits }, suspectTheRank, Unknown, Unknown},

@@ -161,6 +161,9 @@ var (
 	inOwnKernel = view(func(s *snapshot.Snapshot) {
 		s.GPUWait, s.Stall = &snapshot.HostCall{Name: "cuStreamSynchronize", AgeMs: stallMs}, &snapshot.Stall{AgeMs: stallMs}
 	})
+	raised = view(func(s *snapshot.Snapshot) {
+		s.HostCalls, s.Stall = []snapshot.HostCall{{Name: "destroy_process_group, holding up MemoryError at /job/train.py:12", AgeMs: stallMs}}, &snapshot.Stall{AgeMs: stallMs}
+	})
 	brokenGPU = view(func(s *snapshot.Snapshot) {
 		s.Inspection = &snapshot.Inspection{GPUs: []snapshot.GPU{{Device: s.Process.Rank, BusID: "0000:2A:00.0", Troubles: []string{"Xid 79"}, Broken: true}}}
 	})
@@ -183,6 +186,13 @@ func faultAfter(ms int64) fact {
 		aged(ms)(in)
 		faulted(snapshot.DeviceFault)(in)
 	}
+}
+
+func quietIn(function string) fact {
+	return view(func(s *snapshot.Snapshot) {
+		s.Quiet, s.SinceProgressMs = true, stallMs
+		s.Inspection = &snapshot.Inspection{Stack: snapshot.Stack{{Function: function, File: "/job/train.py", Line: 7}}}
+	})
 }
 
 func dumped(kernel string) fact {
@@ -357,6 +367,11 @@ func TestScenarios(t *testing.T) {
 		"a host falls silent":                           {job: job(rank{inA}, rank{liveness(diagnose.Silent, 60_000)}, rank{liveness(diagnose.Silent, 60_000)}), kind: diagnose.SilentRank, suspects: []int{1, 2}},
 		"lines differ in a library":                     {job: job(rank{inA, calledFrom(sum, 10)}, rank{running(odd), calledFrom(odd, 12)}, rank{inA, calledFrom(sum, 10)}), kind: diagnose.Mismatch, culprits: []int{1}},
 		"lines of a cycle":                              {job: job(rank{inA, calledFrom(sum, 10)}, rank{inB, calledFrom(sum, 12)}), kind: diagnose.Cycle, suspects: []int{0, 1}},
+		"an exception is held up by the teardown":       {job: job(rank{inA}, rank{raised}), kind: diagnose.ExitedRank, culprits: []int{1}},
+		"every rank is quiet":                           {job: job(rank{quietIn("load")}, rank{quietIn("save")}, rank{quietIn("load")}), kind: diagnose.Unknown, suspects: []int{1}},
+		"quiet in two places":                           {job: job(rank{quietIn("load")}, rank{quietIn("save")}), kind: diagnose.Unknown},
+		"a slow last save":                              {job: job(rank{quietIn("save")}, rank{exited(0)}), kind: diagnose.Healthy},
+		"one rank is quiet":                             {job: job(rank{quietIn("load")}, rank{}), kind: diagnose.Healthy},
 		"default marks":                                 {job: job(rank{replaying}, rank{replaying}), kind: diagnose.Unknown},
 		"exact marks": {job: job(rank{finished("a", sum), pending("a", snapshot.Reached, sum)}, rank{pending("a", snapshot.Reached, sum), queuedA}),
 			kind: diagnose.DeviceStall, culprits: []int{1}},

@@ -42,6 +42,7 @@ var adviceByReason = map[diagnose.Reason]string{
 	diagnose.NoProgress:          adviceIdle,
 	diagnose.Unawaited:           adviceIdle,
 	diagnose.StrayCall:           adviceByKind[diagnose.Mismatch],
+	diagnose.Raised:              "Mend what raised that exception. Python prints it only once the teardown returns, which needs the other ranks.",
 	diagnose.NeverIssued:         adviceByKind[diagnose.Absent],
 	diagnose.OverBudget:          adviceByKind[diagnose.PhaseOverrun],
 }

@@ -185,6 +185,13 @@ func wordRank(f *diagnose.Finding) clause {
 		return sentence("%s is in phase %q, with %s of its budget left", name(r), p.Phase.Name, duration(p.BudgetLeftMs()))
 	case diagnose.GotNCCLError:
 		return did("got an NCCL error (%s)", p.NCCLError().Message)
+	case diagnose.Raised:
+		if a == nil {
+			return did("raised %s, and is held up in tearing its groups down", p.Exception())
+		}
+		return did("raised %s, and is held up in tearing its groups down, while others wait in %s", p.Exception(), missedPlace(a))
+	case diagnose.Quiet:
+		return did("has finished nothing for far longer than ever before")
 	case diagnose.MakingProgress:
 		return late("may still be making progress")
 	case diagnose.WaitsWithoutLimit:

@@ -67,10 +67,13 @@ func listStacks(v *diagnose.Verdict, d *diagnose.Diagnosis) {
 		}
 	}
 	waiting := slices.DeleteFunc(slices.Clone(d.Ranks), func(r *diagnose.Rank) bool {
-		return !r.Stalled || r.Named != nil || slices.Contains(suspects, r) || len(stackOf(r.Process).Frames) == 0
+		return !r.Stalled && !d.Quiet || r.Named != nil || slices.Contains(suspects, r) || len(stackOf(r.Process).Frames) == 0
 	})
-	if len(waiting) > 0 {
-		add(byStack(waiting)[0], diagnose.Waits, len(named) == 0)
+	// Where nobody is named, no one stack stands for the rest.
+	for i, set := range byStack(waiting) {
+		if i == 0 || len(named) == 0 && i < maxStacks {
+			add(set, diagnose.Waits, len(named) == 0 && i == 0)
+		}
 	}
 }
 

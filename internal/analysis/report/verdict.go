@@ -223,6 +223,10 @@ func explainHealth(v *diagnose.Verdict, d *diagnose.Diagnosis) {
 		v.Summary = "no stall is seen, but " + strings.Join(reasons[:shown], "; ")
 		v.Evidence = reasons[shown:min(len(reasons), shown+maxEvidence)]
 	}
+	if d.Quiet {
+		v.Advice = []string{adviceIdle}
+		listStacks(v, d)
+	}
 	if d.Finished != nil {
 		v.Evidence = append(v.Evidence, wordMismatch(d.Finished).before)
 	}

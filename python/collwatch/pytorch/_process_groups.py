@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import sys
+import traceback
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
@@ -65,7 +67,8 @@ def _destroying(destroy: Function) -> Function:
     def wrapper(group: Any = None, *args: Any, **kwargs: Any) -> Any:
         if not c10d.is_initialized() or not start.watching():
             return destroy(group, *args, **kwargs)
-        with _tidying(), bracket(lambda: host_call(destroy.__name__)):
+        error = sys.exc_info()[1]
+        with _tidying(), bracket(lambda: host_call(destroy.__name__ + _held_up(error))):
             abort.finish()
             result = destroy(group, *args, **kwargs)
             if not c10d.is_initialized():
@@ -73,6 +76,15 @@ def _destroying(destroy: Function) -> Function:
         return result
 
     return wrapper
+
+
+def _held_up(error: BaseException | None) -> str:
+    """In a `finally`, Python shows the exception only after the call, which may never return."""
+    if not isinstance(error, Exception) or error.__traceback__ is None:
+        return ""
+    places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    file, line = ([place for place in places if "-packages/" not in place[0]] or places)[-1]
+    return f", holding up {type(error).__name__[:60]} at {file[-140:]}:{line}"
 
 
 def _creating_directly(helper: Function) -> Function:

@@ -61,6 +61,19 @@ def raises_before_gloo():
     dist.all_reduce(torch.ones(4))
 
 
+def raises_before_teardown():
+    """gloo's teardown needs no other rank, so it is made to wait as NCCL's does."""
+    join()
+    dist.barrier()
+    try:
+        if RANK == CULPRIT:
+            dist.ProcessGroup.shutdown = lambda _: idle()
+            raise MemoryError
+        dist.all_reduce(torch.ones(4))
+    finally:
+        dist.destroy_process_group()
+
+
 def both_backends(fault):
     """NCCL is reached through ctypes, so that the simulator can stand in for it."""
     from rig import Communicator, Gpu
