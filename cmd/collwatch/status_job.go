@@ -86,8 +86,7 @@ func (c *jobChoice) find(ctx context.Context, all stores) (chosen, running []*cl
 		running, err = all.running(ctx, "")
 	}
 	for _, job := range running {
-		// Release 1.0 stored no aliases, but its names begin with the id.
-		named := c.job == "" || c.job == job.Job || slices.Contains(job.Aliases, c.job) || strings.HasPrefix(job.Job+".", "slurm-"+c.job+".")
+		named := c.job == "" || c.job == job.Job || slices.Contains(job.Aliases, c.job)
 		if named && cmp.Or(c.attempt, job.Attempt) == job.Attempt {
 			chosen = append(chosen, job)
 		}

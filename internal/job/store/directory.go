@@ -110,10 +110,10 @@ func (d directory) Read(ctx context.Context, table Table, names ...string) ([]It
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		value, written, err := folder.ReadFile(d.path(table, name), MaxValue)
+		value, written, err := folder.ReadFile(d.path(table, name), maxValue)
 		if errors.Is(err, syscall.ESTALE) {
 			// Another NFS client replaced the file just then.
-			value, written, err = folder.ReadFile(d.path(table, name), MaxValue)
+			value, written, err = folder.ReadFile(d.path(table, name), maxValue)
 		}
 		if err == nil {
 			items = append(items, Item{name, value, written})

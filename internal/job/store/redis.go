@@ -68,7 +68,7 @@ func (s server) Read(ctx context.Context, table Table, names ...string) ([]Item,
 	for i, value := range values {
 		text, _ := value.(string)
 		stamp, content, stamped := strings.Cut(text, " ")
-		if micros, err := strconv.ParseInt(stamp, 10, 64); stamped && err == nil && len(content) <= MaxValue {
+		if micros, err := strconv.ParseInt(stamp, 10, 64); stamped && err == nil && len(content) <= maxValue {
 			items = append(items, Item{names[i], []byte(content), time.UnixMicro(micros)})
 		}
 	}

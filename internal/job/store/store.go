@@ -14,8 +14,8 @@ import (
 	"github.com/collwatch/collwatch/internal/settings"
 )
 
-// MaxValue is the size of the largest item that is read.
-const MaxValue = 16 << 20
+// maxValue is the size of the largest item that is read.
+const maxValue = 16 << 20
 
 // Kind names one of a job's tables.
 type Kind string

@@ -109,7 +109,7 @@ func (r Root) Jobs() ([]string, error) {
 	var entries []fs.DirEntry
 	var err error
 	if r.private != "" {
-		err = CheckPrivate(r.private)
+		err = checkPrivate(r.private)
 	}
 	if err == nil {
 		entries, err = os.ReadDir(r.Path)
@@ -119,7 +119,7 @@ func (r Root) Jobs() ([]string, error) {
 	}
 	var jobs []string
 	for _, entry := range entries {
-		if IsJobKey(entry.Name()) && CheckPrivate(filepath.Join(r.Path, entry.Name())) == nil {
+		if isJobKey(entry.Name()) && checkPrivate(filepath.Join(r.Path, entry.Name())) == nil {
 			jobs = append(jobs, entry.Name())
 		}
 	}
@@ -129,11 +129,11 @@ func (r Root) Jobs() ([]string, error) {
 // Check refuses a job's folder that someone else could have planted.
 func (r Root) Check(job string) error {
 	if r.private != "" {
-		if err := CheckPrivate(r.private); err != nil {
+		if err := checkPrivate(r.private); err != nil {
 			return err
 		}
 	}
-	return CheckPrivate(filepath.Join(r.Path, job))
+	return checkPrivate(filepath.Join(r.Path, job))
 }
 
 // makeLikeParent creates a folder that is open to whoever may write to its parent, so that the first
@@ -179,12 +179,12 @@ func makePrivate(path string) error {
 	if err != nil {
 		return err
 	}
-	return CheckPrivate(path)
+	return checkPrivate(path)
 }
 
-// CheckPrivate refuses a folder that is a link or another user's, and closes one of the
+// checkPrivate refuses a folder that is a link or another user's, and closes one of the
 // user's own that others can write to.
-func CheckPrivate(path string) error {
+func checkPrivate(path string) error {
 	info, err := os.Lstat(path)
 	if err != nil {
 		return err

@@ -38,8 +38,8 @@ func UserJobKey(job, attempt string) string {
 	return JobKey(job, attempt+"\x00"+strconv.Itoa(os.Geteuid()))
 }
 
-// IsJobKey tells collwatch's folders from whatever else a chosen root holds.
-func IsJobKey(name string) bool {
+// isJobKey tells collwatch's folders from whatever else a chosen root holds.
+func isJobKey(name string) bool {
 	readable, digest, _ := strings.Cut(name, ".")
 	_, err := hex.DecodeString(digest)
 	return err == nil && len(digest) == digestDigits && readable == SafeName(readable)
