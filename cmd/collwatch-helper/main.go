@@ -63,12 +63,24 @@ func inspectAll(ctx context.Context, request helper.Request) *snapshot.Inspectio
 	others.Go(func() { gpus = askAboutGPUs(ctx, request) })
 	others.Go(func() {
 		for _, pid := range request.Latecomers {
-			latecomers[pid] = inspect.Stacks(ctx, pid)
+			latecomers[pid] = lookAt(ctx, pid)
 		}
 	})
-	found := inspect.Stacks(ctx, request.PID)
+	found := lookAt(ctx, request.PID)
 	others.Wait()
 	found.GPUs, found.Latecomers = gpus, latecomers
+	return found
+}
+
+// lookAt does without the activity if that is late, since it asks the disks that the process writes to.
+func lookAt(ctx context.Context, pid int) *snapshot.Inspection {
+	activity := make(chan *snapshot.Activity, 1)
+	go func() { activity <- inspect.Activity(pid) }()
+	found := inspect.Stacks(ctx, pid)
+	select {
+	case found.Activity = <-activity:
+	case <-ctx.Done():
+	}
 	return found
 }
 

@@ -5,11 +5,12 @@ import (
 	"slices"
 )
 
-// Doing is what a process was seen at over a moment. It is empty for nothing.
+// Doing is what a process was seen at over a moment. An Activity leaves Idle out.
 type Doing string
 
 // What a process can be doing.
 const (
+	Idle      Doing = "idle"
 	Computing Doing = "computing"
 	Reading   Doing = "reading"
 	Writing   Doing = "writing"
@@ -21,7 +22,8 @@ type Activity struct {
 	Own Doing `json:"own,omitempty"`
 	// Joins says that the main thread only waits for another, as in a backward pass.
 	Joins bool `json:"joins,omitempty"`
-	// Child is the pid of one that is ChildDoes.
+	// Child is the pid of one of its Children that is ChildDoes.
+	Children  int   `json:"children,omitempty"`
 	Child     int   `json:"child,omitempty"`
 	ChildDoes Doing `json:"child_does,omitempty"`
 	// File is one that the process or a child has open, and has lately written to.

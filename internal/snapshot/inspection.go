@@ -14,8 +14,9 @@ type Inspection struct {
 	// Others are the threads and children that the main thread may be waiting for.
 	Others []Thread `json:"others,omitempty"`
 	// Calls are the last operations for which the framework has recorded a stack, oldest first.
-	Calls []Call `json:"calls,omitempty"`
-	GPUs  []GPU  `json:"gpus,omitempty"`
+	Calls    []Call    `json:"calls,omitempty"`
+	GPUs     []GPU     `json:"gpus,omitempty"`
+	Activity *Activity `json:"activity,omitempty"`
 	// Latecomers are by pid.
 	Latecomers map[int]*Inspection `json:"latecomers,omitempty"`
 }

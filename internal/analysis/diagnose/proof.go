@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"slices"
+	"time"
 
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
@@ -36,6 +37,22 @@ func (w Wait) hopeless() []*Absence {
 		return l.all
 	}
 	return l.departed
+}
+
+// QuietLookAfter is how long a wait stands still before it is looked at for a proof, ahead of any warning.
+const QuietLookAfter = 10 * time.Second
+
+// differsForGood reports whether w stands still although every member has begun it, each with the version
+// that it will keep. An earlier difference proves nothing, since the job has got over that one.
+func (w Wait) differsForGood() bool {
+	m, d := w.Operation, w.Operation.difference
+	lacksSomeone := func(other Wait) bool {
+		o := other.Operation
+		return other.Work == w.Work && (len(o.Absences)+o.Unseen+o.Launchers > 0 || o.vague)
+	}
+	return d != nil && d.From == 0 && d.Seq() == m.Op.Seq && w.Work.State == snapshot.Started && w.Member.TimeoutMs != 0 &&
+		w.Member.Owner.Failure == "" && w.Member.Age(w.Work) >= QuietLookAfter.Milliseconds() &&
+		!slices.ContainsFunc(w.Member.Owner.Waits, lacksSomeone)
 }
 
 // hasOtherCause reports whether w could stand still even if the lost ranks had done their part.
@@ -123,19 +140,19 @@ func (w Wait) mayClear() bool {
 	return w.Work.State != snapshot.Started || !w.Operation.open() || w.Member.TimeoutMs == 0
 }
 
-// hopelessWaits finds the waits for a rank that is gone, however young they are. It returns where they end, and whose they are.
+// hopelessWaits finds the waits for a rank that is gone, or in calls that differ, before any warning. It returns where they end, and whose they are.
 func (j *job) hopelessWaits() (ends []*vertex, doomed []*Rank) {
 	seen := map[*Operation]bool{}
 	for _, r := range j.Ranks {
 		for _, w := range r.Waits {
 			lost, m := w.hopeless(), w.Operation
-			if len(lost) > 0 {
-				doomed = append(doomed, r)
-			}
-			if len(lost) == 0 || seen[m] {
+			if len(lost) == 0 && !w.differsForGood() {
 				continue
 			}
-			if seen[m] = true; m.isLastCall() || m.difference != nil && m.difference.explainsAbsences(m) {
+			if doomed = append(doomed, r); seen[m] {
+				continue
+			}
+			if seen[m] = true; len(lost) == 0 || m.isLastCall() || m.difference != nil && m.difference.explainsAbsences(m) {
 				ends = append(ends, &m.vertex)
 				continue
 			}

@@ -106,6 +106,8 @@ type Culprit struct {
 	Phase     string `json:"phase,omitempty"`
 	LastWork  string `json:"last_work,omitempty"`
 
+	// Activity is set for a rank that is late on its host.
+	Activity *Activity `json:"activity,omitempty"`
 	// Stack is its main thread's.
 	Stack  snapshot.Stack `json:"stack,omitempty"`
 	Device *snapshot.GPU  `json:"device,omitempty"`
@@ -171,3 +173,13 @@ const (
 	Waits     Role = "waiting"
 	Bystander Role = "other"
 )
+
+// Activity tells a rank that is busy from one that is blocked.
+type Activity struct {
+	Doing snapshot.Doing `json:"doing"`
+	// ChildrenDoing is idle only if all of its Children are.
+	Children      int            `json:"children,omitempty"`
+	ChildrenDoing snapshot.Doing `json:"children_doing,omitempty"`
+	// File is one that it or a child has open, and has lately written to.
+	File string `json:"file,omitempty"`
+}

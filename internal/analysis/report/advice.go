@@ -55,5 +55,5 @@ func advise(f *diagnose.Finding) string {
 	case f.Reason == diagnose.DoesNotFinish && f.Operation.Member.OnHost:
 		return adviceOnHost
 	}
-	return cmp.Or(adviceByReason[f.Reason], adviceByKind[f.Kind])
+	return cmp.Or(adviseOnActivity(activityOf(f)), adviceByReason[f.Reason], adviceByKind[f.Kind])
 }

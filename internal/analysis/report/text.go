@@ -31,6 +31,9 @@ func Text(v diagnose.Verdict) string {
 	for _, c := range v.Suspects[:min(len(v.Suspects), maxListed)] {
 		add("suspect", Identify(c)+" "+c.Why)
 	}
+	for _, line := range Activities(v) {
+		add("doing", line)
+	}
 	for _, side := range v.Sides[:min(len(v.Sides), maxListed)] {
 		add("side", side.Operation+" on "+side.Ranks.String()+CalledAt(side))
 	}
@@ -82,14 +85,19 @@ func When(v diagnose.Verdict) string {
 	return strings.Join(parts, ", ")
 }
 
+func nameOf(c diagnose.Culprit) string {
+	switch {
+	case c.Rank != nil:
+		return fmt.Sprintf("rank %d", *c.Rank)
+	case c.GroupRank != nil:
+		return fmt.Sprintf("member %d of group %q", *c.GroupRank, c.Group)
+	}
+	return "a process"
+}
+
 // Identify names a culprit and says where it runs, as in "rank 3 (host a, pid 7, GPU 3)".
 func Identify(c diagnose.Culprit) string {
-	name := "a process"
-	if c.Rank != nil {
-		name = fmt.Sprintf("rank %d", *c.Rank)
-	} else if c.GroupRank != nil {
-		name = fmt.Sprintf("member %d of group %q", *c.GroupRank, c.Group)
-	}
+	name := nameOf(c)
 	var where []string
 	if c.Host != "" {
 		where = append(where, "host "+c.Host)

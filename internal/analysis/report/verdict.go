@@ -48,7 +48,7 @@ func culprit(b diagnose.Blame, kind diagnose.Kind) diagnose.Culprit {
 	r, p := b.Rank, b.Rank.Process
 	c := diagnose.Culprit{
 		Rank: known(r.Number), Host: p.Process.Host, PID: p.Process.PID, GPU: known(r.Device), Process: p.Process.ID,
-		Kind: kind, Why: why(b), LastWork: lastWork(r, b.Member), Stack: p.Inspected().Stack, Device: r.GPU(),
+		Kind: kind, Why: why(b), LastWork: lastWork(r, b.Member), Stack: p.Inspected().Stack, Device: r.GPU(), Activity: activityOf(b.Finding),
 	}
 	if b.Member != nil {
 		c.Group, c.GroupRank, c.Operation = b.Member.Name, known(b.Member.Rank), describe(b.Member, b.Op)

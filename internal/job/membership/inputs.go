@@ -10,8 +10,23 @@ import (
 )
 
 // Diagnose judges the run.
-func (r Run) Diagnose() diagnose.Verdict {
-	verdict := report.Verdict(diagnose.Diagnose(r.Inputs()))
+func (r Run) Diagnose() diagnose.Verdict { return r.verdictOn(r.Inputs()) }
+
+// LookAhead judges the run as if the waits that have lasted for diagnose.QuietLookAfter had passed warn.
+func (r Run) LookAhead() diagnose.Verdict {
+	inputs := r.Inputs()
+	for i := range inputs {
+		in := &inputs[i]
+		if group, age := in.Snapshot.LongestWait(); age >= diagnose.QuietLookAfter && in.Snapshot.Stall == nil && in.Liveness == diagnose.Alive {
+			in.Snapshot = new(*in.Snapshot)
+			in.Snapshot.Stall = &snapshot.Stall{Group: group.ID, AgeMs: age.Milliseconds()}
+		}
+	}
+	return r.verdictOn(inputs)
+}
+
+func (r Run) verdictOn(inputs []diagnose.Input) diagnose.Verdict {
+	verdict := report.Verdict(diagnose.Diagnose(inputs))
 	if r.Contested {
 		verdict.Advice = append(verdict.Advice, "Several running processes claim the same rank in one group. "+
 			"If they belong to different jobs, give each its own COLLWATCH_JOB.")

@@ -41,7 +41,7 @@ func Activity(pid int) *snapshot.Activity {
 	}
 	time.Sleep(activitySpan)
 
-	found := &snapshot.Activity{Own: doing(own, usageOf(pid, true))}
+	found := &snapshot.Activity{Own: doing(own, usageOf(pid, true)), Children: len(children)}
 	found.Joins = joined && joins(pid) && found.Own != snapshot.Computing
 	for i, child := range children {
 		if does := doing(before[i], usageOf(child, false)); does != "" {

@@ -29,7 +29,7 @@ func TestActivityTellsWorkFromWaiting(t *testing.T) {
 			cmd, _ := start(t, "sh", "-c", script, file)
 			require.EventuallyWithT(t, func(t *assert.CollectT) {
 				found := Activity(cmd.Process.Pid)
-				found.Child = 0
+				found.Child, found.Children = 0, 0
 				assert.Equal(t, want, *found)
 			}, 5*time.Second, time.Millisecond)
 			for _, child := range descendants(cmd.Process.Pid) {
