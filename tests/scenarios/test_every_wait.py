@@ -80,7 +80,19 @@ def test_status_says_how_long_since_any_progress(scenario):
     eventually(lambda: (found := since_progress()) and int(found[1]) > 1500 * TIMEOUT, "the time to grow")
     assert "PROGRESS" in scenario.collwatch("status").stdout
     job.post("go")
-    assert_clean(job)
+    assert_clean(job, tolerating=("warning",))
+
+
+@simulated
+def test_a_quiet_job_is_warned_of_once_and_runs_on(scenario):
+    job = scenario.run("every_rank_in_its_loader", "--warn=1", ranks=2)
+    job.wait_for("warning: unknown: .*ranks 0, 1 have finished nothing")
+    job.wait_for("stack: +ranks 0, 1")
+    assert scenario.collwatch("health").code == 0
+    assert scenario.status()["verdict"]["kind"] == "unknown"
+    job.post("go")
+    assert_clean(job, tolerating=("warning",))
+    assert len(job.lines("warning")) == 1
 
 
 @simulated

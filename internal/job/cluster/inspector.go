@@ -50,9 +50,13 @@ func (s *source) addInspection(snap *snapshot.Snapshot, patience time.Duration) 
 	i := &s.inspector
 	// The ranks that wait for a phase act as soon as it overruns.
 	overrunning := snap.Phase != nil && snap.Phase.ElapsedMs >= max(snap.Phase.BudgetMs/10*9, patience.Milliseconds())
-	if i.helper == nil || !i.asked.Load() && !snap.IsTroubled() && !overrunning {
+	urgent := i.asked.Load() || snap.IsTroubled() || overrunning
+	if i.helper == nil || !urgent && !snap.Quiet {
 		i.inspection.forget()
 		return
+	}
+	if !urgent {
+		patience = max(patience, millis(snap.SinceProgressMs)/2) // ever more rarely, as it may only be idle
 	}
 	var latecomers []int
 	for _, late := range snap.Latecomers {

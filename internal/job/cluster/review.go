@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -38,7 +39,7 @@ func (c client) review(ctx context.Context, ids []string) (keep bool, err error)
 		return false, nil
 	}
 	if members[at].State == snapshot.Running {
-		if err := c.reviewTiming(ctx, run); err != nil {
+		if err := errors.Join(c.reviewTiming(ctx, run), c.reviewQuiet(ctx, run, entries)); err != nil {
 			return false, err
 		}
 	}
