@@ -40,7 +40,7 @@ func newReprieve(registry *core.Registry, due *cause) reprieve {
 // spare puts off an action that would cut a phase short or, if it is early, any work in hand.
 // It drops one whose groups the program has meanwhile left.
 func (e *Engine) spare(c *cause) (spared bool) {
-	if e.settings.Action == core.Report {
+	if e.Action() == core.Report {
 		return false
 	}
 	work := e.peers.WorkInHand()

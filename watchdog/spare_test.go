@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
+
 	"github.com/collwatch/collwatch/core"
 	"github.com/collwatch/collwatch/internal/job/protocol"
 )
@@ -49,5 +51,16 @@ func TestAnEarlyEndIsDroppedOnceTheProgramHasLeftItsGroups(t *testing.T) {
 		pass(time.Second)
 		r.update(func(registry *core.Registry) { registry.Unregister(registry.Group(group)) })
 		r.assertLivesOn()
+	})
+}
+
+func TestAReportThatTheProgramAskedForLaterWaitsForNothing(t *testing.T) {
+	whileSaving(t, func(r *rig, _ core.GroupID) {
+		wanted := r.settings
+		wanted.Action = core.Report
+		r.Reconfigure(wanted)
+		r.local.Apply(protocol.Fail{Reason: "rank 1 has failed"})
+		r.assertLivesOn()
+		assert.Empty(t, r.log.with("the action waits"))
 	})
 }

@@ -30,8 +30,12 @@ type Activity struct {
 	File string `json:"file,omitempty"`
 }
 
-// IsBlocked reports whether the process stands behind watched work, as far as it can tell by itself.
+// IsBlocked reports whether the process stands behind watched work or has lost its GPU, as far as it can tell by itself.
 func (s *Snapshot) IsBlocked() bool {
+	return s.standsBehindWork() || slices.ContainsFunc(s.Faults, func(f Fault) bool { return f.Kind == DeviceFault })
+}
+
+func (s *Snapshot) standsBehindWork() bool {
 	has := func(states ...WorkState) bool {
 		return slices.ContainsFunc(s.Groups, func(g Group) bool {
 			return !g.Left && slices.ContainsFunc(g.Pending, func(w Work) bool { return !w.Background && slices.Contains(states, w.State) })
@@ -39,7 +43,20 @@ func (s *Snapshot) IsBlocked() bool {
 	}
 	onHost := len(s.HostCalls) > 0 || has(Launching, Blocked)
 	onGPU := (len(s.Replays) > 0 || has(Queued, Started, Reached, Replaying)) && (s.GPUWait != nil || !s.SeesGPUWaits)
-	return len(s.Faults) > 0 || (onHost || onGPU) && s.SinceProgressMs >= s.IntervalMs/10
+	return (onHost || onGPU) && s.SinceProgressMs >= s.IntervalMs/10
+}
+
+// OnlyReceives reports whether the process has work in flight, and all of it is receives that are on the GPU.
+func (s *Snapshot) OnlyReceives() (some bool) {
+	for _, group := range s.Groups {
+		for _, work := range group.Pending {
+			if work.State != Queued && work.State != Started || slices.ContainsFunc(work.Ops, func(op Op) bool { return op.Kind != Recv }) {
+				return false
+			}
+			some = true
+		}
+	}
+	return some
 }
 
 // IsInPhase reports whether the process is in a phase, and within its budget.
@@ -62,6 +79,8 @@ func (s *Snapshot) WorkInHand() string {
 		return fmt.Sprintf("is writing %q", a.File)
 	case a.Own == Writing:
 		return "is writing"
+	case a.Own != "" && !s.standsBehindWork():
+		return "is " + string(a.Own)
 	case a.ChildDoes != "":
 		return fmt.Sprintf("has a child, pid %d, that is %s", a.Child, a.ChildDoes)
 	case s.GPUWait != nil && s.GPUWait.Background && !a.Joins:

@@ -10,6 +10,7 @@ SHAPES = {
     "one_rank_saves_slowly": [0, 0],
     "one_rank_outlives_the_other": [0, 0],
     "spare_receive": [0, 0],
+    "spare_receive_beside_a_long_kernel": [0, 0],
     "forked_workers": [0, 0],
     "saver_outlives_its_rank": [0, 0],
     "other_programs": [5, 5],

@@ -149,9 +149,10 @@ func (j *judgement) doom(v diagnose.Verdict) bool {
 	if !slices.ContainsFunc(v.Doomed, func(id string) bool { return !j.round.entries[id].IsInPhase() }) {
 		return false
 	}
-	spared := false
+	// A receive from a peer that has finished may be a spare one, and nothing shows whether a wait for the GPU is for that.
+	finishing, spared := j.isFinishing(), false
 	for _, m := range j.run.Members {
-		if m.Reports() && m.WorkInHand() != "" {
+		if m.Reports() && (m.WorkInHand() != "" || finishing && m.OnlyReceives()) {
 			j.give(Spared, m.Process.ID)
 			spared = true
 		}
@@ -161,6 +162,14 @@ func (j *judgement) doom(v diagnose.Verdict) bool {
 		j.give(Doomed, v.Doomed...)
 	}
 	return true
+}
+
+// isFinishing reports whether some processes have departed, and none of them with an error.
+func (j *judgement) isFinishing() bool {
+	failed := func(m *membership.Member) bool {
+		return m.HasDeparted() && (m.State != snapshot.Exited || m.ExitCode != nil && *m.ExitCode != 0)
+	}
+	return slices.ContainsFunc(j.run.Members, (*membership.Member).HasDeparted) && !slices.ContainsFunc(j.run.Members, failed)
 }
 
 // sinceProgressMs takes a phase within its budget, and a wait for a request, for progress.

@@ -22,7 +22,9 @@ func descendants(pid int) []int {
 	found := []int{pid}
 	for i := 0; i < len(found); i++ {
 		for _, child := range children[found[i]] {
-			if child.PID != os.Getppid() && !slices.Contains(slices.Collect(maps.Values(threadNames(child.PID))), ownThreads) {
+			// A helper that has ended since the listing has no threads left to tell it by.
+			names := append(slices.Collect(maps.Values(threadNames(child.PID))), child.Comm)
+			if child.PID != os.Getppid() && !slices.Contains(names, ownThreads) {
 				found = append(found, child.PID)
 			}
 		}

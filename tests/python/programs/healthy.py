@@ -59,7 +59,7 @@ def one_rank_outlives_the_other(folder):
     save("results", 3 if RANK == 0 else 0)
 
 
-def spare_receive(folder):
+def spare_receive(folder, meanwhile=lambda gpu: time.sleep(3)):
     """Rank 0 always has a receive posted, and takes the last one back."""
     gpu, comm = start(folder)
     transfer = nccl.ncclSend if RANK else nccl.ncclRecv
@@ -67,9 +67,18 @@ def spare_receive(folder):
     show(received=gpu.read())
     if RANK == 0:
         check(transfer(gpu.buffer, c_size_t(1), FLOAT32, 1, comm.handle, gpu.stream))
-        time.sleep(3)
+        meanwhile(gpu)
         save("checkpoint", 1)
         comm.abort()
+
+
+def spare_receive_beside_a_long_kernel(folder):
+    def evaluate(gpu):
+        gpu.use_new_stream()
+        gpu.sleep(5)
+        gpu.synchronize()
+
+    spare_receive(folder, evaluate)
 
 
 def forked_workers(folder):
