@@ -20,13 +20,23 @@ func (s *Snapshot) JobSize() int {
 // LongestWait is the group whose work has gone longest without progress, or nil.
 // Waiting in a group whose timeout is off is no stall, and does not count.
 func (s *Snapshot) LongestWait() (group *Group, age time.Duration) {
+	return s.longestWait(func(*Group, *Work) bool { return true })
+}
+
+// LongestNCCLWait leaves out waits on the host and waits for a request, which a healthy job may have for good.
+func (s *Snapshot) LongestNCCLWait() (group *Group, age time.Duration) {
+	return s.longestWait(func(g *Group, w *Work) bool { return !g.OnHost && !w.Request })
+}
+
+func (s *Snapshot) longestWait(counts func(*Group, *Work) bool) (group *Group, age time.Duration) {
 	for i := range s.Groups {
 		candidate := &s.Groups[i]
 		if candidate.TimeoutMs == 0 || candidate.Left {
 			continue
 		}
-		for _, work := range candidate.Pending {
-			if waited := time.Duration(work.AgeMs) * time.Millisecond; group == nil || waited > age {
+		for j := range candidate.Pending {
+			work := &candidate.Pending[j]
+			if waited := time.Duration(work.AgeMs) * time.Millisecond; counts(candidate, work) && (group == nil || waited > age) {
 				group, age = candidate, waited
 			}
 		}

@@ -42,8 +42,8 @@ func (w Wait) hopeless() []*Absence {
 // QuietLookAfter is how long a wait stands still before it is looked at for a proof, ahead of any warning.
 const QuietLookAfter = 10 * time.Second
 
-// differsForGood reports whether w stands still although every member has begun it, each with the version
-// that it will keep. An earlier difference proves nothing, since the job has got over that one.
+// differsForGood reports whether w is in calls that differ, which every member has begun.
+// An earlier difference proves nothing, since the job has got over that one.
 func (w Wait) differsForGood() bool {
 	m, d := w.Operation, w.Operation.difference
 	lacksSomeone := func(other Wait) bool {
@@ -51,8 +51,20 @@ func (w Wait) differsForGood() bool {
 		return other.Work == w.Work && (len(o.Absences)+o.Unseen+o.Launchers > 0 || o.vague)
 	}
 	return d != nil && d.From == 0 && d.Seq() == m.Op.Seq && w.Work.State == snapshot.Started && w.Member.TimeoutMs != 0 &&
-		w.Member.Owner.Failure == "" && w.Member.Age(w.Work) >= QuietLookAfter.Milliseconds() &&
-		!slices.ContainsFunc(w.Member.Owner.Waits, lacksSomeone)
+		w.Member.Owner.Failure == "" && !slices.ContainsFunc(w.Member.Owner.Waits, lacksSomeone)
+}
+
+// mayYetFinish has the calls that differ, and that some member has only lately begun.
+func (j *job) mayYetFinish() map[*Operation]bool {
+	young := map[*Operation]bool{}
+	for _, r := range j.Ranks {
+		for _, w := range r.Waits {
+			if w.Operation.difference != nil && w.Member.Age(w.Work) < QuietLookAfter.Milliseconds() {
+				young[w.Operation] = true
+			}
+		}
+	}
+	return young
 }
 
 // hasOtherCause reports whether w could stand still even if the lost ranks had done their part.
@@ -142,11 +154,11 @@ func (w Wait) mayClear() bool {
 
 // hopelessWaits finds the waits for a rank that is gone, or in calls that differ, before any warning. It returns where they end, and whose they are.
 func (j *job) hopelessWaits() (ends []*vertex, doomed []*Rank) {
-	seen := map[*Operation]bool{}
+	seen, young := map[*Operation]bool{}, j.mayYetFinish()
 	for _, r := range j.Ranks {
 		for _, w := range r.Waits {
 			lost, m := w.hopeless(), w.Operation
-			if len(lost) == 0 && !w.differsForGood() {
+			if len(lost) == 0 && (young[m] || !w.differsForGood()) {
 				continue
 			}
 			if doomed = append(doomed, r); seen[m] {

@@ -56,3 +56,10 @@ func TestWhatCannotClearIsProven(t *testing.T) {
 		assert.Contains(t, verdictOn(inputs).Doomed, "p0", name)
 	}
 }
+
+func TestAMismatchIsProvenOnceEveryMemberHasStoodStillInIt(t *testing.T) {
+	long, brief := aged(diagnose.QuietLookAfter.Milliseconds()), aged(2000)
+	assert.Len(t, verdictOn(job(rank{inA, long}, rank{inA, long}, rank{toRoot, long})).Doomed, 3)
+	assert.Empty(t, verdictOn(job(rank{inA, long}, rank{inA, long}, rank{toRoot, brief})).Doomed)
+	assert.Empty(t, verdictOn(job(rank{inA, long}, rank{}, rank{toRoot, long})).Doomed)
+}

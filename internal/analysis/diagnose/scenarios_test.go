@@ -195,6 +195,10 @@ func quietIn(function string) fact {
 	})
 }
 
+func doing(activity snapshot.Activity) fact {
+	return view(func(s *snapshot.Snapshot) { s.Inspection = &snapshot.Inspection{Activity: &activity} })
+}
+
 func dumped(kernel string) fact {
 	return view(func(s *snapshot.Snapshot) { s.GPUDump = &snapshot.GPUDump{Kernels: []string{kernel}} })
 }
@@ -266,15 +270,15 @@ func TestScenarios(t *testing.T) {
 			kind: diagnose.Absent, culprits: []int{1}},
 		"a view from before the death": {job: job(rank{inA, aged(1500)}, rank{liveness(diagnose.Dead, 100)}), kind: diagnose.Unknown, suspects: []int{1}},
 		"count": {job: job(rank{inA}, rank{running(op(snapshot.AllReduce, 9, "float32", -1))}, rank{inA}),
-			kind: diagnose.Mismatch, culprits: []int{1}},
-		"type, a tie": {job: job(rank{inA}, rank{running(op(snapshot.AllReduce, 8, "float16", -1))}), kind: diagnose.Mismatch, suspects: []int{0, 1}},
+			kind: diagnose.Mismatch, culprits: []int{1}, proven: true},
+		"type, a tie": {job: job(rank{inA}, rank{running(op(snapshot.AllReduce, 8, "float16", -1))}), kind: diagnose.Mismatch, suspects: []int{0, 1}, proven: true},
 		"root": {job: job(rank{running(op(snapshot.Broadcast, 8, "", 0))}, rank{running(op(snapshot.Broadcast, 8, "", 0))}, rank{running(op(snapshot.Broadcast, 8, "", 2))}),
-			kind: diagnose.Mismatch, culprits: []int{2}},
+			kind: diagnose.Mismatch, culprits: []int{2}, proven: true},
 		"the odd one finished": {job: job(rank{inA}, rank{inA}, rank{finished("a", op(snapshot.Broadcast, 8, "float32", 2))}),
-			kind: diagnose.Mismatch, culprits: []int{2}},
+			kind: diagnose.Mismatch, culprits: []int{2}, proven: true},
 		"a tie that an unseen rank would break": {job: job(rank{inA}, rank{running(op(snapshot.Barrier, 0, "", -1))}, rank{unseen}), kind: diagnose.Mismatch, suspects: []int{0, 1, 2}},
 		"against a batch":                       {job: job(rank{inA}, rank{inA}, rank{running(exchange...)}), kind: diagnose.Mismatch, culprits: []int{2}},
-		"transfer":                              {job: job(rank{running(send(1))}, rank{running(op(snapshot.Recv, 9, "", 0))}), kind: diagnose.Mismatch, suspects: []int{0, 1}},
+		"transfer":                              {job: job(rank{running(send(1))}, rank{running(op(snapshot.Recv, 9, "", 0))}), kind: diagnose.Mismatch, suspects: []int{0, 1}, proven: true},
 		"uneven all_to_all": {job: job(rank{running(op(snapshot.AllToAll, 8, "", -1))}, rank{running(op(snapshot.AllToAll, 9, "", -1))}),
 			kind: diagnose.Transport},
 		"count not stated": {job: job(rank{inA}, rank{running(op(snapshot.AllReduce, 0, "", -1))}), kind: diagnose.Transport},
@@ -321,7 +325,7 @@ func TestScenarios(t *testing.T) {
 		"equal bytes are no mismatch": {job: job(rank{running(op(snapshot.AllGather, 8, "float32", -1))}, rank{running(op(snapshot.AllGather, 32, "uint8", -1))}),
 			kind: diagnose.Transport},
 		"splits differ": {job: job(rank{running(exchange...)}, rank{running(exchange...)}, rank{running(uneven...)}),
-			kind: diagnose.Mismatch, suspects: []int{1, 2}},
+			kind: diagnose.Mismatch, suspects: []int{1, 2}, proven: true},
 		"the launcher ended its peers": {job: job(rank{inA, aged(100), liveness(diagnose.Dead, 400)}, rank{exited(1)}, rank{inA, aged(100), liveness(diagnose.Dead, 400)}),
 			kind: diagnose.ExitedRank, culprits: []int{1}, proven: true},
 		"a crash that nobody waited for": {job: job(rank{dead}, rank{exited(1)}), kind: diagnose.Unknown, suspects: []int{1}},
@@ -356,7 +360,7 @@ func TestScenarios(t *testing.T) {
 		"one takes two groups in another order":         {job: job(rank{inA, queuedB}, rank{inB, queuedA}, rank{inA, queuedB}), kind: diagnose.Cycle, culprits: []int{1}},
 		"one skips its backward pass":                   {job: job(rank{inA}, rank{inA}, rank{inB}), kind: diagnose.Cycle, culprits: []int{2}},
 		"on a tie, one has left its pattern":            {job: job(rank{alternating, inA, queuedB}, rank{alternating, inB, queuedA}), kind: diagnose.Cycle, suspects: []int{1, 0}},
-		"on a tie, one count is new":                    {job: job(rank{alternating, inA}, rank{alternating, running(odd)}), kind: diagnose.Mismatch, suspects: []int{1, 0}},
+		"on a tie, one count is new":                    {job: job(rank{alternating, inA}, rank{alternating, running(odd)}), kind: diagnose.Mismatch, suspects: []int{1, 0}, proven: true},
 		"one leaves out its transfers":                  {job: job(rank{running(exchange...), queuedB}, rank{running(exchange...), queuedB}, rank{inB}), kind: diagnose.Absent, culprits: []int{2}},
 		"a call of its own, beside a kernel that waits": {job: job(rank{alternating, inOwnKernel}, rank{alternating, running(odd)}), kind: diagnose.Unknown, suspects: []int{1, 0}},
 		"a mismatch, and then a hang in a replay":       {job: job(rank{summed(0), replaying}, rank{summed(1), replaying}, rank{summed(0), replaying}), kind: diagnose.Mismatch, culprits: []int{1}},
@@ -365,13 +369,16 @@ func TestScenarios(t *testing.T) {
 		"a sleeper has a listener":                      {job: job(rank{inA}, rank{listening}), kind: diagnose.Absent, culprits: []int{1}},
 		"only a listener waits":                         {job: job(rank{}, rank{listening}), kind: diagnose.Unknown},
 		"a host falls silent":                           {job: job(rank{inA}, rank{liveness(diagnose.Silent, 60_000)}, rank{liveness(diagnose.Silent, 60_000)}), kind: diagnose.SilentRank, suspects: []int{1, 2}},
-		"lines differ in a library":                     {job: job(rank{inA, calledFrom(sum, 10)}, rank{running(odd), calledFrom(odd, 12)}, rank{inA, calledFrom(sum, 10)}), kind: diagnose.Mismatch, culprits: []int{1}},
+		"lines differ in a library":                     {job: job(rank{inA, calledFrom(sum, 10)}, rank{running(odd), calledFrom(odd, 12)}, rank{inA, calledFrom(sum, 10)}), kind: diagnose.Mismatch, culprits: []int{1}, proven: true},
 		"lines of a cycle":                              {job: job(rank{inA, calledFrom(sum, 10)}, rank{inB, calledFrom(sum, 12)}), kind: diagnose.Cycle, suspects: []int{0, 1}},
 		"an exception is held up by the teardown":       {job: job(rank{inA}, rank{raised}), kind: diagnose.ExitedRank, culprits: []int{1}},
 		"every rank is quiet":                           {job: job(rank{quietIn("load")}, rank{quietIn("save")}, rank{quietIn("load")}), kind: diagnose.Unknown, suspects: []int{1}},
 		"quiet in two places":                           {job: job(rank{quietIn("load")}, rank{quietIn("save")}), kind: diagnose.Unknown},
 		"a slow last save":                              {job: job(rank{quietIn("save")}, rank{exited(0)}), kind: diagnose.Healthy},
 		"one rank is quiet":                             {job: job(rank{quietIn("load")}, rank{}), kind: diagnose.Healthy},
+		"a late rank is saving":                         {job: job(rank{inA}, rank{doing(snapshot.Activity{Own: snapshot.Writing, File: "/data/step9.pt"})}), kind: diagnose.Absent, culprits: []int{1}},
+		"a late rank's child computes":                  {job: job(rank{inA}, rank{doing(snapshot.Activity{Children: 2, Child: 7, ChildDoes: snapshot.Computing})}), kind: diagnose.Absent, culprits: []int{1}},
+		"a late rank does nothing":                      {job: job(rank{inA}, rank{doing(snapshot.Activity{Children: 2})}), kind: diagnose.Absent, culprits: []int{1}},
 		"default marks":                                 {job: job(rank{replaying}, rank{replaying}), kind: diagnose.Unknown},
 		"exact marks": {job: job(rank{finished("a", sum), pending("a", snapshot.Reached, sum)}, rank{pending("a", snapshot.Reached, sum), queuedA}),
 			kind: diagnose.DeviceStall, culprits: []int{1}},

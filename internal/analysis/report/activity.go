@@ -55,7 +55,7 @@ func describeActivity(c diagnose.Culprit) string {
 		words += ", and a child of it " + activityWords[a.ChildrenDoing]
 	}
 	if a.File != "" {
-		words += fmt.Sprintf("; %q is being written", a.File)
+		words += fmt.Sprintf("; the file is %q", a.File)
 	}
 	return words
 }

@@ -17,7 +17,7 @@ func (r Run) LookAhead() diagnose.Verdict {
 	inputs := r.Inputs()
 	for i := range inputs {
 		in := &inputs[i]
-		if group, age := in.Snapshot.LongestWait(); age >= diagnose.QuietLookAfter && in.Snapshot.Stall == nil && in.Liveness == diagnose.Alive {
+		if group, age := in.Snapshot.LongestNCCLWait(); age >= diagnose.QuietLookAfter && in.Snapshot.Stall == nil && in.Liveness == diagnose.Alive {
 			in.Snapshot = new(*in.Snapshot)
 			in.Snapshot.Stall = &snapshot.Stall{Group: group.ID, AgeMs: age.Milliseconds()}
 		}

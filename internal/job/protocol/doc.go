@@ -28,6 +28,7 @@
 //
 // # Ending early, and ending late
 //
+// A wait that has lasted ten seconds brings about quiet rounds, which find nothing unless it is proven hopeless.
 // A wait that is proven hopeless in two rounds in a row, at the same positions, dooms its ranks:
 // they act without waiting for the timeout, once no process of the run has work in hand. A node whose watchdog acts posts an [Order] for its
 // run, and the others follow. It also posts failure-N, which brings about a round, for any that

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/collwatch/collwatch/internal/analysis/diagnose"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
@@ -157,12 +158,23 @@ func (n *Node) needsRound() bool {
 		return true
 	case !n.isHeld() && !n.isWorried():
 		return false
-	case n.known.Departure > n.known.Result:
+	case n.known.Departure > n.known.Result, n.isQuietLookDue(rested):
 		return true
 	}
 	request := own.AwaitedRequest()
 	serving := n.expecting || request != nil && millis(request.AgeMs)+n.own.Age >= n.pace.longestRest()
 	return rested >= millis(n.result.AgainMs) && (n.isHeld() || serving || own.IsTroubled() || n.result.Departed)
+}
+
+// isQuietLookDue follows up a proof for as long as it stands. Short of one the wait may be healthy, and gets a look or two.
+func (n *Node) isQuietLookDue(rested time.Duration) bool {
+	const after = diagnose.QuietLookAfter
+	if n.finding != nil && n.finding.Proof != "" {
+		return rested >= millis(n.result.AgainMs)
+	}
+	group, waited := n.own.Snapshot.LongestNCCLWait()
+	waited += n.own.Age + n.now - n.seen
+	return group != nil && waited >= after && waited < 2*after && rested >= after/2
 }
 
 // mayClaim reports whether no other node holds a lease that is still good.

@@ -103,17 +103,20 @@ func (j *judgement) judge() bool {
 	troubled := j.anyReports(func(m *membership.Member, _ *Header) bool { return m.IsTroubled() })
 	waiting := j.anyReports(func(m *membership.Member, h *Header) bool { return h.Held || m.AwaitedRequest() != nil })
 	idle := j.anyReports(func(m *membership.Member, _ *Header) bool { return isHalfIdle(m.Snapshot, 0) })
-	if !troubled && !waiting && !idle && !slices.ContainsFunc(j.run.Members, (*membership.Member).HasDeparted) {
+	asked := troubled || waiting || idle || slices.ContainsFunc(j.run.Members, (*membership.Member).HasDeparted)
+	v, found := j.diagnose(asked)
+	if !found {
 		return false
 	}
-	v := j.run.Diagnose()
 	j.roles = map[string]Role{}
 	j.Finding = Finding{Run: slices.MinFunc(j.run.Members, byID).Process.ID, Key: keyOf(v), Proof: j.proof(v)}
 	j.Complete = j.run.Missing() == 0 && !slices.ContainsFunc(j.run.Members, func(m *membership.Member) bool { return !m.Reports() && !m.HasDeparted() })
 	repeated := j.anyReports(func(_ *membership.Member, h *Header) bool { return h.Key == j.Key })
 	j.isNew = !j.anyReports(func(_ *membership.Member, h *Header) bool { return h.Key == j.Key && h.Proof == j.Proof })
 
-	doomed := j.Proof != "" && !j.isNew && j.doom(v)
+	// A job that ends before anyone has passed warn would otherwise have no stacks in its verdict.
+	uninspected := j.anyReports(func(m *membership.Member, h *Header) bool { return h.Inspects && m.Inspection == nil })
+	doomed := j.Proof != "" && !j.isNew && (asked || !uninspected) && j.doom(v)
 	if idle {
 		j.SinceProgressMs = new(j.sinceProgressMs())
 	}
@@ -127,7 +130,7 @@ func (j *judgement) judge() bool {
 	j.Dumped = j.everyoneHasDumped()
 	if alarming && (doomed || overruns(v) || troubled && !excused || j.Dumped) {
 		j.Level = Alarming
-	} else if idle && j.anyReports(func(m *membership.Member, _ *Header) bool {
+	} else if !asked || idle && j.anyReports(func(m *membership.Member, _ *Header) bool {
 		return m.Idleness != nil && *j.SinceProgressMs >= m.Idleness.TimeoutMs/2
 	}) {
 		j.Level = Uneasy
@@ -137,10 +140,24 @@ func (j *judgement) judge() bool {
 	settled := v.Kind != diagnose.Unknown && v.Kind != diagnose.Transport || repeated
 	knowsLess := j.afterthought && v.Kind == diagnose.Unknown && !j.Complete && !j.Dumped
 	if j.Level == Alarming && (urgent || settled) && !knowsLess {
-		j.Early = !urgent && !doomed && j.anyReports(func(m *membership.Member, h *Header) bool { return h.Inspects && m.Inspection == nil })
+		j.Early = !urgent && !doomed && uninspected
 		j.publish(v)
 	}
 	return j.Level == Alarming || idle || j.Proof != "" || len(j.roles) > 0 || j.anyReports(func(_ *membership.Member, h *Header) bool { return h.Held })
+}
+
+// diagnose looks at a run that has not asked for it only if a wait has lasted, and then finds nothing short of a proof.
+func (j *judgement) diagnose(asked bool) (v diagnose.Verdict, found bool) {
+	if asked {
+		return j.run.Diagnose(), true
+	}
+	if j.anyReports(func(m *membership.Member, _ *Header) bool {
+		_, waited := m.LongestNCCLWait()
+		return waited >= diagnose.QuietLookAfter
+	}) {
+		v = j.run.LookAhead()
+	}
+	return v, j.proof(v) != ""
 }
 
 // doom ends the wait early only if no process has work in hand, since a launcher kills the rest

@@ -31,6 +31,7 @@ var pageTemplate = template.Must(template.New("page").Funcs(template.FuncMap{
 	"when":       report.When,
 	"place":      report.Place,
 	"kernels":    report.Kernels,
+	"activities": report.Activities,
 	"gpus":       report.GPUs,
 	"spaced":     func(s diagnose.RankSet) string { return cmp.Or(strings.ReplaceAll(s.Ranks, ",", ", "), s.String()) },
 }).Parse(source))
