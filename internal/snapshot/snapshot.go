@@ -112,6 +112,8 @@ type Stall struct {
 	Message  string `json:"message"`
 	AgeMs    int64  `json:"age_ms"`
 	TimedOut bool   `json:"timed_out,omitempty"`
+	// OwnTimeoutMs is the time after which the program itself gives this wait up, if that is known.
+	OwnTimeoutMs int64 `json:"own_timeout_ms,omitempty"`
 }
 
 // NoLimitMs is the budget of a phase that has none: ten years.
