@@ -67,6 +67,11 @@ type Snapshot struct {
 	// Latecomers are ranks on this host that have yet to start their watchdog. They are looked
 	// for only while the process waits in a Meeting.
 	Latecomers []Process `json:"latecomers,omitempty"`
+	// JobStore is set while the process is in its job's own store, or has lost it.
+	JobStore *JobStore `json:"job_store,omitempty"`
+
+	// Server is set in a process of an inference engine.
+	Server *Server `json:"server,omitempty"`
 
 	Timing *Timing `json:"timing,omitempty"`
 	// Stragglers are the process's own ranks that the last review has named.
@@ -76,6 +81,13 @@ type Snapshot struct {
 	// Activity is looked at only in a blocked process that may be ended early.
 	Activity *Activity `json:"activity,omitempty"`
 	GPUDump  *GPUDump  `json:"gpu_dump,omitempty"`
+}
+
+// JobStore is a PyTorch TCPStore, which runs on one of the job's hosts.
+type JobStore struct {
+	URL  string `json:"url"`
+	Host string `json:"host"`
+	Lost bool   `json:"lost,omitempty"`
 }
 
 // Idleness is the time in which no rank is known to have made progress, and its limit.
