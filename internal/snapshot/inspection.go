@@ -39,6 +39,15 @@ type Call struct {
 	Stack   Stack `json:"stack"`
 }
 
+// Disputed is where a process issued the collectives of a group from the one numbered From, among which is
+// the first that its peers disagree on.
+type Disputed struct {
+	// Group is the name.
+	Group string `json:"group"`
+	From  uint64 `json:"from"`
+	Calls []Call `json:"calls,omitempty"`
+}
+
 // GPU is what NVML and the kernel's log say about one.
 type GPU struct {
 	Device int    `json:"device"`

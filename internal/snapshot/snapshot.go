@@ -73,6 +73,9 @@ type Snapshot struct {
 	// Server is set in a process of an inference engine.
 	Server *Server `json:"server,omitempty"`
 
+	// Disputed is set for good in one process of each side, once calls have finished although they differ.
+	Disputed *Disputed `json:"disputed,omitempty"`
+
 	Timing *Timing `json:"timing,omitempty"`
 	// Stragglers are the process's own ranks that the last review has named.
 	Stragglers []Straggler `json:"stragglers,omitempty"`
