@@ -6,15 +6,10 @@ import "C"
 import (
 	"path/filepath"
 	"time"
-	"unsafe"
 
-	"go.uber.org/atomic"
-
-	"github.com/collwatch/collwatch/internal/evidence/torchdump"
 	"github.com/collwatch/collwatch/internal/process/driver"
 	"github.com/collwatch/collwatch/internal/process/helper"
 	"github.com/collwatch/collwatch/internal/snapshot"
-	"github.com/collwatch/collwatch/watchdog"
 )
 
 // askLimit bounds the wait for the driver or for Python, whose lock may be held for ever.
@@ -30,7 +25,7 @@ func newHelper() hostHelper {
 
 func (h hostHelper) Inspect(devices, latecomers []int) *snapshot.Inspection {
 	found := h.Helper.Inspect(locate(devices), latecomers)
-	found.Calls = recordedCalls()
+	found.Calls = recentCalls()
 	return found
 }
 
@@ -59,41 +54,4 @@ func locate(devices []int) []snapshot.GPU {
 	case <-time.After(askLimit):
 		return nil
 	}
-}
-
-// A thread of the PyTorch adapter waits in collwatchGoOfferDump until a Flight Recorder dump is wanted.
-var (
-	dumpWanted = make(chan struct{})
-	dumpCalls  atomic.Pointer[chan []snapshot.Call]
-)
-
-func recordedCalls() []snapshot.Call {
-	answer := make(chan []snapshot.Call, 1)
-	dumpCalls.Store(&answer)
-	select {
-	case dumpWanted <- struct{}{}:
-	default:
-		return nil
-	}
-	select {
-	case calls := <-answer:
-		return calls
-	case <-time.After(askLimit):
-		return nil
-	}
-}
-
-//export collwatchGoOfferDump
-func collwatchGoOfferDump(data unsafe.Pointer, size C.size_t) C.int {
-	return call(func(*watchdog.Engine) error {
-		var calls []snapshot.Call
-		if dump, err := torchdump.Decode(unsafe.Slice((*byte)(data), size)); err == nil {
-			calls = dump.RecentCalls()
-		}
-		if answer := dumpCalls.Swap(nil); answer != nil {
-			*answer <- calls
-		}
-		<-dumpWanted
-		return nil
-	})
 }
