@@ -98,7 +98,7 @@ func (r *Registry) excuseWaits() {
 	for _, device := range r.devices {
 		device.replaying = false
 	}
-	serving, unlimited := false, false
+	serving, unlimited, meeting := false, false, false
 	r.eachWait(func(s stall) {
 		if s.track != nil {
 			r.noteReplay(s)
@@ -110,12 +110,14 @@ func (r *Registry) excuseWaits() {
 			}
 		}
 		unlimited = unlimited || s.group != nil && r.TimeoutOf(s.group) == Off && !r.inBackground(s)
+		meeting = meeting || s.is(bracketed)
 		if r.isIdle(s) {
 			s.excuseWhatFollows()
 			serving = true
 		}
 	})
-	if serving || unlimited || r.InPhase() || len(r.groups) == 0 {
+	// A slow start, as communicators are made, says nothing of the pauses between steps.
+	if serving || unlimited || meeting || r.InPhase() || len(r.groups) == 0 {
 		r.pauses.began = r.now
 	}
 	if serving || r.InPhase() || !r.progressIsDue() {
