@@ -43,8 +43,9 @@ func (l *loop) doChores(ctx context.Context) {
 		if c.met.IsZero() && hasMetEveryone(own) {
 			c.met = time.Now()
 		}
-		if !c.called && !c.met.IsZero() && !place.Quiet && !place.Unproven && time.Since(c.met) >= max(rollCallAfter, l.pace().Grace()) {
-			c.called = l.callRoll(ctx, client, membership.ExpectedProcesses(own)) == nil
+		wait, remedy := l.rollCallIn(place)
+		if !c.called && !c.met.IsZero() && remedy != "" && time.Since(c.met) >= wait {
+			c.called = l.callRoll(ctx, client, membership.ExpectedProcesses(own), remedy) == nil
 		}
 		if isWorthAReview(own) && time.Since(c.reviewed) >= l.pace().Review(own.JobSize()) {
 			if ids, err := client.processes(ctx); err == nil {
@@ -61,11 +62,26 @@ func sweep(ctx context.Context, place store.Place, size int) {
 	_ = place.Sweep(ctx)
 }
 
-func (l *loop) callRoll(ctx context.Context, c client, expected int) error {
+// rollCallIn gives the time that ranks have to show in a place, and what to do if some do not. With no remedy, no roll is called.
+func (l *loop) rollCallIn(place store.Place) (wait time.Duration, remedy string) {
+	const sameStore = "the same COLLWATCH_STORE: a shared directory or a redis:// URL"
+	wait = max(rollCallAfter, l.pace().Grace())
+	switch _, isJobs := place.Store.(*store.Torch); {
+	case isJobs:
+		// The last host to start tries two folders first, and the ranks of a large job connect one by one.
+		return 4*wait + 2*time.Duration(l.place.WorldSize)*time.Millisecond, "run every rank under collwatch, with the same settings"
+	case place.Quiet || place.Unproven:
+		return wait, ""
+	case l.place.Job == l.place.Origin:
+		return wait, "no launcher names this job, so give every rank the same COLLWATCH_JOB; on several hosts, also " + sameStore
+	}
+	return wait, "give every host " + sameStore
+}
+
+func (l *loop) callRoll(ctx context.Context, c client, expected int, remedy string) error {
 	all, err := c.Store.Exceeds(ctx, c.table(store.Ranks), expected-1)
 	if err == nil && !all {
-		l.note(fmt.Sprintf("not all of the job's %d processes are in the store at %s, so a hang in the others cannot be named; "+
-			"give every host the same COLLWATCH_STORE: a shared directory or a redis:// URL", expected, c.Store))
+		l.note(fmt.Sprintf("not all of the job's %d processes are in the store at %s, so a hang in the others cannot be named; %s", expected, c.Store, remedy))
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"os"
 	"time"
 
 	"github.com/collwatch/collwatch/internal/job/launcher"
@@ -14,8 +15,9 @@ const maxDefaultRanks = 1024
 
 // candidate is a store.Candidate that has yet to be opened.
 type candidate struct {
-	open            store.Opener
-	unproven, quiet bool
+	open           store.Opener
+	hosts          func() int
+	dormant, quiet bool
 }
 
 // chooseStores lists a process's stores, best first. With the store off there are none.
@@ -25,24 +27,43 @@ func chooseStores(cfg Config, place launcher.Place) ([]candidate, error) {
 		return nil, err
 	}
 	own, home, working := store.Defaults(cfg.Getenv)
-	switch {
-	case settings.Unquote(cfg.Store) != "":
+	if settings.Unquote(cfg.Store) != "" {
 		return []candidate{{open: chosen}, {open: own, quiet: true}}, nil
+	}
+	server := newJobServer(place)
+	// Its loss is worth no note, since it also ends with a healthy job. A verdict tells of it.
+	jobs := candidate{dormant: true, quiet: true, open: func() store.Store {
+		host, _ := os.Hostname()
+		return store.OpenTorch(server.locate, host)
+	}}
+	if place.AgentStore == "" {
+		jobs.hosts = func() int { return 2 }
+	}
+	// With the job's own store to turn to, a folder must show every host.
+	allOr := func(few int) func() int {
+		return func() int {
+			if server.exists() {
+				return max(place.Hosts, 2)
+			}
+			return few
+		}
+	}
+	switch {
 	case place.WorldSize > maxDefaultRanks:
 	case place.SeveralHosts:
-		return []candidate{{open: home, unproven: true}, {open: working}, {open: own, quiet: true}}, nil
+		return []candidate{{open: home, hosts: allOr(2)}, {open: working, hosts: allOr(0)}, jobs, {open: own, quiet: true}}, nil
 	case len(place.Aliases) > 0: // so that a login node can see the job
-		return []candidate{{open: home, quiet: true}, {open: own}}, nil
+		return []candidate{jobs, {open: home, quiet: true}, {open: own}}, nil
 	}
-	return []candidate{{open: own}}, nil
+	return []candidate{jobs, {open: own}}, nil
 }
 
 func (m *Member) openStores(candidates []candidate) *store.Fallback {
 	var opened []store.Candidate
 	for _, c := range candidates {
-		opened = append(opened, store.Candidate{Store: c.open(), Unproven: c.unproven, Quiet: c.quiet})
+		opened = append(opened, store.Candidate{Store: c.open(), Hosts: c.hosts, Dormant: c.dormant, Quiet: c.quiet})
 	}
-	return store.NewFallback(store.FallbackConfig{
+	stores := store.NewFallback(store.FallbackConfig{
 		Job: m.place.Job, Attempt: m.place.Attempt, Host: m.process.Host, Go: m.local.Go,
 		Limit: func() time.Duration { return m.pace().CallLimit() },
 		Note: func(message string) {
@@ -51,6 +72,7 @@ func (m *Member) openStores(candidates []candidate) *store.Fallback {
 			}
 		},
 	}, opened...)
+	return stores
 }
 
 // tendStores keeps the process in the best store that works, and out of the others.

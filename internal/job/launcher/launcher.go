@@ -28,6 +28,11 @@ type Place struct {
 	Aliases []string
 	// SeveralHosts says that the launcher is known to have used more than one.
 	SeveralHosts bool
+	// Hosts is how many the job has, or 0 if that is not known.
+	Hosts int
+	// AgentStore is the address of torchrun's TCPStore, or empty. TorchTLS says that every TCPStore is closed to plain clients.
+	AgentStore string
+	TorchTLS   bool
 	// RankByGroup says that the launcher numbers nothing, so that a rank is best known by its largest group.
 	RankByGroup bool
 	Step        Step
@@ -52,6 +57,7 @@ func Find(getenv func(string) string, job string) (Place, error) {
 	place.Job = cmp.Or(env("COLLWATCH_JOB"), job, env.torchJob(host), env.rayJob(), env.mpiJob(), env.slurmJob(),
 		env.jaxJob(host), env.kubernetesJob(host), origin)
 	place.Attempt, place.Step = cmp.Or(env("COLLWATCH_ATTEMPT"), env.restarts()), env.slurmStep()
+	place.Hosts, place.AgentStore, place.TorchTLS = env.hosts(), env.agentStore(), env.torchUsesTLS()
 	if len(place.Job) > maxName {
 		return Place{}, fmt.Errorf("COLLWATCH_JOB: the job's name is longer than %d bytes", maxName)
 	}

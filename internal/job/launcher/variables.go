@@ -3,7 +3,6 @@ package launcher
 import (
 	"cmp"
 	"net"
-	"net/netip"
 	"os"
 	"slices"
 	"strconv"
@@ -55,7 +54,7 @@ func (env environment) hasSeveralHosts() bool {
 
 // reachable puts the host's name in place of a loopback address, which every host has.
 func reachable(address, host string) string {
-	if ip, _ := netip.ParseAddr(address); address == "localhost" || ip.IsLoopback() {
+	if IsLoopback(address) {
 		return host
 	}
 	return address

@@ -18,8 +18,10 @@ const noteEvery = 10 * time.Minute
 // Candidate is a store that a process may use.
 type Candidate struct {
 	Store
-	// Unproven says that it may not be shared. It is given up while no other host is seen in it.
-	Unproven bool
+	// Hosts, if set, says how many must show in it, since it may not be shared. With fewer it is given up.
+	Hosts func() int
+	// Dormant says that it may not be there yet. It is not used until it has been found to work.
+	Dormant bool
 	// Quiet says that its troubles are not worth a note.
 	Quiet bool
 }
@@ -33,8 +35,10 @@ const (
 	inUse
 	// failed: a request has failed, and no write has succeeded since.
 	failed
-	// isolated: it works, but shows no other host.
+	// isolated: it works, but shows too few hosts.
 	isolated
+	// dormant: it has never been seen to work.
+	dormant
 )
 
 type candidate struct {
@@ -46,6 +50,15 @@ type candidate struct {
 	since, noted time.Duration
 	// missed says that the end of its outage has yet to be spoken of.
 	missed bool
+	// shown is the most hosts that have been seen in it.
+	shown int
+}
+
+func (c *candidate) isUnproven() bool { return c.Hosts != nil && c.shown < c.Hosts() }
+
+// isGood reports whether it is to be used without a probe.
+func (c *candidate) isGood(now, grace time.Duration) bool {
+	return c.standing == unused || c.standing == inUse && (!c.isUnproven() || now-c.since < grace)
 }
 
 // FallbackConfig says whose stores they are.
@@ -72,7 +85,10 @@ type Fallback struct {
 func NewFallback(config FallbackConfig, candidates ...Candidate) *Fallback {
 	f := &Fallback{config: config}
 	for _, c := range candidates {
-		f.candidates = append(f.candidates, &candidate{Candidate: c, key: c.JobKey(config.Job, config.Attempt), caller: impatient.Caller{Go: config.Go}})
+		added := &candidate{Candidate: c, key: c.JobKey(config.Job, config.Attempt), caller: impatient.Caller{Go: config.Go}}
+		if f.candidates = append(f.candidates, added); c.Dormant {
+			added.standing = dormant
+		}
 	}
 	return f
 }
@@ -81,12 +97,12 @@ func NewFallback(config FallbackConfig, candidates ...Candidate) *Fallback {
 type Place struct {
 	Candidate
 	Key string
-	// Last says that nothing comes after it.
-	Last bool
+	// Last says that nothing comes after it, and Unproven that too few hosts have shown in it so far.
+	Last, Unproven bool
 }
 
 func (f *Fallback) placeOf(c *candidate) Place {
-	return Place{c.Candidate, c.key, c == f.candidates[len(f.candidates)-1]}
+	return Place{c.Candidate, c.key, c == f.candidates[len(f.candidates)-1], c.isUnproven()}
 }
 
 // Current is the place in use.
@@ -101,7 +117,7 @@ func (f *Fallback) Abandoned() (places []Place) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, c := range f.candidates {
-		if c != f.current() && c.standing != unused {
+		if c != f.current() && c.standing != unused && c.standing != dormant {
 			places = append(places, f.placeOf(c))
 		}
 	}
@@ -124,9 +140,10 @@ func (f *Fallback) Reconsider(ctx context.Context, now, grace time.Duration) (le
 	f.mu.Lock()
 	f.now = now
 	before := f.current()
-	doubted := slices.DeleteFunc(slices.Clone(f.candidates[:slices.Index(f.candidates, before)+1]), func(c *candidate) bool {
-		return c.standing == unused || c.standing == inUse && (!c.Unproven || now-c.since < grace)
-	})
+	doubted := f.candidates
+	if good := slices.IndexFunc(doubted, func(c *candidate) bool { return c.isGood(now, grace) }); good >= 0 {
+		doubted = doubted[:good]
+	}
 	f.mu.Unlock()
 	for _, c := range doubted {
 		if f.probe(ctx, c) {
@@ -146,36 +163,38 @@ func (f *Fallback) Reconsider(ctx context.Context, now, grace time.Duration) (le
 
 // probe writes, since a store that is full can still be read.
 func (f *Fallback) probe(ctx context.Context, c *candidate) (works bool) {
-	hosts, unproven := Table{c.key, Hosts}, c.Unproven
-	shared, err := impatient.Call(&c.caller, f.config.Limit(), func() (bool, error) {
+	f.mu.Lock()
+	hosts, unproven := Table{c.key, Hosts}, c.isUnproven()
+	f.mu.Unlock()
+	shown, err := impatient.Call(&c.caller, f.config.Limit(), func() (int, error) {
 		if err := c.Put(ctx, hosts, folder.JobKey(f.config.Host, ""), nil); err != nil || !unproven {
-			return true, err
+			return 0, err
 		}
 		names, err := c.Names(ctx, hosts)
-		return len(names) > 1, err
+		return len(names), err
 	})
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	switch {
+	switch c.shown = max(c.shown, shown); {
 	case err != nil:
 		f.fail(c, err)
-	case !shared:
+	case c.isUnproven():
 		c.standing = isolated
 	default:
 		if c.missed {
 			f.config.Note(fmt.Sprintf("the store at %s works again", c))
 		}
-		c.standing, c.Unproven, c.missed = inUse, false, false
+		c.standing, c.missed = inUse, false
 	}
 	return c.standing == inUse
 }
 
 // fail takes a request's error. The lock is held.
 func (f *Fallback) fail(c *candidate, err error) {
-	if errors.Is(err, context.Canceled) {
+	if errors.Is(err, context.Canceled) || c.standing == dormant {
 		return
 	}
-	if c.standing = failed; !c.Quiet && !c.Unproven && !c.missed && (c.noted == 0 || f.now-c.noted > noteEvery) {
+	if c.standing = failed; !c.Quiet && !c.isUnproven() && !c.missed && (c.noted == 0 || f.now-c.noted > noteEvery) {
 		c.missed, c.noted = true, max(f.now, 1)
 		f.config.Note(fmt.Sprintf("cannot use the store at %s: %s; this rank's deadlines still hold, but no verdict reaches past this host until it is back", c, err))
 	}

@@ -36,19 +36,21 @@ type pair struct {
 	*store.Fallback
 	first, second *fickle
 	notes         []string
+	// hosts is how many must show in the first.
+	hosts int
 }
 
-func newPair(t *testing.T, unproven bool) *pair {
+func newPair(t *testing.T, hosts int) *pair {
 	open := func() *fickle {
 		opener, err := store.Parse(t.TempDir(), storetest.Env())
 		require.NoError(t, err)
 		return &fickle{Store: opener()}
 	}
-	p := &pair{first: open(), second: open()}
+	p := &pair{first: open(), second: open(), hosts: hosts}
 	p.Fallback = store.NewFallback(store.FallbackConfig{
 		Job: "job", Host: "here", Limit: func() time.Duration { return time.Second }, Go: func(task func()) { go task() },
 		Note: func(message string) { p.notes = append(p.notes, message) },
-	}, store.Candidate{Store: p.first, Unproven: unproven}, store.Candidate{Store: p.second})
+	}, store.Candidate{Store: p.first, Hosts: func() int { return p.hosts }}, store.Candidate{Store: p.second})
 	return p
 }
 
@@ -57,7 +59,7 @@ func (p *pair) write(t *testing.T) error {
 }
 
 func TestTheNextStoreIsUsedOnlyWhileTheFirstFails(t *testing.T) {
-	p := newPair(t, false)
+	p := newPair(t, 0)
 	for range 2 {
 		p.first.before.Store(new(func() error { return errors.New("refused") }))
 		require.Error(t, p.write(t))
@@ -77,7 +79,7 @@ func TestTheNextStoreIsUsedOnlyWhileTheFirstFails(t *testing.T) {
 
 func TestAStoreThatHangsIsAskedNothingMoreUntilItAnswers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p, stuck, asked := newPair(t, false), make(chan struct{}), atomic.Int32{}
+		p, stuck, asked := newPair(t, 0), make(chan struct{}), atomic.Int32{}
 		p.first.before.Store(new(func() error { asked.Inc(); <-stuck; return nil }))
 		require.ErrorContains(t, p.write(t), "it has not answered for 1s")
 		assert.Nil(t, p.Reconsider(t.Context(), time.Minute, grace))
@@ -91,7 +93,7 @@ func TestAStoreThatHangsIsAskedNothingMoreUntilItAnswers(t *testing.T) {
 }
 
 func TestAnUnprovenStoreIsLeftWhileNoOtherHostShowsInIt(t *testing.T) {
-	p := newPair(t, true)
+	p := newPair(t, 2)
 	require.NoError(t, p.write(t))
 	assert.Nil(t, p.Reconsider(t.Context(), grace/2, grace))
 	home := p.Reconsider(t.Context(), grace, grace)
@@ -103,4 +105,15 @@ func TestAnUnprovenStoreIsLeftWhileNoOtherHostShowsInIt(t *testing.T) {
 	assert.Equal(t, p.first.String(), p.String())
 	assert.False(t, p.Current().Unproven)
 	assert.Empty(t, p.notes)
+}
+
+func TestAStoreInUseIsLeftOnceMoreHostsMustShow(t *testing.T) {
+	p := newPair(t, 1)
+	require.NoError(t, p.write(t))
+	assert.Nil(t, p.Reconsider(t.Context(), grace, grace))
+	assert.False(t, p.Current().Unproven)
+
+	p.hosts = 2
+	assert.Equal(t, p.first.String(), p.Reconsider(t.Context(), 2*grace, grace).String())
+	assert.Equal(t, p.second.String(), p.String())
 }

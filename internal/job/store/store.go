@@ -1,5 +1,5 @@
 // Package store is where the ranks of a job leave things for each other: a directory,
-// or a Redis or Valkey server.
+// a Redis or Valkey server, or the job's own PyTorch TCPStore.
 package store
 
 import (
@@ -97,12 +97,14 @@ func Parse(setting string, getenv func(string) string) (Opener, error) {
 		return parseDirectory(setting)
 	case scheme == "file" && strings.HasPrefix(rest, "/"):
 		return parseDirectory(rest)
+	case scheme+"://" == TorchScheme:
+		return parseTorch(rest)
 	case scheme == "redis" || scheme == "valkey":
 		return parseRedis("redis://"+rest, getenv)
 	case scheme == "rediss" || scheme == "valkeys":
 		return parseRedis("rediss://"+rest, getenv)
 	}
-	return nil, errors.New("COLLWATCH_STORE: this kind of URL is not a store; write a directory, a redis:// or rediss:// URL, or off")
+	return nil, errors.New("COLLWATCH_STORE: this kind of URL is not a store; write a directory, a redis://, rediss:// or tcpstore:// URL, or off")
 }
 
 // Defaults are the stores that need no setting: this host's own, and one each in the user's

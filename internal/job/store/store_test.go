@@ -33,6 +33,7 @@ func TestConformance(t *testing.T) {
 	for name, start := range map[string]func(*testing.T) store.Store{
 		"directory": func(t *testing.T) store.Store { return open(t, t.TempDir()+"/not/there/yet") },
 		"redis":     func(t *testing.T) store.Store { return open(t, storetest.StartRedis(t).URL()+"/2") },
+		"TCPStore":  func(t *testing.T) store.Store { return open(t, storetest.StartTCPStore(t).URL()) },
 		"redis with TLS and a password": func(t *testing.T) store.Store {
 			server, ca := storetest.StartRedisTLS(t, "--requirepass", "p@ss/word")
 			return open(t, "rediss://:p%40ss%2Fword@"+server.Address, "COLLWATCH_STORE_CA", ca)

@@ -92,14 +92,18 @@ func (r *Redis) Freeze() { require.NoError(r.tb, r.process.Process.Signal(syscal
 func (r *Redis) Thaw() { require.NoError(r.tb, r.process.Process.Signal(syscall.SIGCONT)) }
 
 // OnBoth runs test with COLLWATCH_STORE's value for a fresh directory, and for a fresh server.
+// That is Redis, or a TCPStore with TEST_SERVER=tcpstore.
 func OnBoth(t *testing.T, test func(t *testing.T, setting string)) {
 	t.Run("directory", func(t *testing.T) {
 		t.Parallel()
 		test(t, t.TempDir())
 	})
-	t.Run("redis", func(t *testing.T) {
-		t.Parallel()
-		test(t, StartRedis(t).URL())
+	t.Run("server", func(t *testing.T) {
+		if t.Parallel(); os.Getenv("TEST_SERVER") == "tcpstore" {
+			test(t, StartTCPStore(t).URL())
+		} else {
+			test(t, StartRedis(t).URL())
+		}
 	})
 }
 
