@@ -98,7 +98,7 @@ func (r *Registry) excuseWaits() {
 	for _, device := range r.devices {
 		device.replaying = false
 	}
-	serving, unlimited, meeting := false, false, false
+	serving, waiting := false, false
 	r.eachWait(func(s stall) {
 		if s.track != nil {
 			r.noteReplay(s)
@@ -109,16 +109,17 @@ func (r *Registry) excuseWaits() {
 				r.streamHead[key] = s.ticket
 			}
 		}
-		unlimited = unlimited || s.group != nil && r.TimeoutOf(s.group) == Off && !r.inBackground(s)
-		meeting = meeting || s.is(bracketed)
+		waiting = waiting || !s.is(idleness) && !r.inBackground(s)
 		if r.isIdle(s) {
 			s.excuseWhatFollows()
 			serving = true
 		}
 	})
-	// A slow start, as communicators are made, says nothing of the pauses between steps.
-	if serving || unlimited || meeting || r.InPhase() || len(r.groups) == 0 {
+	// A watched wait has thresholds of its own, and is no pause.
+	if r.InPhase() || len(r.groups) == 0 {
 		r.pauses.began = r.now
+	} else if waiting {
+		r.pauses.end(r.now)
 	}
 	if serving || r.InPhase() || !r.progressIsDue() {
 		r.idle.restart(r.now)

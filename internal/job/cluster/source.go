@@ -107,7 +107,9 @@ func (s *source) refresh() {
 		} else {
 			snap.AssumeGlobalRank(rank)
 		}
-		if snap.Stall != nil && len(snap.Faults) == 0 {
+		// A stall outlives its work by a tick.
+		waiting, _ := snap.LongestWait()
+		if snap.Stall != nil && len(snap.Faults) == 0 && (waiting != nil || snap.Stall.Group == "" || len(snap.HostCalls) > 0) {
 			s.stalled, s.changedAt = snap, time.Time{}
 		} else if s.changedAt.IsZero() {
 			s.changedAt = time.Now()
