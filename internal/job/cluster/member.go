@@ -36,7 +36,7 @@ type Local interface {
 
 // Config says where the process belongs.
 type Config struct {
-	// Store is a directory, a redis:// or rediss:// URL, "off", or empty for the default.
+	// Store is a directory, a URL, "off", or empty for the default.
 	Store string
 	// Job is the caller's name for the job, or empty.
 	Job string
@@ -152,6 +152,7 @@ func (m *Member) End(failure protocol.Fail, limit time.Duration) {
 	}
 	m.within(limit, func() { m.endLatecomers(failure) }, func() { m.handOff(failure.Reason) })
 	m.within(hookStartLimit, m.startHook)
+	m.jobStore.keep(m.pace())
 	// What has no watchdog cannot say whether it has work in hand, and so has the whole timeout.
 	if !failure.TimedOut {
 		return

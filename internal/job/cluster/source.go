@@ -25,6 +25,7 @@ type source struct {
 	late       lookout[[]snapshot.Process]
 	inspector  inspector
 	neighbours *neighbours
+	jobStore   jobStoreUse
 	// changes counts whatever besides Local makes the last snapshot out of date, and poke follows each.
 	changes  atomic.Uint64
 	poke     func()
@@ -90,7 +91,7 @@ func (s *source) refresh() {
 		next.Patience, next.Timeout = s.local.Limits()
 		next.inspected = s.changes.Load()
 		next.revision, snap = s.local.Revision(), s.local.Snapshot()
-		snap.State = snapshot.Running
+		snap.State, snap.JobStore = snapshot.Running, s.jobStore.describe()
 		if own := s.stragglers.Load(); own != nil {
 			snap.Stragglers = *own
 		}

@@ -43,7 +43,7 @@ func Running(ctx context.Context, s store.Store, job string) (running []*Status,
 	}
 	full := s.Full(ctx)
 	for _, key := range keys {
-		if job != "" && !strings.HasPrefix(key, folder.SafeName(job)+".") {
+		if job != "" && key != s.JobKey(job, "") && !strings.HasPrefix(key, folder.SafeName(job)+".") {
 			continue
 		}
 		status, err := Job{s, key}.status(ctx, full)
@@ -112,11 +112,31 @@ func OnThisHost(root folder.Root, job string) ([]ProcessStatus, error) {
 	records, err := flightrecorder.Current(root)
 	now, processes := time.Now(), []ProcessStatus{}
 	for _, record := range records {
-		m := &membership.Member{Snapshot: record, Presence: flightrecorder.Probe(record.Process), Heard: membership.IsFresh(record, now)}
-		// A process in another container of the pod shows only by keeping its record fresh.
-		if (m.IsLive() || m.Heard && m.Presence == membership.Elsewhere) && m.State != snapshot.Exited && cmp.Or(job, m.Job) == m.Job {
+		if m := writerOf(record, now); m != nil && cmp.Or(job, m.Job) == m.Job {
 			processes = append(processes, processStatus(m, &protocol.Header{}, now))
 		}
 	}
 	return processes, err
+}
+
+// writerOf gives nil unless the process that wrote a record exists now.
+func writerOf(record *snapshot.Snapshot, now time.Time) *membership.Member {
+	m := &membership.Member{Snapshot: record, Presence: flightrecorder.Probe(record.Process), Heard: membership.IsFresh(record, now)}
+	// A process in another container of the pod shows only by keeping its record fresh.
+	if (m.IsLive() || m.Heard && m.Presence == membership.Elsewhere) && m.State != snapshot.Exited {
+		return m
+	}
+	return nil
+}
+
+// JobStores are the settings for the TCPStores that this host's running processes are in.
+func JobStores(root folder.Root) (urls []string) {
+	records, _ := flightrecorder.Current(root)
+	now := time.Now()
+	for _, record := range records {
+		if use := record.JobStore; use != nil && !use.Lost && writerOf(record, now) != nil && !slices.Contains(urls, use.URL) {
+			urls = append(urls, use.URL)
+		}
+	}
+	return urls
 }
