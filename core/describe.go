@@ -76,9 +76,16 @@ func (l limits) describe(level severity) string {
 	if l.ofGroup {
 		timeout = "the group's timeout is " + l.timeout.String()
 	}
+	own := "the program's own timeout is " + l.own.String()
 	switch {
+	case l.timeoutIsOwn && (level == timedOut || l.warn == Off):
+		return own
+	case l.timeout == NoDeadline && l.warnIsOwn:
+		return "no timeout applies; warning at half time: " + own
 	case l.timeout == NoDeadline:
 		return "no timeout applies, since the program's own is not known; COLLWATCH_WARN is " + l.warn.String()
+	case l.warnIsOwn && level != timedOut:
+		return "warning at half time: " + own
 	case level == timedOut || l.warn == Off:
 		return timeout
 	case l.halved:

@@ -28,6 +28,9 @@ type Group struct {
 	GroupSpec
 	ID     GroupID
 	joined Time
+	// own holds for the work after ownSince.
+	own      OwnTimeout
+	ownSince Ticket
 
 	// issued and finished count closed eager brackets, and the replays of dead graphs.
 	issued, finished tally

@@ -19,8 +19,10 @@ type Policy struct {
 // limits are the thresholds for one wait. With the timeout Off, waiting is no stall at all.
 type limits struct {
 	warn, timeout time.Duration
-	// ofGroup and halved say where they came from, for messages.
-	ofGroup, halved bool
+	// These say where they came from, for messages.
+	ofGroup, halved, warnIsOwn, timeoutIsOwn bool
+	// own is the program's own timeout, or 0.
+	own time.Duration
 }
 
 func (p Policy) limitsFor(timeout time.Duration) limits {
@@ -41,7 +43,7 @@ func (r *Registry) limitsOf(group *Group) limits {
 	if group == nil {
 		return r.policy.limitsFor(Inherit)
 	}
-	return r.policy.limitsFor(group.Timeout)
+	return r.policy.limitsFor(group.Timeout).before(group.own)
 }
 
 // limitsOfGraph is the most patient of its groups' limits, or the process's.

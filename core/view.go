@@ -30,6 +30,9 @@ func (r *Registry) Snapshot(wall time.Time) *snapshot.Snapshot {
 			Group: keyOf(worst.group), Message: worst.message,
 			AgeMs: (r.now - worst.since).Milliseconds(), TimedOut: worst.level == timedOut,
 		}
+		if worst.group != nil {
+			view.Stall.OwnTimeoutMs = worst.group.own.After.Milliseconds()
+		}
 	}
 	for _, call := range r.hostCalls {
 		if call.kind == bracketed {

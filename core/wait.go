@@ -18,6 +18,8 @@ type wait struct {
 	level  severity
 	// expected says that a wait for a request is no idleness: see ExpectRequests.
 	expected bool
+	// spared is for a host call: see SpareTeardown.
+	spared bool
 }
 
 func (r *Registry) newWait() wait { return wait{since: r.now, ticket: r.takeTicket()} }
@@ -120,7 +122,7 @@ func (s stall) ofFailedGroup() bool { return s.call == nil && s.group != nil && 
 
 // onlyWarns reports whether s has no deadline, since it is not known to be a wait for NCCL.
 func (r *Registry) onlyWarns(s stall) bool {
-	return s.is(hostOp) || s.is(gpuWait) || s.isReplay() && !r.replayHasDeadline(s.work)
+	return s.is(hostOp) || s.is(gpuWait) || s.isReplay() && !r.replayHasDeadline(s.work) || r.isSparedTeardown(s)
 }
 
 // queued reports whether s is eager work that the GPU has not been seen to reach.
@@ -134,6 +136,8 @@ func (r *Registry) limitsOfStall(s stall) limits {
 		return r.limitsOfGraph(s.work.graph)
 	case s.track != nil && s.group == nil:
 		return r.limitsOfGraph(s.track.graph)
+	case s.isTimedByProgram():
+		return r.limitsOf(s.group).after(s.group.own)
 	}
 	return r.limitsOf(s.group)
 }

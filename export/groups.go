@@ -31,7 +31,10 @@ func collwatchGoGroupRegister(group C.collwatchGroup, given *C.collwatchGroupCon
 			config.Key = label(scope) + "/" + config.Key
 		}
 		e.Register(core.GroupID(group), config)
-		if !config.OnHost {
+		if config.OnHost {
+			groupOwners.identify(core.GroupID(group), 0)
+			groupOwners.follow(e, core.GroupID(group))
+		} else {
 			programTimeouts.Load().addRegistered(e, core.GroupID(group), config.GroupSpec, host.groupOfComm(given))
 		}
 		if !config.ReleasesUnowned {
@@ -79,6 +82,7 @@ func readGroup(given *C.collwatchGroupConfig) (config watchdog.GroupConfig, err 
 //export collwatchGoGroupUnregister
 func collwatchGoGroupUnregister(group C.collwatchGroup) C.int {
 	return call(func(e *watchdog.Engine) error {
+		groupOwners.forget(core.GroupID(group))
 		programTimeouts.Load().remove(e, core.GroupID(group))
 		return e.Unregister(core.GroupID(group))
 	})

@@ -89,8 +89,9 @@ func (t *timeouts) apply(e *watchdog.Engine) {
 
 // addFound registers a communicator of the preload's or the plugin's, and returns the config that it got.
 func (t *timeouts) addFound(e *watchdog.Engine, id core.GroupID, config watchdog.GroupConfig, unknown bool) watchdog.GroupConfig {
-	found := &foundGroup{GroupSpec: config.GroupSpec, unknown: unknown}
+	found := &foundGroup{GroupSpec: config.GroupSpec, unknown: unknown || torchWaitsOn()}
 	e.Register(id, config)
+	groupOwners.follow(e, id)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.found[id] = found
@@ -159,6 +160,17 @@ func (t *timeouts) beginHostCall(e *watchdog.Engine, work core.WorkID, id core.G
 		t.hostCalls[work] = registered
 		registered.hostCalls++
 		t.apply(e)
+	}
+}
+
+// spareTeardown lets ranks that have finished wait for one that still saves. The program's own brackets keep
+// their deadlines, and so does the adapter's when its name tells of an exception.
+func (t *timeouts) spareTeardown(e *watchdog.Engine, work core.WorkID, id core.GroupID, name string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	ofNCCL := t.found[id] != nil && (name == "ncclCommDestroy" || name == "ncclCommFinalize")
+	if !t.chosen && (ofNCCL || id == 0 && name == "destroy_process_group") {
+		e.SpareTeardown(work)
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 func collwatchGoHostCallBegin(work C.uint64_t, group C.collwatchGroup, name *C.char) C.int {
 	return call(func(e *watchdog.Engine) error {
 		programTimeouts.Load().beginHostCall(e, core.WorkID(work), core.GroupID(group))
+		defer programTimeouts.Load().spareTeardown(e, core.WorkID(work), core.GroupID(group), label(name))
 		return e.BeginHostCall(core.WorkID(work), core.GroupID(group), label(name))
 	})
 }

@@ -2,6 +2,7 @@ package watchdog
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/collwatch/collwatch/core"
@@ -14,31 +15,79 @@ const (
 	flushLimit    = 100 * time.Millisecond
 )
 
+// SharedLog is a Host whose standard error other ranks may write to as well. Its methods may block.
+type SharedLog interface {
+	// Claim reports false if another rank has just spoken of the topic.
+	Claim(topic string) bool
+	// Break returns what must come before a line for it to start at the margin.
+	Break(important bool) string
+}
+
 // printer writes to standard error for everyone else, since a full pipe blocks the writer.
 type printer struct {
 	host  Host
 	lines chan line
+	// warned says that the present stall's warning was this rank's to print.
+	warned bool
 }
 
 // line is text to print, or with done a request to be told when all before it is out.
 type line struct {
-	text string
-	done chan struct{}
-	last bool
+	prefix, label, message string
+	done                   chan struct{}
+	last                   bool
 }
 
-func newPrinter(host Host) *printer { return &printer{host, make(chan line, linesBuffered)} }
+func newPrinter(host Host) *printer {
+	return &printer{host: host, lines: make(chan line, linesBuffered)}
+}
 
 func (p *printer) run() {
 	for l := range p.lines {
 		if l.done == nil {
-			p.host.Print(l.text)
+			p.print(l)
 			continue
 		}
 		if close(l.done); l.last {
 			return
 		}
 	}
+}
+
+func (p *printer) print(l line) {
+	text := fmt.Sprintf("%s: %s: %s\n", l.prefix, l.label, report.PrintableLines(l.message))
+	if log, isShared := p.host.(SharedLog); isShared {
+		if !p.speaks(log, l) {
+			return
+		}
+		text = log.Break(l.label != "note" && l.label != "watching") + text
+	}
+	p.host.Print(text)
+}
+
+// speaks leaves to one rank what all of them have to say.
+func (p *printer) speaks(log SharedLog, l line) (speaks bool) {
+	switch isWhole := strings.Contains(l.message, "\n"); {
+	case isWhole && l.label == "verdict":
+		log.Claim(l.label)
+		return true
+	case isWhole:
+		return true
+	case l.label == "warning":
+		speaks = log.Claim(l.label)
+		p.warned = p.warned || speaks
+		return speaks
+	case l.label == "all clear":
+		speaks, p.warned = p.warned, false
+		return speaks
+	case l.label == "timeout" || l.label == "failure":
+		return log.Claim("ending")
+	case l.label == "verdict" || l.label == "NCCL error":
+		return log.Claim(l.label)
+	case l.label == "note":
+		return log.Claim(l.message)
+	}
+	return true
 }
 
 func (p *printer) send(l line) {
@@ -73,7 +122,7 @@ func (e *Engine) say(group *core.Group, label, message string) {
 	if rank != snapshot.Unknown {
 		prefix = fmt.Sprintf("collwatch [rank %d]", rank)
 	}
-	e.printer.send(line{text: fmt.Sprintf("%s: %s: %s\n", prefix, label, report.PrintableLines(message))})
+	e.printer.send(line{prefix: prefix, label: label, message: message})
 }
 
 // announce prints a line and posts it as a notice.
@@ -105,7 +154,7 @@ func (e *Engine) Introduce(what string, group core.GroupSpec) {
 		limits := fmt.Sprintf("%s after %s", e.Action(), timeout)
 		switch {
 		case group.Timeout == core.NoDeadline:
-			limits = "no timeout applies unless you set COLLWATCH_TIMEOUT, since PyTorch's own cannot be read without the adapter"
+			limits = "no timeout applies unless you set COLLWATCH_TIMEOUT, since PyTorch's own is off, or cannot be read without the adapter"
 		case timeout == core.Off:
 			limits = "the timeout is off"
 		case usual != core.Off && timeout > usual:

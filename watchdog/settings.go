@@ -13,10 +13,26 @@ func (e *Engine) Reconfigure(s settings.Settings) {
 	e.action.Store(int64(s.Action))
 	e.graphs.SetExact(s.Exact)
 	e.update(func(registry *core.Registry) {
-		e.settings.Timeout = s.Timeout
+		e.settings.Timeout, e.settings.WarnChosen = s.Timeout, s.WarnChosen
 		registry.SetWarn(s.Warn)
 	})
 	poke(e.wake)
+}
+
+// SetOwnTimeout tells of the limit that the program itself has put on a group's waits.
+func (e *Engine) SetOwnTimeout(id core.GroupID, own core.OwnTimeout) {
+	e.update(func(registry *core.Registry) {
+		if m := e.members[id]; m != nil {
+			own.KeepsWarn = e.settings.WarnChosen
+			registry.SetOwnTimeout(m.group, own)
+		}
+	})
+	poke(e.wake)
+}
+
+// SpareTeardown is as for core.Registry.
+func (e *Engine) SpareTeardown(id core.WorkID) {
+	e.update(func(registry *core.Registry) { registry.SpareTeardown(id) })
 }
 
 // Action is the one in force.

@@ -62,6 +62,8 @@ typedef struct {
   /* The rest is the preload's. `creation`, unless 0, is the host call named `creator` that is making it. */
   uint64_t creation;
   const char* creator;
+  /* The address of the ncclConfig_t that it is made with, or 0. */
+  uintptr_t config;
   uintptr_t handle;
   /* Returns the text of an asynchronous error, or NULL. */
   const char* (*ask)(uintptr_t handle);

@@ -116,6 +116,12 @@ collwatchStatus cw_InternalDrainBriefly(void) { return cw_running() ? CW_GO(Drai
 
 collwatchStatus cw_InternalName(const char* name) { return cw_running() ? CW_GO(Name, name) : collwatchSuccess; }
 
+collwatchStatus cw_InternalOwner(uint64_t owner, const char* name, uintptr_t config, int64_t timeoutMs, int lingers) {
+  return cw_running() ? CW_GO(Owner, owner, name, config, timeoutMs, lingers) : collwatchSuccess;
+}
+
+collwatchStatus cw_InternalMakeFor(uint64_t owner) { return cw_running() ? CW_GO(MakeFor, owner) : collwatchSuccess; }
+
 collwatchStatus cw_InternalOfferDump(const void* dump, size_t size) {
   return cw_running() ? CW_GO(OfferDump, dump, size) : collwatchNotInitialized;
 }

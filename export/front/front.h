@@ -51,6 +51,9 @@ enum { CW_CACHE_LINE = 64 };
     (group, kind, peer, seq, work))                                                                                    \
   X(InternalUnwatched, (collwatchGroup group, const char* reason), (group, reason))                                    \
   X(InternalName, (const char* name), (name))                                                                          \
+  X(InternalOwner, (uint64_t owner, const char* name, uintptr_t config, int64_t timeoutMs, int lingers),               \
+    (owner, name, config, timeoutMs, lingers))                                                                         \
+  X(InternalMakeFor, (uint64_t owner), (owner))                                                                        \
   X(InternalOfferDump, (const void* dump, size_t size), (dump, size))                                                  \
   X(InternalAdapterOn, (void), ())                                                                                     \
   X(InternalStart, (void), ())                                                                                         \
@@ -125,6 +128,8 @@ void cw_route_faults(void* library);
   X(LoadDriver, (const cw_cuda**))                                                                            \
   X(GetVerdict, (collwatchVerdict*))                                                                          \
   X(Name, (const char* name))                                                                                 \
+  X(Owner, (uint64_t owner, const char* name, uintptr_t config, int64_t timeoutMs, int lingers))              \
+  X(MakeFor, (uint64_t owner))                                                                                \
   X(OfferDump, (const void* dump, size_t))                                                                    \
   X(SuggestTimeout, (int64_t))                                                                                \
   X(Ingest, (void))                                                                                           \

@@ -29,8 +29,8 @@ static uint64_t hash_of(const void* bytes, size_t size) { return hash_on(0xcbf29
 /* The group is there before the communicator, so that its peers can see who has come. */
 static int create(const cw_call* call, const cw_unique_id* id, int rank, uintptr_t config) {
   const uintptr_t* destination = (const uintptr_t*)call->arg[0];
-  cw_comm_info info = {
-      .name = name_in(config), .rank = rank, .size = (int)call->arg[1], .creator = call->target->row->name};
+  cw_comm_info info = {.name = name_in(config), .rank = rank, .size = (int)call->arg[1], .config = config};
+  info.creator = call->target->row->name;
   bool valid = destination && id && rank >= 0 && rank < info.size;
   cw_comm* comm = valid && cw_attach() ? cw_new_comm(call->target->nccl, hash_of(id, sizeof *id)) : NULL;
   if (!comm) return cw_proceed(call);

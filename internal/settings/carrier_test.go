@@ -28,7 +28,7 @@ func TestSettingsArriveInTheCarrierAndYieldToAVariable(t *testing.T) {
 	got, err := load(Settings{}, env)
 	require.NoError(t, err)
 	assert.Equal(t, Settings{
-		Policy: core.Policy{Warn: 7 * time.Second, Timeout: 2 * time.Hour}, TimeoutPinned: true,
+		Policy: core.Policy{Warn: 7 * time.Second, Timeout: 2 * time.Hour}, TimeoutPinned: true, WarnChosen: true,
 		Action: core.Exit, AbortGrace: 10 * time.Second, Exact: true, OnVerdict: command,
 	}, got)
 }

@@ -13,6 +13,8 @@ type Settings struct {
 	core.Policy
 	// TimeoutPinned says that the environment set the timeout, so the program cannot.
 	TimeoutPinned bool
+	// WarnChosen says that the user or the program set the warn threshold.
+	WarnChosen bool
 	// ProgressTimeout limits the time in which no rank finishes anything. It is off unless above 0.
 	ProgressTimeout time.Duration
 	Action          core.Action
@@ -42,6 +44,7 @@ func Load(config Settings, getenv func(string) string) (Settings, error) {
 	s.Exact, s.Store, s.Job = config.Exact, config.Store, config.Job
 
 	carried := Carried(getenv)
+	s.WarnChosen = config.Warn != 0 || isSet(carried("COLLWATCH_WARN"))
 	if s.TimeoutPinned = isSet(carried("COLLWATCH_TIMEOUT")); !s.TimeoutPinned {
 		s.ServeAbove = 24 * time.Hour // only a server's author asks for more
 	}

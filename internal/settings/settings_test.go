@@ -52,7 +52,7 @@ func TestTheEnvironmentWinsOverTheProgram(t *testing.T) {
 		map[string]string{"COLLWATCH_TIMEOUT": "off", "COLLWATCH_ACTION": " Report", "COLLWATCH_EXACT": "No", "COLLWATCH_STORE": "/b"})
 	require.NoError(t, err)
 	assert.Equal(t, Settings{
-		Policy: core.Policy{Warn: time.Second, Timeout: core.Off}, TimeoutPinned: true,
+		Policy: core.Policy{Warn: time.Second, Timeout: core.Off}, TimeoutPinned: true, WarnChosen: true,
 		Action: core.Report, AbortGrace: 10 * time.Second, Store: "/b",
 	}, got)
 }

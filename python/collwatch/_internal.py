@@ -17,6 +17,8 @@ _SIGNATURES = {
     "Await": (_abi.Handle, c_int, c_int, c_uint64, POINTER(_abi.Handle)),
     "Unwatched": (_abi.Handle, c_char_p),
     "Name": (c_char_p,),
+    "Owner": (c_uint64, c_char_p, c_size_t, c_int64, c_int),
+    "MakeFor": (c_uint64,),
     "OfferDump": (c_char_p, c_size_t),
     "AdapterOn": (),
     "Start": (),

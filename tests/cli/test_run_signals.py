@@ -74,6 +74,15 @@ def test_signal_arrives_once(start, send, name):
     assert deliveries(process) == [number]
 
 
+def test_a_signal_sent_by_a_word_of_the_command_arrives_once(start):
+    process = start(COUNTER, "train.py")
+    children = " ".join(path.read_text() for path in Path(f"/proc/{process.pid}/task").glob("*/children"))
+    for pid in [process.pid, *map(int, children.split())]:
+        if b"train.py" in Path(f"/proc/{pid}/cmdline").read_bytes():
+            os.kill(pid, QUEUED)
+    assert deliveries(process) == [QUEUED]
+
+
 def test_group_signal_then_direct_signal(start):
     process = start(COUNTER)
     os.killpg(process.pid, QUEUED)

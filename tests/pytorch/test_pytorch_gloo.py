@@ -110,7 +110,7 @@ def test_the_timeout_follows_pytorchs_upwards(launch, program, watched):
     process = launch.run(watched(program("gloo", "timeouts_asked_for")))
     # gloo's 30 minutes hold during its own call; those of an NCCL group hold for good, a barrier's until it returns.
     minutes = [seconds / 60 for seconds in json.loads(process.value("asked"))]
-    assert minutes == [30, 9, 60, 120, 180, 120, 240, 300, 360, 480]
+    assert minutes == [30, 9, 60, 120, 180, 120, 240, 300, 360, 480, 600]
 
 
 def test_a_timeout_given_to_collwatch_holds(launch, program, installed):

@@ -8,12 +8,14 @@ import (
 )
 
 func TestOnlyAnEndingThatAHangCanCauseIsReplaced(t *testing.T) {
-	exit := func(code int) Ending { return Ending{syscall.WaitStatus(code << 8)} }
-	for _, ending := range []Ending{exit(1), exit(75), exit(137), exit(143), {syscall.WaitStatus(syscall.SIGKILL)}} {
-		assert.True(t, ending.followsARanks([]string{"bash"}), ending)
+	exit := func(code int) Ending { return Ending{status: syscall.WaitStatus(code << 8)} }
+	for _, code := range []int{1, 75, 134, 137, 143, 250} {
+		assert.True(t, exit(code).followsAHang([]string{"bash"}, false), code)
 	}
+	assert.True(t, Ending{status: syscall.WaitStatus(syscall.SIGKILL)}.followsAHang([]string{"bash"}, false))
 	for _, code := range []int{0, 2, 3, 9, 255} {
-		assert.False(t, exit(code).followsARanks([]string{"bash"}), code)
-		assert.Equal(t, code != 0, exit(code).followsARanks([]string{"/usr/bin/mpiexec.hydra"}), code)
+		assert.False(t, exit(code).followsAHang([]string{"bash"}, false), code)
+		assert.Equal(t, code == 0, exit(code).followsAHang([]string{"vllm"}, true), code)
+		assert.Equal(t, code != 0, exit(code).followsAHang([]string{"/usr/bin/mpiexec.hydra"}, false), code)
 	}
 }

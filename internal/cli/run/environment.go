@@ -18,6 +18,8 @@ func (env Environment) Get(name string) string {
 	return ""
 }
 
+func (env Environment) clone() []string { return slices.Clone(env) }
+
 // Set replaces or adds a variable.
 func (env *Environment) Set(name, value string) {
 	env.Drop(name + "=")

@@ -15,8 +15,8 @@ const (
 type Installation struct {
 	Command string
 	Library string
-	// Preload may be empty.
-	Preload string
+	// Preload and Helper may be empty.
+	Preload, Helper string
 	// Bootstrap holds the sitecustomize that turns the PyTorch adapter on; it may be empty.
 	Bootstrap string
 }
@@ -32,6 +32,7 @@ func FindInstallation() (Installation, error) {
 		Command:   command,
 		Library:   findInLib(prefix, libraryName+".1", libraryName),
 		Preload:   findInLib(prefix, preloadName),
+		Helper:    findInLib(prefix, "collwatch-helper"),
 		Bootstrap: findInLib(prefix, "collwatch/python/bootstrap"),
 	}
 	if found.Library == "" {

@@ -68,7 +68,7 @@ func (m marks) complaint(attached ways) string {
 }
 
 func (m marks) remove() {
-	for _, mark := range []string{handoff.WatchedFile, handoff.TooOldFile, handoff.EndedFile, handoff.PrintsFile} {
+	for _, mark := range []string{handoff.WatchedFile, handoff.TooOldFile, handoff.ServerFile, handoff.EndedFile, handoff.PrintsFile} {
 		if content, err := os.ReadFile(filepath.Join(m.folder, mark)); err == nil && m.outer != "" {
 			_ = os.WriteFile(filepath.Join(m.outer, mark), content, 0o600)
 		}

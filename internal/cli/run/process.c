@@ -55,19 +55,20 @@ pid_t cw_start_command(char* const* argv, char* const* envp, int errors) {
   _exit(write(errors, &error, 1) == 1 ? 127 : 126);
 }
 
-/* A signal sent to collwatch by name must miss the witness, to be passed on. */
-static void take_name(const char* name) {
+/* A signal sent to collwatch by name must miss the witness, to be passed on. One sent by a word of the command
+ * reaches collwatch too, and so must reach the witness. */
+static void take_name(const char* name, const char* title) {
   prctl(PR_SET_NAME, name);
   size_t room = arguments_end - arguments_begin;
   memset(arguments_begin, 0, room);
-  memcpy(arguments_begin, name, strnlen(name, room));
+  memcpy(arguments_begin, title, strnlen(title, room));
 }
 
-pid_t cw_start_witness(int line, int otherEnd, int waitMs) {
+pid_t cw_start_witness(int line, int otherEnd, int waitMs, const char* title) {
   pid_t pid = fork_with_signals_blocked();
   if (pid != 0) return pid;
 
-  take_name("signal-witness");
+  take_name("signal-witness", title);
   close(otherEnd);
   const struct timespec wait = {0, waitMs * 1000000L};
   unsigned char number;

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"syscall"
 	"time"
 	"unsafe"
@@ -86,12 +87,14 @@ type witness struct {
 const witnessPatience = 50 * time.Millisecond
 
 // startWitness returns nil if it fails, and a nil witness sees nothing.
-func startWitness() *witness {
+func startWitness(argv []string) *witness {
 	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil
 	}
-	pid := C.cw_start_witness(C.int(ends[1]), C.int(ends[0]), C.int(witnessPatience.Milliseconds()))
+	title := C.CString("witness of " + strings.Join(argv, " ")) // no longer than what it replaces
+	defer C.free(unsafe.Pointer(title))
+	pid := C.cw_start_witness(C.int(ends[1]), C.int(ends[0]), C.int(witnessPatience.Milliseconds()), title)
 	_ = syscall.Close(ends[1])
 	if pid < 0 {
 		_ = syscall.Close(ends[0])

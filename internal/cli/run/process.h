@@ -10,8 +10,9 @@
 pid_t cw_start_command(char* const* argv, char* const* envp, int errors);
 
 /* Starts a process that blocks every signal. For each signal number that it reads
- * from `line`, it answers whether it has that signal too, or gets it within waitMs. */
-pid_t cw_start_witness(int line, int otherEnd, int waitMs);
+ * from `line`, it answers whether it has that signal too, or gets it within waitMs.
+ * The title is its command line. */
+pid_t cw_start_witness(int line, int otherEnd, int waitMs, const char* title);
 
 /* Raises a signal with its default action, but leaves no core dump. */
 void cw_raise_default(int number);

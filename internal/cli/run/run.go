@@ -4,7 +4,10 @@ package run
 import (
 	"fmt"
 	"io"
+	"os"
+	"syscall"
 
+	"github.com/collwatch/collwatch/internal/process/sharedlog"
 	"github.com/collwatch/collwatch/internal/settings"
 )
 
@@ -25,7 +28,7 @@ func Command(argv []string, env Environment, stderr io.Writer) (Ending, error) {
 	if err != nil {
 		return Ending{}, err
 	}
-	note := func(format string, args ...any) { _, _ = fmt.Fprintf(stderr, "collwatch: note: "+format+"\n", args...) }
+	note := noteTo(stderr)
 
 	if strays := settings.Strays(env); len(strays) > 0 {
 		env.extend(settings.NotedVariable, ",", strays...)
@@ -44,14 +47,24 @@ func Command(argv []string, env Environment, stderr io.Writer) (Ending, error) {
 	defer marks.remove()
 
 	ending, err := supervise(argv, env)
-	if complaint := marks.complaint(attached); err == nil && complaint != "" {
+	if err != nil {
+		return ending, err
+	}
+	if complaint := marks.complaint(attached); complaint != "" {
 		note("%s", complaint)
 	}
-	if marks.awaitHook() {
-		note("the --on-verdict command was killed with its rank; under Slurm, write: srun collwatch run -- PROGRAM")
+	return newCloser(marks, env, installation, stderr).close(ending, argv), nil
+}
+
+func noteTo(stderr io.Writer) func(format string, args ...any) {
+	return func(format string, args ...any) {
+		_, _ = fmt.Fprintf(stderr, lineBreak(stderr, false)+"collwatch: note: "+format+"\n", args...)
 	}
-	if err == nil && ending.followsARanks(argv) && marks.printEnding(stderr) {
-		ending = endedByWatchdog
+}
+
+func lineBreak(stderr io.Writer, important bool) string {
+	if stderr != os.Stderr {
+		return ""
 	}
-	return ending, err
+	return sharedlog.Break(syscall.Stderr, important)
 }

@@ -11,9 +11,13 @@ import (
 )
 
 // Ending is how the command ended.
-type Ending struct{ status syscall.WaitStatus }
+type Ending struct {
+	status syscall.WaitStatus
+	// interrupted says that the user has pressed Ctrl-C, and so has ended it.
+	interrupted bool
+}
 
-var endedByWatchdog = Ending{core.ExitCode << 8}
+var endedByWatchdog = Ending{status: core.ExitCode << 8}
 
 // Repeat ends this process by the command's signal, if that is how the command died.
 // Otherwise it returns the code to exit with.
@@ -32,6 +36,8 @@ type supervisor struct {
 	// A job-control stop is repeated once it has been asked for and the command has obeyed.
 	stopAsked syscall.Signal
 	stopped   bool
+	// interrupted is as in Ending.
+	interrupted bool
 }
 
 func supervise(argv, env []string) (Ending, error) {
@@ -45,7 +51,7 @@ func supervise(argv, env []string) (Ending, error) {
 	if err != nil {
 		return Ending{}, err
 	}
-	s := supervisor{pid: pid, witness: startWitness()}
+	s := supervisor{pid: pid, witness: startWitness(argv)}
 	defer s.witness.dismiss()
 
 	changes := make(chan syscall.WaitStatus)
@@ -56,7 +62,7 @@ func supervise(argv, env []string) (Ending, error) {
 			s.pass(received.(syscall.Signal))
 		case status := <-changes:
 			if status.Exited() || status.Signaled() {
-				return Ending{status}, nil
+				return Ending{status, s.interrupted || status.Signal() == syscall.SIGINT}, nil
 			}
 			s.stopped = status.Stopped()
 		}
@@ -104,6 +110,8 @@ func (s *supervisor) pass(received syscall.Signal) {
 	switch received {
 	case syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU:
 		s.stopAsked = received
+	case syscall.SIGINT:
+		s.interrupted = true
 	case syscall.SIGCONT:
 		s.stopAsked = 0
 		s.witness.resume()

@@ -29,6 +29,8 @@ type handover struct {
 	// run is from the latest finding, which may have no verdict.
 	run    atomic.String
 	hooked atomic.Bool
+	// standingBy says that standBy runs.
+	standingBy atomic.Bool
 }
 
 type judged struct {
@@ -42,7 +44,7 @@ func (j *judged) forFiles() handoff.Verdict {
 }
 
 func (m *Member) writer() handoff.Writer {
-	return handoff.Writer{Getenv: m.config.Getenv, TerminationLog: "/dev/termination-log"}
+	return handoff.Writer{Getenv: m.config.Getenv, TerminationLog: handoff.TerminationLog}
 }
 
 func (m *Member) takeFinding(finding protocol.Judged, from store.Place) {
@@ -58,6 +60,9 @@ func (m *Member) takeFinding(finding protocol.Judged, from store.Place) {
 	}
 	if last := m.handover.latest.Swap(next); (last == nil) != (next == nil) || next != nil && last.Key != next.Key {
 		m.local.Go(func() { m.post(m.handover.latest.Load) })
+	}
+	if next != nil && m.writer().IsUnderRun() && !m.handover.standingBy.Swap(true) {
+		m.spawn(m.standBy)
 	}
 }
 
@@ -84,14 +89,25 @@ func (m *Member) verdict() *judged {
 	return own
 }
 
-func (m *Member) handOff(reason string) {
-	v := m.verdict()
-	ending := handoff.Ending{Reason: reason, Verdict: v.forFiles(), Evidence: m.recorder.file.JobFolder(), Host: m.process.Host}
+func (m *Member) ending(reason string, v *judged) handoff.Ending {
+	ending := handoff.Ending{
+		Reason: reason, Verdict: v.forFiles(), JSON: v.JSON, Run: m.handover.run.Load(),
+		Evidence: m.recorder.file.JobFolder(), Host: m.process.Host,
+	}
+	if v.from == nil {
+		return ending
+	}
+	ending.Store, ending.Key = v.from.Store.String(), v.from.Key
 	// The last store is on this host, like the records, which have more.
-	if v.from != nil && jobIn(*v.from).folder() != "" && (ending.Evidence == "" || !v.from.Last) {
+	if jobIn(*v.from).folder() != "" && (ending.Evidence == "" || !v.from.Last) {
 		ending.Evidence, ending.Host = jobIn(*v.from).folder(), ""
 	}
-	m.writer().End(ending)
+	return ending
+}
+
+func (m *Member) handOff(reason string) {
+	v := m.verdict()
+	m.writer().End(m.ending(reason, v))
 	m.post(func() *judged { return v })
 }
 
@@ -104,7 +120,7 @@ func (m *Member) startHook() {
 	if run := m.handover.run.Load(); run != "" {
 		ctx, cancel := context.WithTimeout(context.Background(), backgroundLimit)
 		defer cancel()
-		if won, err := m.loop.client.post(ctx, store.Messages, protocol.HookKind+"-"+run, struct{}{}); !won && err == nil {
+		if !m.loop.client.claimHook(ctx, run) {
 			return
 		}
 	}

@@ -11,13 +11,17 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/collwatch/collwatch/internal/process/flightrecorder"
+	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
 // RunDirVariable names a folder in which the processes under `collwatch run` leave these files.
 const (
 	RunDirVariable = "COLLWATCH_RUN_DIR"
-	// WatchedFile and TooOldFile are empty.
+	// WatchedFile, TooOldFile and ServerFile are empty.
 	WatchedFile = "watched"
+	ServerFile  = "server"
 	TooOldFile  = "too-old"
 	// EndedFile holds an Ending.
 	EndedFile = "ended"
@@ -43,18 +47,25 @@ func (v Verdict) Summary() string {
 	return line
 }
 
-// Ending is why collwatch ended a process.
+// Ending is why collwatch ended a process, or would.
 type Ending struct {
 	Reason string
 	Verdict
 	// Evidence is a folder for `collwatch diagnose`, or empty. Host is set if only that one may have it.
 	Evidence, Host string
+	// JSON is the verdict for the user's command, which is claimed for Run under Key in Store.
+	JSON            json.RawMessage `json:",omitempty"`
+	Store, Key, Run string
+	// Process is set by Stand.
+	Process snapshot.Process
 }
+
+// TerminationLog is the path that Kubernetes gives to a container by default.
+const TerminationLog = "/dev/termination-log"
 
 // Writer writes one process's files. Its methods may block on a disk.
 type Writer struct {
-	Getenv func(string) string
-	// TerminationLog is the path that Kubernetes gives to a container by default.
+	Getenv         func(string) string
 	TerminationLog string
 }
 
@@ -63,6 +74,15 @@ func Started(getenv func(string) string) {
 	if folder := getenv(RunDirVariable); folder != "" {
 		_ = os.WriteFile(filepath.Join(folder, WatchedFile), nil, 0o600)
 		_ = os.Remove(filepath.Join(folder, EndedFile))
+		forgetTheDead(folder)
+		Writer{Getenv: getenv}.keep(workersFolder, flightrecorder.Identify(os.Getpid()))
+	}
+}
+
+// Serves says that the command is a server, which exits with 0 even when its engine has died.
+func Serves(getenv func(string) string) {
+	if folder := getenv(RunDirVariable); folder != "" {
+		_ = os.WriteFile(filepath.Join(folder, ServerFile), nil, 0o600)
 	}
 }
 

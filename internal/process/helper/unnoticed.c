@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <spawn.h>
@@ -57,10 +58,15 @@ static int go_between(void* argument) {
 
 void cw_run_unnoticed(cw_spawn* spawn) {
   char* stack = malloc(STACK_BYTES);
+  /* The process in between must run no handler, and can wait only for a signal that is blocked. */
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
   pid_t between = stack ? __clone(go_between, stack + STACK_BYTES, CLONE_VM | CLONE_VFORK, spawn) : -1;
   if (between < 0)
     spawn->error = errno;
   else
     waitpid(between, NULL, __WCLONE);
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
   free(stack);
 }

@@ -11,7 +11,9 @@ import torch
 
 from .._internal import internal
 from . import _cuda
+from ._backends import cuda_backend, nccl_groups
 from ._guard import or_note
+from ._owners import owners
 
 
 @functools.cache
@@ -24,6 +26,7 @@ def _serve() -> None:
     dump = b""
     while internal("OfferDump")(dump, len(dump)) == 0:
         dump = b""
+        owners.refresh()  # a program can also write a timeout into a group's options
         with or_note("cannot tell which lines made the last calls"):
             _cuda.prepare_thread(None)
             dump = _dump()
@@ -38,11 +41,21 @@ class _Inductor:
         return getattr(importlib.import_module("torch._inductor"), name)
 
 
+def _read_recorder() -> bytes:
+    """From PyTorch 2.16 on, each backend has a recorder under its name, and NCCL's old one stays empty."""
+    native, backend = torch._C._distributed_c10d, "nccl"
+    if hasattr(native, "FlightRecorderHook"):
+        backend = next((cuda_backend(group).name() for group in nccl_groups()), backend)
+    if backend != "nccl":
+        return bytes(native._dump_fr_trace(True, True, False, backend))
+    return bytes(native._dump_nccl_trace(True, True, False)) if hasattr(native, "_dump_nccl_trace") else b""
+
+
 def _dump() -> bytes:
     stand_in = _Inductor()
     vars(torch).setdefault("_inductor", stand_in)
     try:
-        return bytes(torch._C._distributed_c10d._dump_nccl_trace(True, True, False))
+        return _read_recorder()
     finally:
         if vars(torch)["_inductor"] is stand_in:
             del vars(torch)["_inductor"]

@@ -35,15 +35,19 @@ def world_name(arguments: dict[str, Any]) -> str:
 
 
 def variables(arguments: dict[str, Any]) -> dict[str, str]:
-    if any(os.environ.get(name, "").strip() for name in ("RANK", "COLLWATCH_RANK")):
-        return {}
+    """RANK may count something else, as Kubeflow's counts pods. A world of one says nothing about the job."""
     address, place = _given(arguments)
-    if "rank" not in place:
+    launched = os.environ.get("RANK", "").strip()
+    if (
+        "rank" not in place
+        or os.environ.get("COLLWATCH_RANK", "").strip()
+        or (launched and place.get("world_size") == "1")
+    ):
         return {}
     found = {
         "COLLWATCH_RANK": place["rank"],
         "COLLWATCH_WORLD_SIZE": place.get("world_size"),
-        "COLLWATCH_JOB": _job(address),
+        "COLLWATCH_JOB": None if launched else _job(address),
     }
     return {name: value for name, value in found.items() if value}
 

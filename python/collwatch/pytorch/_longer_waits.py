@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
 import torch
 from torch.distributed import distributed_c10d as c10d
 
-from . import _timeouts
+from . import _operations, _timeouts
 from ._backends import is_nccl, nccl_groups
 from ._guard import or_note
+from ._owners import owners
 from ._patch import Function, wrap_attribute, wrap_everywhere
 from ._start import start
 
@@ -33,12 +35,14 @@ def install() -> None:
         for method, wrap in (
             ("set_timeout", _setting),
             ("_set_default_timeout", _setting),
-            ("barrier", _setting),
+            ("barrier", _barrier),
             ("_add_ephemeral_timeout", _extending),
             ("_register_backend", _registering),
         ):
             if method in vars(owner):
                 wrap_attribute(owner, method, wrap)
+    if hasattr(native, "ProcessGroupNCCL"):
+        wrap_attribute(native.ProcessGroupNCCL, "__init__", _constructing)
     wrap_everywhere(c10d, "barrier", _waiting)
     wrap_everywhere(c10d, "_add_ephemeral_timeout_for_all_pgs", _extending)
 
@@ -60,13 +64,44 @@ def _covering(function: Function, *args: Any, **kwargs: Any) -> Any:
         _thread.covered = covered
 
 
+def _follow(allow: Callable[[timedelta], None], group: Any, timeout: timedelta | None) -> None:
+    with or_note(_UNFOLLOWED):
+        if timeout and timeout > timedelta() and not _thread.covered and is_nccl(group) and start.watching():
+            allow(timeout)
+
+
 def _setting(method: Function) -> Function:
     def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
-        with or_note(_UNFOLLOWED):
-            timeout = _timeout_among(args, kwargs)
-            if timeout and not _thread.covered and is_nccl(self) and start.watching():
-                _timeouts.allow(timeout)
+        _follow(_timeouts.allow, self, _timeout_among(args, kwargs))
+        try:
+            return method(self, *args, **kwargs)
+        finally:
+            owners.refresh()
+
+    return wrapper
+
+
+def _barrier(method: Function) -> Function:
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        _follow(_timeouts.allow_barrier, self, _timeout_among(args, kwargs))
         return method(self, *args, **kwargs)
+
+    return wrapper
+
+
+def _follow_backend(backend: Any) -> None:
+    timeout = backend.options._timeout
+    if timeout > _timeouts.PYTORCH_DEFAULT and start.watching():
+        _timeouts.allow(timeout)
+
+
+def _constructing(method: Function) -> Function:
+    """A backend can be used with no process group around it."""
+
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> None:
+        method(self, *args, **kwargs)
+        with or_note(_UNFOLLOWED):
+            _follow_backend(self)
 
     return wrapper
 
@@ -76,11 +111,10 @@ def _registering(method: Function) -> Function:
 
     def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
         with or_note(_UNFOLLOWED):
+            _operations.step_in()
             for backend in (*args, *kwargs.values()):
                 if isinstance(backend, torch._C._distributed_c10d.Backend) and is_nccl(backend):
-                    timeout = backend.options._timeout
-                    if timeout > _timeouts.PYTORCH_DEFAULT and start.watching():
-                        _timeouts.allow(timeout)
+                    _follow_backend(backend)
         return method(self, *args, **kwargs)
 
     return wrapper

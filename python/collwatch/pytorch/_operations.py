@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import threading
 import weakref
 from typing import Any
 
 import torch
+from torch.distributed import distributed_c10d as c10d
 
 from .._host_group import HostGroup
 from .._work import OpKind
-from ._guard import bracket, naming, or_note
-from ._patch import Function, wrap_attribute, wrap_everywhere
+from ._guard import bracket, or_note
+from ._owners import making_for
+from ._patch import Function, Wrappers, wrap_attribute, wrap_everywhere
 from ._rendezvous import Peers, world
 from ._start import start
 
@@ -30,24 +34,43 @@ _METHODS = {
     OpKind.SEND: "send",
     OpKind.RECV: "recv",
 }
+_TRANSFERS = (OpKind.SEND, OpKind.RECV)
 _UNWATCHED = "an operation of a process group is not watched"
 # A wait fails as soon as a peer is gone. If the process ends of that, its record must still show the wait.
 _FAILED_WAIT_SECONDS = 3.0
 
 # gloo's operations that nobody has waited for yet.
 _issued: weakref.WeakKeyDictionary[Any, tuple[HostGroup, OpKind, int, int]] = weakref.WeakKeyDictionary()
+_collectives, _turning = Wrappers(), threading.RLock()
 
 
 def install() -> None:
     owner = torch.distributed.ProcessGroup
     for kind, names in _METHODS.items():
+        # Each pair that sends and receives may yet make a communicator.
+        wrap = wrap_attribute if kind in _TRANSFERS else _collectives.wrap
         for name in names.split():
-            wrap_attribute(owner, name, functools.partial(_operation, kind))
+            wrap(owner, name, functools.partial(_operation, kind))
     wrap_attribute(owner, "monitored_barrier", _blocking_barrier)
     wrap_attribute(owner, "recv_anysource", _from_any_source)
     wrap_attribute(owner, "_start_coalescing", functools.partial(_batching, True))
     wrap_attribute(owner, "_end_coalescing", functools.partial(_batching, False))
     wrap_everywhere(torch.distributed, "_verify_params_across_processes", _starting_ddp)
+
+
+def step_in() -> None:
+    """For a new group."""
+    with _turning:
+        world.settled.clear()
+        _collectives.turn(on=True)
+
+
+def _step_aside_if_settled() -> None:
+    # A group that cannot be read gets its note when it is used.
+    with _turning, contextlib.suppress(Exception):
+        groups = list(c10d._world.pg_backend_config)
+        if all((peers := world.peers.get(id(group)) or world.add(group)) and peers.is_settled for group in groups):
+            _collectives.turn(on=False)
 
 
 def _peers(group: Any) -> Peers | None:
@@ -82,17 +105,23 @@ def _peer(values: Any) -> int:
 
 
 def _operation(kind: OpKind, method: Function) -> Function:
-    is_transfer = kind in (OpKind.SEND, OpKind.RECV)
+    is_transfer = kind in _TRANSFERS
 
     def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if not is_transfer and id(self) in world.settled:
+            return method(self, *args, **kwargs)
         peers = _peers(self)
-        if peers is None or (None in peers.joined and not is_transfer and not peers.has_gloo):
+        if peers and peers.is_settled and not is_transfer:
+            world.settled.add(id(self))
+            _step_aside_if_settled()
+            return method(self, *args, **kwargs)
+        if peers is None:
             return method(self, *args, **kwargs)
         values = (*args, *kwargs.values())
         backend = _backend(peers, values)
         pair = _peer(values) if is_transfer and not peers.in_batch else None
         if "nccl" in backend and pair not in peers.joined:
-            with bracket(lambda: peers.join(pair, kind.name.lower())), naming(lambda: peers.name):
+            with making_for(peers.owner), bracket(lambda: peers.join(pair, kind.name.lower())):
                 return method(self, *args, **kwargs)
         work = method(self, *args, **kwargs)
         if backend == "gloo":
@@ -166,7 +195,7 @@ def _starting_ddp(verify: Function) -> Function:
                 peers.gloo().unwatch("DistributedDataParallel calls gloo from C++")
         if peers is None or "nccl" not in backend or None in peers.joined:
             return verify(group, *args, **kwargs)
-        with bracket(lambda: peers.join(None, "call")), naming(lambda: peers.name):
+        with making_for(peers.owner), bracket(lambda: peers.join(None, "call")):
             return verify(group, *args, **kwargs)
 
     return wrapper

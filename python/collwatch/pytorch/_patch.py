@@ -25,6 +25,27 @@ def wrap_attribute(owner: object, name: str, wrap: Wrap) -> bool:
     return True
 
 
+class Wrappers:
+    """Wrappers of a class's methods that can step aside, and then cost nothing."""
+
+    def __init__(self) -> None:
+        self._methods: list[tuple[type, str, Any, Any]] = []
+        self.are_on = True
+
+    def wrap(self, owner: type, name: str, wrap: Wrap) -> None:
+        original = vars(owner).get(name)
+        if wrap_attribute(owner, name, wrap) and original is not None:
+            self._methods.append((owner, name, original, vars(owner)[name]))
+
+    def turn(self, on: bool) -> None:
+        if on != self.are_on:
+            self.are_on = on
+            for owner, name, original, wrapper in self._methods:
+                # Another library may have put its own wrapper around either.
+                if vars(owner).get(name) is (original if on else wrapper):
+                    setattr(owner, name, wrapper if on else original)
+
+
 def wrap_everywhere(home: ModuleType, name: str, wrap: Wrap) -> None:
     """Also reaches the modules that have already run `from home import name`."""
     original = getattr(home, name, None)

@@ -14,10 +14,11 @@ import torch
 from torch.distributed import distributed_c10d as c10d
 
 from .._process import host_call, stats
-from . import _calls, _identity, _plugin, _timeouts
+from . import _calls, _identity, _operations, _plugin, _timeouts
 from ._abort import abort
 from ._backends import cuda_backend, nccl_groups, uses_nccl
-from ._guard import bracket, naming, or_note
+from ._guard import bracket, or_note
+from ._owners import owners
 from ._patch import Function, wrap_everywhere
 from ._rendezvous import name_to_be, world
 from ._start import start
@@ -46,16 +47,17 @@ def follow_existing() -> bool:
 
 def _creating(create: Function) -> Function:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        arguments, variables, timeout = {}, {}, None
+        arguments, variables, timeout, name = {}, {}, None, ""
         # Arguments that make no sense are PyTorch's to refuse.
         with contextlib.suppress(Exception):
             arguments = _by_name(create, args, kwargs)
             timeout = _pytorch_timeout(arguments)
             variables = _identity.variables(arguments)
+            name = name_to_be(create.__name__, arguments)
         if not start.watching(variables):
             return create(*args, **kwargs)
-        with _tidying(), _timeouts.allowing(timeout), bracket(lambda: world.begin(create.__name__, arguments)):
-            with naming(lambda: name_to_be(create.__name__, arguments)):
+        with _tidying(), _timeouts.allowing(timeout), owners.creating(name, timeout):
+            with bracket(lambda: world.begin(create.__name__, arguments)):
                 group = create(*args, **kwargs)
             _follow(group, timeout)
         return group
@@ -91,13 +93,15 @@ def _creating_directly(helper: Function) -> Function:
     """Libraries call PyTorch's helper for groups of their own. It also sees a default that the program has changed."""
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        timeout = None
+        timeout, name = None, ""
+        _operations.step_in()
         with contextlib.suppress(Exception):
             arguments = _by_name(helper, args, kwargs)
             timeout = arguments["timeout"] if arguments["timeout"] > _timeouts.PYTORCH_DEFAULT else None
+            name = name_to_be(helper.__name__, arguments)
         if not timeout or not start.watching():
             return helper(*args, **kwargs)
-        with _timeouts.allowing(timeout):
+        with _timeouts.allowing(timeout), owners.creating(name, timeout):
             group, *rest = helper(*args, **kwargs)
             _follow(group, timeout)
         return (group, *rest)
@@ -112,6 +116,8 @@ def _tidying() -> Iterator[None]:
     finally:
         with or_note("a process group that is gone stays listed"):
             world.tidy()
+            owners.refresh()
+            _operations.step_in()
 
 
 def _follow(group: Any, timeout: timedelta | None) -> None:
@@ -119,6 +125,7 @@ def _follow(group: Any, timeout: timedelta | None) -> None:
     with or_note("cannot tell which process groups use NCCL"):
         if isinstance(group, c10d.ProcessGroup):
             world.timeouts[group] = timeout
+            owners.adopt(group)
         if uses_nccl(group):
             _timeouts.allow(timeout)
             _adopt_nccl()
@@ -128,8 +135,7 @@ def _adopt_nccl() -> None:
     with or_note("cannot tell whether NCCL loads the plugin"):
         _plugin.note_if_blind()
     with or_note("cannot tell which lines make the calls"):
-        if hasattr(torch._C._distributed_c10d, "_dump_nccl_trace"):
-            _calls.offer()
+        _calls.offer()
     with or_note("abort cannot release PyTorch's groups, and will exit instead"):
         if stats().action == "abort":
             abort.arm()

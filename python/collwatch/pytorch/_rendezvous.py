@@ -11,10 +11,13 @@ from typing import Any
 from torch.distributed import distributed_c10d as c10d
 
 from .._host_group import HostGroup
+from .._internal import is_preloaded
 from .._process import host_call
 from .._settings import setting
 from .._work import Work
 from . import _identity
+from ._backends import cuda_backend, uses_nccl
+from ._owners import making_for, owners
 
 # Beyond that many, a group's pairs would crowd its record, and only NCCL's own call is watched.
 _MOST_PAIRS = 16
@@ -37,6 +40,14 @@ def name_to_be(call: str, arguments: dict[str, Any]) -> str:
     return _name(arguments.get("group_desc"), c10d._world.group_count)
 
 
+def _has_nobody_to_meet(group: Any) -> bool:
+    """A group that is bound to a device has made its communicator. The preload sees all that is left of a first call."""
+    if not is_preloaded() or not uses_nccl(group):
+        return False
+    is_lazy = getattr(getattr(cuda_backend(group), "options", None), "lazy_init", False)
+    return bool(group.size() == 1 or (getattr(group, "bound_device_id", None) is not None and not is_lazy))
+
+
 class Peers:
     """What is watched of one of PyTorch's process groups."""
 
@@ -47,6 +58,8 @@ class Peers:
         self.in_batch = False
         # By peer, or under None for the whole group.
         self.joined: dict[int | None, HostGroup | None] = {}
+        if _has_nobody_to_meet(group):
+            self.joined[None] = None
         self._timeout = world.timeouts.get(group)
         self._gloo: HostGroup | None = None
         self._members = c10d.get_process_group_ranks(group)
@@ -54,6 +67,12 @@ class Peers:
         self._rank = self._members[group.rank()]
         self._scope = f"{scope}/{group.group_name}"
         self.name = _name(getattr(group, "group_desc", None), group.group_name)
+        self.owner = owners.of(group, self.name)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether its collectives have nothing more to tell."""
+        return not self.has_gloo and (None in self.joined or not any("nccl" in name for name in self.backends.values()))
 
     def gloo(self) -> HostGroup:
         if self._gloo is None:
@@ -61,7 +80,8 @@ class Peers:
             serves = timeout is not None and timeout > _SERVER_TIMEOUT and not setting("COLLWATCH_TIMEOUT")
             name = f"{self.name} (gloo)"
             limit = math.inf if timeout is not None and timeout > _NO_LIMIT else timeout if serves else None
-            self._gloo = HostGroup(self._scope, name, self._members, self._rank, limit)
+            with making_for(self.owner):
+                self._gloo = HostGroup(self._scope, name, self._members, self._rank, limit)
         return self._gloo
 
     def join(self, peer: int | None, call: str) -> Work | None:
@@ -87,6 +107,8 @@ class _World:
     def reset(self) -> None:
         # By the id of a group that PyTorch lists. A reference would keep a destroyed group's threads alive.
         self.peers: dict[int, Peers] = {}
+        # Those among them whose collectives need no look.
+        self.settled: set[int] = set()
         self.timeouts: weakref.WeakKeyDictionary[Any, timedelta | None] = weakref.WeakKeyDictionary()
         self._scope = ""
         self._group: HostGroup | None = None
@@ -116,6 +138,7 @@ class _World:
     def tidy(self) -> None:
         """Leaves the groups that PyTorch no longer has."""
         for gone in self.peers.keys() - map(id, c10d._world.pg_backend_config):
+            self.settled.discard(gone)
             self.peers.pop(gone).leave()
         if not c10d.is_initialized():
             self._leave()

@@ -10,12 +10,14 @@ from .._convert import setting_ms
 from .._internal import internal
 from .._library import raise_for
 from ._guard import or_note
+from ._owners import owners
 
 _DEFAULT = timedelta(seconds=540)
 # PyTorch's default for NCCL, which collwatch's is meant to precede.
 PYTORCH_DEFAULT = timedelta(minutes=10)
 
 _for_good = _DEFAULT
+_longest_barrier = timedelta()
 _for_now: list[timedelta] = []
 _extension = timedelta()
 _in_force = _DEFAULT
@@ -26,6 +28,13 @@ def allow(timeout: timedelta | None) -> None:
     if timeout is not None:
         _for_good = max(_for_good, timeout)
         _apply()
+
+
+def allow_barrier(timeout: timedelta) -> None:
+    """For one that does not block, and whose end cannot be seen from here."""
+    global _longest_barrier
+    _longest_barrier = max(_longest_barrier, timeout)
+    allow(timeout)
 
 
 def extend(extension: timedelta) -> None:
@@ -49,6 +58,7 @@ def allowing(timeout: timedelta | None) -> Iterator[None]:
 
 def _apply() -> None:
     global _in_force
+    owners.stretch(max([_longest_barrier, *_for_now]), _extension)
     wanted = max([_for_good, *_for_now]) + _extension
     if wanted != _in_force:
         with or_note("the timeout does not follow PyTorch's"):

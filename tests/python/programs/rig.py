@@ -106,7 +106,7 @@ class Gpu:
 class Communicator:
     """All ranks, connected and warm."""
 
-    def __init__(self, gpu, name="world"):
+    def __init__(self, gpu, name="world", config=None):
         self._gpu = gpu
         self.steps = 0
         unique_id = UniqueId()
@@ -114,7 +114,10 @@ class Communicator:
             check(nccl.ncclGetUniqueId(byref(unique_id)))
             post(f"id-{name}", bytes(unique_id))
         unique_id = UniqueId.from_buffer_copy(wait_for(f"id-{name}"))
-        self.handle = create(nccl.ncclCommInitRank, c_int(WORLD_SIZE), unique_id, c_int(RANK))
+        place = c_int(WORLD_SIZE), unique_id, c_int(RANK)
+        self.handle = (
+            create(nccl.ncclCommInitRankConfig, *place, config) if config else create(nccl.ncclCommInitRank, *place)
+        )
         self.all_reduce()
         gpu.synchronize()
 

@@ -126,7 +126,7 @@ def calls_are_handed_over():
 
 
 def timeouts_asked_for():
-    from collwatch.pytorch import _backends, _longer_waits, _process_groups, _timeouts
+    from collwatch.pytorch import _backends, _longer_waits, _patch, _process_groups, _timeouts
 
     asked, convert = [], _timeouts.setting_ms
     _timeouts.setting_ms = lambda name, timeout: asked.append(timeout.total_seconds()) or convert(name, timeout)
@@ -146,6 +146,8 @@ def timeouts_asked_for():
     backend = dist.ProcessGroupGloo(dist.HashStore(), 0, 1, timedelta(hours=7))
     by_hand = dist.ProcessGroup(dist.HashStore(), 0, 1)
     by_hand._register_backend(torch.device("cpu"), dist.ProcessGroup.BackendType.GLOO, backend)
+    _patch.wrap_attribute(dist.ProcessGroupGloo, "__init__", _longer_waits._constructing)
+    dist.ProcessGroupGloo(dist.HashStore(), 0, 1, timedelta(hours=9))
     show(asked=asked)
 
 
