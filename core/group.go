@@ -49,6 +49,7 @@ type Group struct {
 
 	failure   string
 	fault     *snapshot.Fault
+	faultAt   Time
 	unwatched string
 	ceded     bool
 	left      bool
