@@ -45,13 +45,13 @@ type diagnosis struct {
 func newDiagnoseCommand() *cobra.Command {
 	var options diagnoseOptions
 	cmd := &cobra.Command{
-		Use:   "diagnose [DIR|FILE]...",
-		Short: "Name the rank at fault, from collwatch's records, PyTorch's Flight Recorder dumps or a job's log",
-		Long: "Reads the records, dumps or logs of one run, in folders and in tar, gzip or zip files, and prints a verdict.\n" +
-			"With no argument it reads this user's records on this host.",
-		Example: "  collwatch diagnose /shared/records\n  collwatch diagnose dumps/ --html verdict.html\n  collwatch diagnose slurm-1234.out",
+		Use:   "diagnose [DIR|FILE|-]...",
+		Short: "Name the rank at fault, from collwatch's records, PyTorch's Flight Recorder dumps, a job's log or NCCL's RAS report",
+		Long: "Reads the records, dumps, logs or RAS report of one run, in folders and in tar, gzip or zip files, and prints a verdict.\n" +
+			"With - it reads standard input, and with no argument this user's records on this host.",
+		Example: "  collwatch diagnose /shared/records\n  collwatch diagnose dumps/ --html verdict.html\n  collwatch diagnose slurm-1234.out\n  kubectl logs trainer-0 | collwatch diagnose -",
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			return options.diagnose(paths, cmd.OutOrStdout(), cmd.ErrOrStderr())
+			return options.diagnose(paths, cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}
 	flags := cmd.Flags()
@@ -62,11 +62,11 @@ func newDiagnoseCommand() *cobra.Command {
 	return cmd
 }
 
-func (o diagnoseOptions) diagnose(paths []string, stdout, stderr io.Writer) error {
+func (o diagnoseOptions) diagnose(paths []string, stdin io.Reader, stdout, stderr io.Writer) error {
 	if err := o.checkPage(); err != nil {
 		return err
 	}
-	found, err := o.read(paths, stderr)
+	found, err := o.read(paths, stdin, stderr)
 	if err != nil {
 		return err
 	}
@@ -84,22 +84,23 @@ func (o diagnoseOptions) diagnose(paths []string, stdout, stderr io.Writer) erro
 	return errors.Join(err, o.writePage(result, picture), o.export(found.Inputs, stderr))
 }
 
-func (o diagnoseOptions) read(paths []string, stderr io.Writer) (*evidence.Evidence, error) {
+func (o diagnoseOptions) read(paths []string, stdin io.Reader, stderr io.Writer) (*evidence.Evidence, error) {
+	hint := ""
 	if len(paths) == 0 {
 		root, err := flightrecorder.Root(os.Getenv)
 		if err != nil {
 			return nil, err
 		}
-		paths = []string{root.Path}
+		paths, hint = []string{root.Path}, "; name a file or a folder, or - for standard input"
 	}
-	found, err := evidence.Read(paths, evidence.Options{Run: o.run, Progress: readProgress(stderr)})
+	found, err := evidence.Read(paths, evidence.Options{Run: o.run, Stdin: stdin, Progress: readProgress(stderr)})
 	switch {
 	case err != nil:
 		return nil, err
 	case found.Source == "":
-		return nil, errors.New("found no collwatch record or Flight Recorder dump that can be used, and no log with a timeout" + skippedText(found.Skipped))
+		return nil, errors.New("found no collwatch record or Flight Recorder dump that can be used, and no log with a timeout" + hint + skippedText(found.Skipped))
 	case found.Source != evidence.Records && o.exportTorch != "":
-		return nil, errors.New("--export-torch takes collwatch's records, and these are PyTorch's files already")
+		return nil, errors.New("--export-torch takes collwatch's records, and these files hold none")
 	}
 	return found, nil
 }

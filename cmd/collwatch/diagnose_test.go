@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -173,4 +174,39 @@ func TestDiagnoseOverwritesOnlyAPage(t *testing.T) {
 	page := filepath.Join(t.TempDir(), "page")
 	requireCulprit(t, dir, "--html", page)
 	requireCulprit(t, dir, "--html", page)
+}
+
+func TestDiagnoseReadsStandardInputAndPipes(t *testing.T) {
+	log := "[E ProcessGroupNCCL.cpp:1] [PG 0 Rank 0] Timeout at NCCL work: 8, last enqueued NCCL work: 8, last completed NCCL work: 7.\n" +
+		"[E ProcessGroupNCCL.cpp:1] [PG 0 Rank 1] Received a timeout signal. Last enqueued NCCL work: 7, last completed NCCL work: 7.\n"
+	run := func(input string, args ...string) (string, error) {
+		reader, writer, err := os.Pipe()
+		require.NoError(t, err)
+		defer reader.Close()
+		_, err = writer.WriteString(input)
+		require.NoError(t, errors.Join(err, writer.Close()))
+		if args == nil {
+			args = []string{fmt.Sprint("/dev/fd/", reader.Fd())}
+		}
+		var out bytes.Buffer
+		cmd := newDiagnoseCommand()
+		cmd.SilenceErrors, cmd.SilenceUsage = true, true
+		cmd.SetArgs(args)
+		cmd.SetIn(reader)
+		cmd.SetOut(&out)
+		err = cmd.Execute()
+		return out.String(), err
+	}
+	// Nothing ever writes to PyTorch's pipe.
+	waiting := filepath.Join(t.TempDir(), "trace_0.pipe")
+	require.NoError(t, syscall.Mkfifo(waiting, 0o600))
+	for _, args := range [][]string{{"-"}, {"/dev/stdin"}, nil, {"-", "-", waiting}} {
+		out, err := run(log, args...)
+		require.NoError(t, err, args)
+		assert.Contains(t, out, "absent: rank 1 never issued collective #8", args)
+	}
+	_, err := run(`{"pg_config": {}, "pg_status": {}}`)
+	require.ErrorContains(t, err, "a dump's rank is only in its file's name")
+	_, err = run("", "-")
+	require.ErrorContains(t, err, "standard input: the file is empty")
 }

@@ -1,9 +1,10 @@
 // Package evidence reads what a job has left behind, as people hand it over: collwatch's records,
-// PyTorch's dumps or a plain log, in folders and archives.
+// PyTorch's dumps, a plain log or NCCL's RAS report, in folders, archives and pipes.
 package evidence
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"runtime"
 	"runtime/debug"
@@ -27,6 +28,7 @@ const (
 	Records Source = "collwatch"
 	Dumps   Source = "pytorch"
 	Logs    Source = "log"
+	Reports Source = "ras"
 )
 
 // Evidence is what the files say of one run. It has no Source if none could be used.
@@ -39,6 +41,7 @@ type Evidence struct {
 	// notes say what the reader of a verdict should know about the files.
 	notes   []string
 	untimed bool
+	hang    *torchlog.Hang
 }
 
 // Judge adds to the verdict's words what is particular to the files. It never changes who is named.
@@ -48,6 +51,11 @@ func (e *Evidence) Judge() (diagnose.Verdict, report.Picture) {
 	verdict.Evidence = append(verdict.Evidence, e.notes...)
 	if e.untimed && verdict.Kind == diagnose.Transport {
 		verdict.Advice = append(verdict.Advice, "These dumps cannot show a GPU stuck before the operation, which looks the same: rerun with TORCH_NCCL_ENABLE_TIMING=1.")
+	}
+	if e.hang != nil {
+		addLogsWords(&verdict, e.hang)
+	} else if e.Source == Reports {
+		addReportsWords(&verdict)
 	}
 	return verdict, picture
 }
@@ -62,13 +70,15 @@ type Skipped struct {
 type Options struct {
 	// Run chooses the Nth newest of several runs in collwatch's records.
 	Run int
+	// Stdin is read for the path "-".
+	Stdin io.Reader
 	// Progress is told how many files there are. What it returns is called after each, from any goroutine.
 	Progress func(files int) (advance func())
 }
 
-// Read reads files, and folders to any depth.
+// Read reads files, pipes, and folders to any depth.
 func Read(paths []string, options Options) (*Evidence, error) {
-	listed, err := listFiles(paths)
+	listed, err := listFiles(paths, options.Stdin)
 	if err != nil {
 		return nil, err
 	}
@@ -88,8 +98,8 @@ func Read(paths []string, options Options) (*Evidence, error) {
 			bySource[f.source] = append(bySource[f.source], f)
 		}
 	}
-	for _, source := range []Source{Records, Dumps, Logs} {
-		if err := e.take(source, bySource[source], options.Run); err != nil {
+	for _, source := range []Source{Records, Dumps, Logs, Reports} {
+		if err := e.take(source, bySource, options.Run); err != nil {
 			return nil, err
 		}
 	}
@@ -126,7 +136,8 @@ func readAll(listed []*file, progress func(int) func()) (files []*file) {
 
 func (e *Evidence) skip(path, reason string) { e.Skipped = append(e.Skipped, Skipped{path, reason}) }
 
-func (e *Evidence) take(source Source, files []*file, run int) (err error) {
+func (e *Evidence) take(source Source, bySource map[Source][]*file, run int) (err error) {
+	files := bySource[source]
 	switch {
 	case len(files) == 0:
 		return nil
@@ -141,8 +152,10 @@ func (e *Evidence) take(source Source, files []*file, run int) (err error) {
 		return errors.New("--run chooses among collwatch's records; otherwise, name the files of one run")
 	case source == Dumps:
 		err = e.takeDumps(files)
+	case source == Logs:
+		e.takeLogs(files, bySource[Reports])
 	default:
-		e.takeLogs(files)
+		e.takeReports(files)
 	}
 	if len(e.Inputs) > 0 {
 		e.Source = source
@@ -164,16 +177,4 @@ func (e *Evidence) takeDumps(files []*file) error {
 	}
 	e.Inputs, e.notes, e.untimed = job.Inputs, job.Notes, job.Untimed
 	return nil
-}
-
-func (e *Evidence) takeLogs(files []*file) {
-	var lines []torchlog.Line
-	for _, f := range files {
-		lines = append(lines, f.log...)
-	}
-	if e.Inputs, e.notes = torchlog.Assemble(lines); len(e.Inputs) == 0 {
-		for _, f := range files {
-			e.skip(f.path, "it holds no timeout; add the logs of the ranks that timed out")
-		}
-	}
 }

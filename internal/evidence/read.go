@@ -11,10 +11,8 @@ import (
 	"slices"
 	"sync"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/collwatch/collwatch/internal/evidence/pickle"
+	"github.com/collwatch/collwatch/internal/evidence/ras"
 	"github.com/collwatch/collwatch/internal/evidence/torchdump"
 	"github.com/collwatch/collwatch/internal/evidence/torchdump/infer"
 	"github.com/collwatch/collwatch/internal/evidence/torchlog"
@@ -23,8 +21,6 @@ import (
 )
 
 const (
-	// MaxLogSize bounds the text that is searched for PyTorch's timeouts.
-	MaxLogSize = 4 << 30
 	// magicSize is enough of a file's start to tell its kind.
 	magicSize = 512
 	// unknownSize stands for the size of a compressed stream.
@@ -41,7 +37,10 @@ type file struct {
 	record *snapshot.Snapshot
 	onDisk bool
 	dump   *infer.Digest
-	log    []torchlog.Line
+	log    []*torchlog.Line
+	report *ras.Report
+	// stream is standard input, if that is the file.
+	stream io.Reader
 	err    error
 }
 
@@ -60,6 +59,8 @@ type reader struct {
 	// members and unpacked count the files and bytes that have come out of archives.
 	members  int
 	unpacked int64
+	// piped says that the file can be read only once, and that its name says nothing.
+	piped bool
 }
 
 func readFile(f *file) []*file {
@@ -67,15 +68,7 @@ func readFile(f *file) []*file {
 		return []*file{f}
 	}
 	var r reader
-	opened, err := os.Open(f.path)
-	if err == nil {
-		defer opened.Close()
-		var info os.FileInfo
-		if info, err = opened.Stat(); err == nil {
-			err = r.read(f.path, opened, info.Size(), 0)
-		}
-	}
-	if err != nil {
+	if err := r.open(f); err != nil {
 		r.files = append(r.files, &file{path: f.path, err: err})
 	}
 	// A checkpoint is an archive too, and its members are of no interest.
@@ -83,6 +76,26 @@ func readFile(f *file) []*file {
 		return []*file{{path: f.path, err: errUnrelated}}
 	}
 	return r.files
+}
+
+func (r *reader) open(f *file) error {
+	if f.stream != nil {
+		r.piped = true
+		return r.read(f.path, io.MultiReader(f.stream), unknownSize, 0)
+	}
+	opened, err := os.Open(f.path)
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	info, err := opened.Stat()
+	if err != nil {
+		return err
+	}
+	if !info.Mode().IsRegular() {
+		return r.open(&file{path: f.path, stream: opened})
+	}
+	return r.read(f.path, opened, info.Size(), 0)
 }
 
 // read returns only the errors that end the reading of the whole file on disk.
@@ -104,12 +117,15 @@ func (r *reader) read(path string, from io.Reader, size int64, depth int) error 
 	case len(magic) == 0:
 		f.err = errors.New("the file is empty")
 	case flightrecorder.Sniff(magic):
-		f.source, f.onDisk = Records, depth == 0
+		f.source, f.onDisk = Records, depth == 0 && !r.piped
 		f.err = f.readRecord(in, size)
 	case torchdump.IsPickle(magic):
 		f.err = f.readDump(in, size)
 	default:
 		f.err = f.readText(in, size)
+	}
+	if f.dump != nil && r.piped && r.members == 0 {
+		f.err = errors.New("a dump's rank is only in its file's name; name the files, or pipe in a tar of them")
 	}
 	r.files = append(r.files, f)
 	return nil
@@ -155,29 +171,6 @@ func (f *file) readDump(in *bufio.Reader, size int64) error {
 		return errUnrelated
 	} else if err == nil {
 		f.source, f.dump = Dumps, infer.NewDigest(f.path, dump)
-	}
-	return err
-}
-
-func (f *file) readText(raw io.Reader, size int64) (err error) {
-	text := &io.LimitedReader{R: transform.NewReader(raw, unicode.BOMOverride(transform.Nop)), N: MaxLogSize + 1}
-	in, release := buffered(text)
-	defer release()
-	if start, _ := in.Peek(magicSize); bytes.IndexByte(start, 0) >= 0 {
-		return errUnrelated
-	}
-	if err := f.readDump(in, size); !errors.Is(err, errUnrelated) {
-		return err
-	}
-	if size <= MaxLogSize {
-		f.source = Logs
-		f.log, err = torchlog.Scan(in)
-	}
-	switch {
-	case size > MaxLogSize || text.N == 0:
-		return fmt.Errorf("larger than %d GiB", MaxLogSize>>30)
-	case err == nil && len(f.log) == 0:
-		return errUnrelated
 	}
 	return err
 }

@@ -2,6 +2,8 @@ package evidence
 
 import (
 	"fmt"
+	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,15 +14,25 @@ import (
 const MaxFiles = 1_000_000
 
 // listFiles walks the folders. It follows links, entering each folder once.
-func listFiles(paths []string) ([]*file, error) {
+func listFiles(paths []string, stdin io.Reader) (files []*file, err error) {
+	var queue []string
 	for _, path := range paths {
-		if _, err := os.Stat(path); err != nil {
+		switch info, err := os.Stat(path); {
+		case stdin != nil && (path == "-" || path == "/dev/stdin"):
+			if !slices.ContainsFunc(files, func(f *file) bool { return f.stream != nil }) {
+				files = append(files, &file{path: "standard input", stream: stdin})
+			}
+		case err != nil:
 			return nil, err
+		// PyTorch waits at a pipe of that name to be asked for a dump, and "dumps/*" may name it.
+		case info.Mode()&fs.ModeNamedPipe != 0 && filepath.Ext(path) != ".pipe":
+			files = append(files, &file{path: path})
+		default:
+			queue = append(queue, path)
 		}
 	}
-	var files []*file
 	entered := map[string]bool{}
-	for queue := slices.Clone(paths); len(queue) > 0; queue = queue[1:] {
+	for ; len(queue) > 0; queue = queue[1:] {
 		path := queue[0]
 		info, err := os.Stat(path)
 		switch {
@@ -33,7 +45,7 @@ func listFiles(paths []string) ([]*file, error) {
 				continue
 			}
 		case err == nil && !info.Mode().IsRegular():
-			err = errUnrelated // such as the pipe through which PyTorch is asked for a dump
+			err = errUnrelated // a pipe in a folder may never be written to
 		}
 		files = append(files, &file{path: path, err: err})
 	}

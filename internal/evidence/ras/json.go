@@ -47,7 +47,7 @@ type jsonRank struct {
 
 func parseJSON(text []byte) (*Report, error) {
 	// Only plain values come before this key, so the last brace before it opens the report.
-	start := bytes.LastIndexByte(text[:bytes.LastIndex(text, []byte(`"communicators_count"`))], '{')
+	start := bytes.LastIndexByte(text[:bytes.LastIndex(text, []byte(jsonKey))], '{')
 	var given jsonReport
 	if err := json.NewDecoder(bytes.NewReader(text[max(start, 0):])).Decode(&given); errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil, errCutOff

@@ -91,7 +91,6 @@ func TestVerdicts(t *testing.T) {
 		"JSON, one does not answer":  {inJSON("0:5,0 1:4,0 2:gone"), nil, []int{2}, "pid 9102"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			require.True(t, ras.Sniff([]byte(c.report)))
 			r, err := ras.Parse([]byte(c.report))
 			require.NoError(t, err)
 			v := report.Verdict(diagnose.Diagnose(r.Inputs()))

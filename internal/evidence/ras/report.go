@@ -8,7 +8,6 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"regexp"
 	"slices"
 )
 
@@ -79,15 +78,22 @@ type Member struct {
 	Launched map[string]uint64
 }
 
-var signature = regexp.MustCompile(`"communicators_count"|Communicators\.\.\.|#\d+-\d+ \([0-9a-f]{16}\) [A-Z]`)
+// jsonKey is in every report in JSON.
+const jsonKey = `"communicators_count"`
 
-// Sniff reports whether text has a part of a report in it.
-func Sniff(text []byte) bool { return signature.Match(text) }
+// SniffJSON reports whether a file that starts so holds a report in JSON.
+func SniffJSON(start []byte) bool { return bytes.Contains(start, []byte(jsonKey)) }
+
+// BeginsText reports whether a report in text, or an excerpt of one, may begin at the line.
+func BeginsText(line []byte) bool {
+	has := func(words string) bool { return bytes.Contains(line, []byte(words)) }
+	return has("Job summary") || has("Communicators...") || has(") ") && has("#") && heading.Match(line)
+}
 
 // Parse reads the last report in text, which may have other lines around it.
 func Parse(text []byte) (*Report, error) {
 	parse := parseText
-	if bytes.Contains(text, []byte(`"communicators_count"`)) {
+	if SniffJSON(text) {
 		parse = parseJSON
 	}
 	r, err := parse(text)

@@ -1,13 +1,11 @@
-// Package torchlog reads what PyTorch's NCCL watchdog writes to a job's log when it times out.
 package torchlog
 
 import (
-	"bufio"
 	"bytes"
-	"errors"
 	"fmt"
-	"io"
+	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"time"
 
@@ -18,108 +16,123 @@ import (
 const MaxLines = 1 << 20
 
 const (
-	// defaultGroup is the name of the group that holds every rank.
-	defaultGroup = "default_pg"
 	// rankPattern stops short of ranks that no job has.
 	rankPattern = `(\d{1,6})`
+	maxRank     = 999_999
+	// maxJoined is more than a message of the watchdog's has.
+	maxJoined = 4096
 )
 
 var (
 	rankPrefix = regexp.MustCompile(`\[rank` + rankPattern + `\]:`)
-	stamp      = regexp.MustCompile(`\[[EWIF](\d{3,4}) (\d\d:\d\d:\d\d)`)
-	groupLabel = regexp.MustCompile(`\[PG (?:ID )?(\w+)(?: PG GUID ([\w:-]{1,64}))? ?(?:\(([^)]{0,256})\))? Rank ` + rankPattern + `\]`)
-	timedOut   = regexp.MustCompile(`\[Rank ` + rankPattern + `\] Watchdog caught collective operation timeout: ` +
-		`WorkNCCL\((?:SeqNum=(\d+), )?OpType=(\w{1,64})(?:, NumelIn=(\d+), NumelOut=(\d+))?.*?Timeout\(ms\)=(\d+)\) ran for (\d+)`)
-	counters = regexp.MustCompile(`(?i)(?:work(?: sequence id)?: (\d+),?(?: PG status:)? )?last enqueued (?:NCCL )?work: (-?\d+), last completed (?:NCCL )?work: (-?\d+)`)
+	// stamp is glog's, which torchrun's own lines have too. It also matches with no spaces.
+	stamp = regexp.MustCompile(`[EWIF](?:20\d\d)?(\d{3,4}) ?(\d\d:\d\d:\d\d)\.`)
+	// newStart is what torchrun and Slurm print as they start a job's processes afresh.
+	newStart = [][]byte{[]byte("will restart worker group"), []byte("Setting OMP_NUM_THREADS"), []byte("JOB REQUEUE"), []byte("requeued")}
 )
 
-// Line is what one line says.
-type Line struct {
-	// rank is the global rank, or Unknown.
-	rank int
-	// at is zero in a line without a time. Its year is not known.
-	at time.Time
-	// group is empty unless the line names it in a way that all ranks share.
-	group     string
-	groupRank int
+// Scanner reads one log.
+type Scanner struct {
+	lines []*Line
+	// heard has each rank's last sign of life since the job last started.
+	heard map[int]*Line
+	// speaker and now are those of the last message that had a time. Its further lines have neither.
+	speaker int
+	now     time.Time
 
-	timeout *timeout
-	status  *status
+	message message
+	// lastTimeout is by rank, and under Unknown for the whole log.
+	lastTimeout map[int]*Line
+	// callStack is the timeout whose stack is being read, and report the desync report's.
+	callStack, report *Line
+	tracebacks        tracebacks
+	// alarmed are the ranks whose watchdogs have spoken since the job last started.
+	alarmed map[int]bool
+	// damaged says that some timeout cannot be read.
+	damaged bool
 }
 
-// timeout is equal in all the lines that repeat one.
-type timeout struct {
-	// rank is the global rank in some versions, and the rank in the group in others.
-	rank                         int
-	operation                    string
-	seq, elementsIn, elementsOut uint64
-	timeoutMs, ageMs             uint64
-}
-
-// status is a group's counters. failed is the number of the work that timed out, or 0.
-type status struct{ failed, enqueued, completed uint64 }
-
-// Scan returns the watchdog's lines. Longer lines than the reader's buffer are read in pieces.
-func Scan(log *bufio.Reader) ([]Line, error) {
-	var lines []Line
-	for {
-		text, err := log.ReadSlice('\n')
-		if bytes.Contains(text, []byte("WorkNCCL(")) || bytes.Contains(text, []byte("ast enqueued ")) {
-			lines = appendLines(lines, string(text))
-		}
-		switch {
-		case len(lines) > MaxLines:
-			return nil, fmt.Errorf("holds more than %d lines from PyTorch's watchdog", MaxLines)
-		case errors.Is(err, io.EOF):
-			return lines, nil
-		case err != nil && !errors.Is(err, bufio.ErrBufferFull):
-			return nil, err
-		}
+// NewScanner returns one at the start of a log.
+func NewScanner() *Scanner {
+	return &Scanner{
+		heard: map[int]*Line{}, alarmed: map[int]bool{}, lastTimeout: map[int]*Line{}, speaker: snapshot.Unknown,
+		message: message{rank: snapshot.Unknown}, tracebacks: tracebacks{open: map[int]*traceback{}},
 	}
 }
 
-// appendLines splits text at each rank's prefix, since ranks that share a log run into each other.
-func appendLines(lines []Line, text string) []Line {
+// Take reads the next line. It splits that at each rank's prefix, since ranks that share a log run into each other.
+func (s *Scanner) Take(text []byte) {
+	if len(s.lines) > MaxLines {
+		return
+	}
 	rank, from := snapshot.Unknown, 0
-	for _, prefix := range rankPrefix.FindAllStringSubmatchIndex(text, -1) {
-		lines = appendLine(lines, rank, text[from:prefix[0]])
-		rank, from = int(number(text[prefix[2]:prefix[3]])), prefix[1]
-	}
-	return appendLine(lines, rank, text[from:])
-}
-
-func appendLine(lines []Line, rank int, text string) []Line {
-	line := Line{rank: rank}
-	if m := timedOut.FindStringSubmatch(text); m != nil {
-		line.timeout = &timeout{int(number(m[1])), m[3], number(m[2]), number(m[4]), number(m[5]), number(m[6]), number(m[7])}
-	}
-	if m := groupLabel.FindStringSubmatch(text); m != nil {
-		line.group, line.groupRank = groupName(m[1], m[2], m[3]), int(number(m[4]))
-		if m := counters.FindStringSubmatch(text); m != nil {
-			line.status = &status{number(m[1]), number(m[2]), number(m[3])}
+	if bytes.Contains(text, []byte("[rank")) {
+		for _, prefix := range rankPrefix.FindAllSubmatchIndex(text, -1) {
+			s.takePart(rank, text[from:prefix[0]])
+			rank, from = int(number(string(text[prefix[2]:prefix[3]]))), prefix[1]
 		}
 	}
-	if line.group == defaultGroup {
-		line.rank = line.groupRank
-	}
-	if m := stamp.FindStringSubmatch(text); m != nil {
-		line.at, _ = time.Parse("0102 15:04:05", fmt.Sprintf("%04s %s", m[1], m[2]))
-	}
-	if line.timeout == nil && line.status == nil {
-		return lines
-	}
-	return append(lines, line)
+	s.takePart(rank, text[from:])
 }
 
-// groupName ignores any id but 0, since each process counts only its own groups.
-func groupName(id, guid, description string) string {
-	switch {
-	case description == defaultGroup || id == "0" && guid == "":
-		return defaultGroup
-	case guid == "" || description == "" || description == "undefined":
-		return guid
+func (s *Scanner) takePart(rank int, text []byte) {
+	if len(text) == 0 {
+		return
 	}
-	return description + ":" + guid
+	at := timeOf(text)
+	if rank >= 0 || !at.IsZero() || beginsMessage(text) {
+		s.endMessage()
+		s.message.begin(rank, text)
+	} else {
+		s.join(text)
+	}
+	if !at.IsZero() || bytes.Contains(text, []byte(".cpp:")) && bytes.Contains(text, []byte("[E")) {
+		s.speaker, s.now = rank, at
+		s.tracebacks.date(at)
+	}
+	if slices.ContainsFunc(newStart, func(words []byte) bool { return bytes.Contains(text, words) }) {
+		s.tracebacks.forget()
+		clear(s.heard)
+		clear(s.alarmed)
+	}
+	if rank >= 0 {
+		if s.heard[rank] == nil {
+			s.heard[rank] = newLine(rank, at)
+		}
+		s.heard[rank].at = at
+		s.takeTraceback(rank, at, text)
+	}
+	s.takeCallStack(rank, text)
+	s.takeReport(text)
+}
+
+// Lines ends the log.
+func (s *Scanner) Lines() ([]*Line, error) {
+	if s.endMessage(); len(s.lines) > MaxLines {
+		return nil, fmt.Errorf("holds more than %d lines from PyTorch's watchdog", MaxLines)
+	}
+	if s.damaged && !slices.ContainsFunc(s.lines, func(l *Line) bool { return !l.cutShort }) {
+		return nil, errDamaged
+	}
+	return slices.Concat(s.lines, s.tracebacks.crashes(), slices.Collect(maps.Values(s.heard))), nil
+}
+
+// timeOf looks for the clock first, since most lines have none and the pattern has no fixed start.
+func timeOf(text []byte) (at time.Time) {
+	const longestDate, clock = len("E20261231 "), len("23:59:59.")
+	for from := 0; ; from++ {
+		colon := bytes.IndexByte(text[from:], ':')
+		if from += colon; colon < 0 || from+clock-2 > len(text) {
+			return at
+		}
+		if text[from+3] != ':' || text[from+6] != '.' {
+			continue
+		}
+		if m := stamp.FindSubmatch(text[max(0, from-2-longestDate) : from+clock-2]); m != nil {
+			at, _ = time.Parse("20060102 15:04:05", fmt.Sprintf("2000%04s %s", m[1], m[2]))
+			return at
+		}
+	}
 }
 
 // number reads PyTorch's -1, for "none yet", as 0. So does a -1 that was printed unsigned.

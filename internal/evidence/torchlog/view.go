@@ -2,159 +2,169 @@ package torchlog
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/collwatch/collwatch/internal/analysis/diagnose"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
-// positionsNoted bounds the distinct positions that the notes list.
-const positionsNoted = 6
-
-var kinds = map[string]snapshot.OpKind{
-	"ALLREDUCE": snapshot.AllReduce, "BROADCAST": snapshot.Broadcast, "REDUCE": snapshot.Reduce, "BARRIER": snapshot.Barrier,
-	"ALLGATHER": snapshot.AllGather, "_ALLGATHER_BASE": snapshot.AllGather, "GATHER": snapshot.Gather, "SCATTER": snapshot.Scatter,
-	"REDUCE_SCATTER": snapshot.ReduceScatter, "_REDUCE_SCATTER_BASE": snapshot.ReduceScatter,
-	"ALLTOALL": snapshot.AllToAll, "ALLTOALL_BASE": snapshot.AllToAll, "SEND": snapshot.Send, "RECV": snapshot.Recv,
+// Hang is the last one in a job's logs.
+type Hang struct {
+	Inputs []diagnose.Input
+	// Notes sum up the log's own words, for the reader to judge what they do not prove.
+	Notes []string
+	// Crashes are by rank.
+	Crashes map[int]*Crash
+	// Waiting are the ranks that are seen to wait themselves.
+	Waiting map[int]bool
+	// Folded says that Ray has left lines out.
+	Folded bool
 }
 
-// Assemble turns the lines of a job's logs into snapshots of its last hang. It returns none if
-// no line is a timeout.
-func Assemble(lines []Line) (inputs []diagnose.Input, notes []string) {
-	hang, dropped := lastHang(mergeRepeats(lines))
-	all := positions(hang)
-	if !slices.ContainsFunc(all, func(p *position) bool { return p.timeout != nil }) {
-		return nil, nil
+// Assemble uses the lines up. It returns nil if none shows a hang.
+func Assemble(lines []*Line) *Hang {
+	lines, dropped := lastHang(mergeRepeats(lines))
+	j := newJob(lines)
+	if !slices.ContainsFunc(inOrder(j.ranks), (*rank).waits) {
+		return nil
 	}
-	groups, worldSize := map[string][]*position{}, 0
-	for _, p := range all {
-		groups[p.group], worldSize = append(groups[p.group], p), max(worldSize, p.rank+1)
+	groups := inOrder(j.groups)
+	for _, g := range groups {
+		g.measure()
+		j.size = max(j.size, g.size)
 	}
-	byRank := map[int]*diagnose.Input{}
-	for _, name := range slices.Sorted(maps.Keys(groups)) {
-		g := newGroup(name, groups[name], worldSize)
-		for _, p := range groups[name] {
-			if byRank[p.rank] == nil {
-				view := &snapshot.Snapshot{Version: snapshot.Version, State: snapshot.Running, Process: snapshot.Process{Rank: p.rank, WorldSize: worldSize}}
-				byRank[p.rank] = &diagnose.Input{Snapshot: view, Partial: true}
+	for _, g := range groups {
+		j.number(g)
+		j.takeReports(g)
+	}
+	h := &Hang{Notes: j.notes(), Crashes: map[int]*Crash{}, Waiting: map[int]bool{}, Folded: j.folded > 0}
+	if slices.ContainsFunc(lines, func(l *Line) bool { return l.cutShort }) {
+		h.Notes = append(h.Notes, errDamaged.Error())
+	}
+	if dropped {
+		h.Notes = append(h.Notes, "the log also holds earlier timeouts, which are left out")
+	}
+	for _, g := range groups {
+		if g.isStalled() {
+			j.admitTheRest(g)
+		}
+	}
+	views := map[*rank]*view{}
+	for _, r := range j.ranks {
+		if views[r], h.Waiting[r.number] = j.newView(r), r.waits(); r.crash != nil {
+			h.Crashes[r.number] = r.crash
+		}
+	}
+	explained := false
+	for _, g := range groups {
+		explained = g.addTo(views) || explained
+	}
+	h.Inputs = j.settle(views, explained)
+	j.doubtCycles(h.Inputs)
+	return h
+}
+
+// view is a rank's snapshot in the making.
+type view struct {
+	diagnose.Input
+	// hidden says that it waits in work that the snapshot does not show.
+	hidden bool
+}
+
+func (j *job) newView(r *rank) *view {
+	s := &snapshot.Snapshot{Version: snapshot.Version, State: snapshot.Running, Process: snapshot.Process{Rank: r.number, WorldSize: j.size}}
+	s.Inspection = &snapshot.Inspection{}
+	switch crash := r.crash; {
+	case crash != nil && crash.onDevice:
+		s.Faults = []snapshot.Fault{{Kind: snapshot.DeviceFault, Device: snapshot.Unknown, Message: crash.Error}}
+	case crash != nil:
+		s.State, s.ExitCode, s.Inspection.Stack = snapshot.Exited, new(1), crash.Stack
+	case r.waits():
+		// The age only says that it has stood still, which comparing digests needs.
+		s.Stall, s.SinceProgressMs = &snapshot.Stall{Message: r.describeWait(), TimedOut: true}, defaultTimeoutMs
+	}
+	return &view{Input: diagnose.Input{Snapshot: s, Partial: true}, hidden: r.alarmed && !slices.ContainsFunc(r.positions, (*position).waits)}
+}
+
+// addTo reports whether the group's lines show what its members wait for.
+func (g *group) addTo(views map[*rank]*view) (explained bool) {
+	c, inside := g.collectives(), 0
+	for _, p := range inOrder(g.members) {
+		v, m := views[p.rank], g.part(p, c)
+		m.ID, m.Name, m.Size, m.Device, m.TimeoutMs = g.name, cmp.Or(g.name, "unnamed"), g.size, snapshot.Unknown, snapshot.NoLimitMs
+		if m.Rank, m.GlobalRank = p.groupRank, p.rank.number; g.ranks != nil {
+			m.Members = snapshot.Ranks{{First: g.ranks.First, Step: g.ranks.Step, Count: g.size}}
+		}
+		if len(m.Pending) > 0 && v.Snapshot.Stall != nil {
+			v.Snapshot.Stall.Group = g.name
+		}
+		if m.Issued >= c.first {
+			inside++
+		}
+		if p.stack != nil {
+			calls := &v.Snapshot.Inspection.Calls
+			*calls = append(*calls, snapshot.Call{Op: p.timeout.op(), Seqs: []uint64{p.timeout.seq}, Pending: true, Stack: p.stack})
+		}
+		v.hidden, v.HiddenWaits = v.hidden || m.hidden, v.HiddenWaits || m.unsure
+		v.Snapshot.Groups = append(v.Snapshot.Groups, m.Group)
+	}
+	return c.first != 0 && (inside < g.size && g.ranks != nil || c.bySeq[c.first] == nil || c.split != 0 || len(c.bySeq) > 1)
+}
+
+// settle says which ranks may wait for which, where the groups do not. A Partial rank that is in no operation may wait for any other.
+func (j *job) settle(views map[*rank]*view, explained bool) (inputs []diagnose.Input) {
+	var waiting, idle, crashed, hidden int
+	for r, v := range views {
+		switch {
+		case r.crash != nil:
+			crashed++
+		case !r.waits():
+			idle++
+		default:
+			waiting, hidden = waiting+1, hidden+boolToInt(v.hidden)
+		}
+	}
+	// The others may only have been slower to time out, so an idle rank stands out only among few.
+	standsOut := idle > 0 && idle <= max(1, waiting/3) && crashed == 0
+	blurred, arrived := !explained && (standsOut || crashed > 0), j.allArrived()
+	for _, r := range inOrder(j.ranks) {
+		v := views[r]
+		for i := range v.Snapshot.Groups {
+			if g := &v.Snapshot.Groups[i]; blurred && len(g.Pending) > 0 {
+				g.Pending, v.hidden = nil, true
 			}
-			g.addTo(byRank[p.rank], p)
+		}
+		switch {
+		case v.hidden:
+			placed := slices.ContainsFunc(v.Snapshot.Groups, func(g snapshot.Group) bool { return len(g.Pending) > 0 })
+			v.HiddenWaits, v.Partial = true, standsOut || crashed > 0 || placed
+		case !r.waits() && standsOut && (blurred || hidden > 0):
+			v.HiddenWaits, v.Partial = true, false
+		case arrived:
+			v.Partial = false
+		}
+		inputs = append(inputs, v.Input)
+	}
+	return inputs
+}
+
+// doubtCycles keeps one from resting on a line that is missing: its rank may have been about to time out in that group too.
+func (j *job) doubtCycles(inputs []diagnose.Input) {
+	if len(j.groups) < 2 || !slices.ContainsFunc(diagnose.Diagnose(inputs).Findings, func(f *diagnose.Finding) bool { return f.Cycle != nil }) {
+		return
+	}
+	for _, input := range inputs {
+		for i, g := range input.Snapshot.Groups {
+			if p := j.groups[g.ID].members[g.GlobalRank]; !p.isTold() && !p.inFold && p.rank.waits() {
+				input.Snapshot.Groups[i].Unwatched = "the log has no line of its own about that group"
+			}
 		}
 	}
-	for _, input := range byRank {
-		inputs = append(inputs, *input)
-	}
-	if notes = listPositions(all); dropped {
-		notes = append(notes, "the log also holds earlier timeouts, which are left out")
-	}
-	return inputs, notes
 }
 
-type group struct {
-	snapshot.Group
-	// byGlobalRank says that the members' ranks in the group are not known, or not to be trusted.
-	byGlobalRank bool
-	// agreed holds each collective that timed out, or nil for one on which ranks differ.
-	agreed map[uint64]*snapshot.Op
-	// first is the lowest number among those.
-	first uint64
-}
-
-func newGroup(name string, members []*position, worldSize int) *group {
-	g := &group{Group: snapshot.Group{ID: name, Name: cmp.Or(name, "unnamed"), Device: snapshot.Unknown, TimeoutMs: snapshot.NoLimitMs}, agreed: map[uint64]*snapshot.Op{}}
-	taken := map[int]bool{}
-	for _, p := range members {
-		g.byGlobalRank = g.byGlobalRank || name == "" || taken[p.groupRank]
-		g.Size, taken[p.groupRank] = max(g.Size, p.groupRank+1), true
-		if p.timeout == nil {
-			continue
-		}
-		op := p.timeout.op()
-		if op.Kind == snapshot.Custom || op.Kind.IsTransfer() || p.timeout.seq == 0 || p.repeated {
-			g.Unwatched = "the log's numbers cannot be compared, as when transfers share the counters"
-		}
-		if known, seen := g.agreed[op.Seq]; !seen {
-			g.agreed[op.Seq] = &op
-		} else if known != nil && *known != op {
-			g.agreed[op.Seq] = nil
-		}
-		g.first = min(cmp.Or(g.first, op.Seq), op.Seq)
-	}
-	if g.byGlobalRank {
-		g.Unwatched = "the log does not say which ranks share a group"
-	}
-	if g.byGlobalRank || name == defaultGroup {
-		g.Size, g.Members = worldSize, snapshot.Ranks{{First: 0, Step: 1, Count: worldSize}}
-	}
-	return g
-}
-
-func (g *group) addTo(input *diagnose.Input, p *position) {
-	member, view := g.Group, input.Snapshot
-	member.Rank, member.GlobalRank = p.groupRank, p.rank
-	if g.byGlobalRank {
-		member.Rank = p.rank
-	}
-	if p.status != nil {
-		member.Finished, member.Issued = min(p.status.completed, p.status.enqueued), p.status.enqueued
-	}
-	awaited := g.agreed[member.Finished+1]
-	switch {
-	case p.timeout != nil:
-		awaited = new(p.timeout.op())
-		member.Finished, member.Issued = max(awaited.Seq, 1)-1, max(member.Issued, awaited.Seq)
-		view.Stall = &snapshot.Stall{Group: g.ID, Message: "PyTorch's watchdog timed out", TimedOut: true}
-	case member.Issued+1 < g.first:
-		// Others have finished what it seems not to have issued: the counter may be that of its transfers.
-		member.Unwatched = "its counters do not fit its peers'"
-	}
-	if awaited != nil && member.Issued >= awaited.Seq {
-		member.Pending = []snapshot.Work{{State: snapshot.Started, Ops: []snapshot.Op{*awaited}}}
-	} else if member.Issued > member.Finished {
-		input.HiddenWaits = true
-	}
-	view.Groups = append(view.Groups, member)
-}
-
-func (t *timeout) op() snapshot.Op {
-	op := snapshot.Op{Kind: cmp.Or(kinds[t.operation], snapshot.Custom), Seq: max(t.seq, 1), Peer: snapshot.Unknown}
-	switch t.operation {
-	case "ALLREDUCE", "BROADCAST", "REDUCE", "_ALLGATHER_BASE":
-		op.Count = t.elementsIn
-	case "_REDUCE_SCATTER_BASE":
-		op.Count = t.elementsOut
-	}
-	return op
-}
-
-// listPositions sums up the log's own words, for the reader to judge what they do not prove.
-func listPositions(all []*position) (notes []string) {
-	ranks := map[string][]int{}
-	for _, p := range all {
-		place := p.describe()
-		ranks[place] = append(ranks[place], p.rank)
-	}
-	places := slices.SortedFunc(maps.Keys(ranks), func(a, b string) int { return cmp.Or(len(ranks[a])-len(ranks[b]), cmp.Compare(a, b)) })
-	for _, place := range places[:min(len(places), positionsNoted)] {
-		notes = append(notes, diagnose.NewRankSet(ranks[place]).String()+" "+place)
-	}
-	return notes
-}
-
-func (p *position) describe() (place string) {
-	if t := p.timeout; t == nil {
-		place = fmt.Sprintf("had enqueued work #%d and completed #%d", p.status.enqueued, p.status.completed)
-	} else {
-		place = strings.TrimSuffix(fmt.Sprintf("timed out in %s #%d", t.operation, t.seq), " #0")
-		if count := t.op().Count; count != 0 {
-			place += fmt.Sprintf(" of %d elements", count)
-		}
-	}
-	if p.group != "" {
-		place += fmt.Sprintf(" in group %q", p.group)
-	}
-	return place
+// allArrived reports whether the job is one group of a known size, whose every member has timed out or begun what timed out.
+func (j *job) allArrived() bool {
+	stalled := slices.DeleteFunc(inOrder(j.groups), func(g *group) bool { return !g.isStalled() })
+	return len(stalled) == 1 && stalled[0].sized && stalled[0].size == j.size && j.folded == 0 &&
+		!slices.ContainsFunc(inOrder(stalled[0].members), func(p *position) bool { return !p.waits() })
 }

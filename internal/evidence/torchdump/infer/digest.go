@@ -71,6 +71,7 @@ type member struct {
 	issued, issuedTransfers uint64
 	batches                 bool
 	finished, unfinished    []*launch
+	history                 history
 	// transfersDone counts the finished transfers that are listed.
 	transfersDone map[direction]uint64
 
@@ -172,6 +173,7 @@ func (d *Digest) file(launches []*launch) {
 		}
 	}
 	for _, m := range d.members {
+		m.recordHistory()
 		m.finished = slices.Clone(m.finished[max(0, len(m.finished)-finishedKept):])
 	}
 }

@@ -20,6 +20,8 @@ type group struct {
 	// members are those that left a dump, by rank in the group.
 	members []*member
 	byRank  map[int]*member
+	// diverged is the first collective on which they differ, or 0.
+	diverged uint64
 }
 
 func (g *group) isPair() bool { return len(g.list.ranks) == 2 }

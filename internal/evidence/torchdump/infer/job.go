@@ -99,6 +99,7 @@ func locate(dumps []*Digest, groups []*group) (outdated map[*Digest]*Digest) {
 		d.unsure = d.unsure && troubled
 	}
 	for _, g := range groups {
+		g.findDivergence()
 		g.placeUnlisted()
 		g.reviveFailed()
 	}

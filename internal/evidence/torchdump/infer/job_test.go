@@ -253,3 +253,26 @@ func TestMixedRuns(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
+
+func TestCallsThatWerePairedWrongly(t *testing.T) {
+	// Each of these ranks broadcasts at one number, and otherwise reduces.
+	calls := func(broadcastAt, finished, issued int) dict {
+		var lines []string
+		for seq := 1; seq <= issued; seq++ {
+			name := map[bool]string{true: "broadcast", false: "all_reduce"}[seq == broadcastAt]
+			lines = append(lines, fmt.Sprint("0 ", name, " ", seq, map[bool]string{true: " completed", false: " scheduled"}[seq <= finished]))
+		}
+		return script(3, lines...)
+	}
+	for name, odd := range map[string]dict{"the odd rank is behind": calls(40, 140, 140), "it is stuck": calls(40, 130, 151), "it is level": calls(40, 150, 151)} {
+		job, err := assemble(t, numbered(calls(135, 150, 151), odd, calls(135, 150, 151)))
+		require.NoError(t, err)
+		v := report.Verdict(diagnose.Diagnose(job.Inputs))
+		assert.Empty(t, job.Skipped, name)
+		assert.Equal(t, []any{diagnose.Mismatch, []int{1}}, []any{v.Kind, named(v)}, name)
+		assert.Contains(t, v.Summary, "#40", name)
+	}
+	job, err := assemble(t, numbered(calls(135, 150, 151), calls(40, 150, 151), calls(135, 140, 140)))
+	require.NoError(t, err)
+	assert.Len(t, job.Skipped, 1, "a dump that agrees with one that is further on is still early")
+}

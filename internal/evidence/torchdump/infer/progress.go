@@ -120,12 +120,12 @@ func (g *group) compareProgress(outdated map[*Digest]*Digest) {
 			l.lacks = p.lacking(l.seq)
 			// A root can finish while this rank is rightly held by earlier work, or by a third.
 			excused := !diagnose.NeedsEveryone(l.ops[0].Kind) && (l != m.dump.unfinished[0] || len(l.lacks) > 0)
-			if p.finishers(l.seq) > 0 && !excused {
+			if p.finishers(l.seq) > 0 && !excused && !m.partedBy(l.seq, p.furthest) {
 				l.markStale()
 			}
 		}
 		next := m.issued + 1
-		if (m.listed || m.counted) && p.finishers(next) > p.holders[next] && p.bindsEveryoneAfter(m.issued) {
+		if (m.listed || m.counted) && p.finishers(next) > p.holders[next] && p.bindsEveryoneAfter(m.issued) && !m.partedBy(next, p.furthest) {
 			outdated[m.dump] = p.furthest.dump
 		}
 	}

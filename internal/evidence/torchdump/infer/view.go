@@ -57,6 +57,9 @@ func (d *Digest) snapshot(worldSize int) *snapshot.Snapshot {
 	}) {
 		view.Groups = append(view.Groups, m.view())
 		finished = append(finished, m.finished...)
+		if op, isOlder := m.recalled(); isOlder {
+			view.Recent = append(view.Recent, snapshot.Entry{Group: m.group.id, Op: op})
+		}
 	}
 	slices.SortFunc(finished, func(a, b *launch) int { return cmp.Compare(a.firstRecord, b.firstRecord) })
 	for _, l := range finished {
