@@ -22,7 +22,7 @@ type part struct {
 
 // awaited is the unfinished work that the position's own lines name, or zero. The kind may be unnamed.
 func (p *position) awaited() snapshot.Op {
-	seq := uint64(0)
+	var seq uint64
 	switch r, s := p.reported, p.status; {
 	case p.timeout != nil:
 		return p.timeout.op()
