@@ -9,6 +9,7 @@ import (
 
 	"github.com/collwatch/collwatch/internal/process/driver"
 	"github.com/collwatch/collwatch/internal/process/helper"
+	"github.com/collwatch/collwatch/internal/process/network"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
@@ -19,6 +20,7 @@ const askLimit = 500 * time.Millisecond
 type hostHelper struct{ helper.Helper }
 
 func newHelper() hostHelper {
+	go network.NoteStart()
 	path := filepath.Join(C.GoString(host.front.folder), "collwatch-helper")
 	return hostHelper{helper.Helper{Path: path, Environ: host.environ, Getenv: host.Getenv}}
 }

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/collwatch/collwatch/internal/process/network"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
@@ -44,6 +45,7 @@ type Request struct {
 	PID        int
 	Latecomers []int
 	GPUs       []snapshot.GPU
+	Network    network.Start
 	Pipe, File string
 	Command    string
 	Verdict    []byte
@@ -59,7 +61,7 @@ type Helper struct {
 
 // Inspect never returns nil. Of each GPU, it needs the device and the bus id.
 func (h Helper) Inspect(gpus []snapshot.GPU, latecomers []int) *snapshot.Inspection {
-	request := Request{Limit: inspectLimit, PID: os.Getpid(), GPUs: gpus, Latecomers: latecomers}
+	request := Request{Limit: inspectLimit, PID: os.Getpid(), GPUs: gpus, Latecomers: latecomers, Network: network.OwnStart()}
 	for again := true; ; again = false {
 		found := &snapshot.Inspection{}
 		if err := h.run(InspectTask, request, found); err != nil {
