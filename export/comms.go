@@ -10,11 +10,11 @@ import "C"
 
 import (
 	"cmp"
-	"errors"
 	"regexp"
 	"sync"
 
 	"github.com/collwatch/collwatch/core"
+	"github.com/collwatch/collwatch/internal/process/driver"
 	"github.com/collwatch/collwatch/watchdog"
 )
 
@@ -23,7 +23,7 @@ type wrappedComm struct{ info C.cw_comm_info }
 
 func (c wrappedComm) AsyncError() error {
 	if text := C.ask_comm(c.info); text != nil {
-		return errors.New(C.GoString(text))
+		return driver.NCCLError(C.GoString(text))
 	}
 	return nil
 }

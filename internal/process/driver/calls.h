@@ -41,6 +41,7 @@ int cw_flag_on_death(uintptr_t graph, uint64_t* flag);
 uintptr_t cw_nccl_symbol(const char* name);
 cw_value cw_nccl_async_error(uintptr_t function, uintptr_t comm);
 const char* cw_nccl_error_string(uintptr_t function, int result);
+const char* cw_nccl_last_error(uintptr_t function);
 int cw_nccl_abort(uintptr_t function, uintptr_t comm);
 int cw_nccl_revoke(uintptr_t function, uintptr_t comm);
 

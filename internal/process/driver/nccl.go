@@ -7,7 +7,9 @@ package driver
 import "C"
 
 import (
+	"errors"
 	"fmt"
+	"strings"
 	"unsafe"
 
 	"github.com/collwatch/collwatch/core"
@@ -51,7 +53,17 @@ func (c *Comm) AsyncError() error {
 	if state.result != 0 || state.value == 0 || state.value == ncclInProgress {
 		return nil
 	}
-	return fmt.Errorf("%s (%d)", C.GoString(C.cw_nccl_error_string(c.errorString, C.int(state.value))), state.value)
+	return NCCLError(fmt.Sprintf("%s (%d)", C.GoString(C.cw_nccl_error_string(c.errorString, C.int(state.value))), state.value))
+}
+
+// NCCLError adds NCCL's last warning to the name of an error. Only that says which peer and adapter it is about.
+func NCCLError(name string) error {
+	if lastError := ncclSymbol("ncclGetLastError"); lastError != 0 {
+		if warning := strings.TrimSpace(C.GoString(C.cw_nccl_last_error(lastError))); warning != "" {
+			return fmt.Errorf("%s; NCCL's last warning: %s", name, strings.ToValidUTF8(warning, "?"))
+		}
+	}
+	return errors.New(name)
 }
 
 // Revoke releases stuck kernels and leaves the communicator to its owner. It reports false

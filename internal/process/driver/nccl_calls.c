@@ -18,6 +18,8 @@ cw_value cw_nccl_async_error(uintptr_t function, uintptr_t comm) {
 
 const char* cw_nccl_error_string(uintptr_t function, int result) { return ((const char* (*)(int))function)(result); }
 
+const char* cw_nccl_last_error(uintptr_t function) { return ((const char* (*)(void*))function)(NULL); }
+
 int cw_nccl_abort(uintptr_t function, uintptr_t comm) { return ((int (*)(void*))function)((void*)comm); }
 
 int cw_nccl_revoke(uintptr_t function, uintptr_t comm) { return ((int (*)(void*, int))function)((void*)comm, 0); }

@@ -56,4 +56,7 @@ const char* ncclGetErrorString(ncclResult_t result) {
   return "unknown result";
 }
 
-const char* ncclGetLastError(ncclComm_t) { return ""; }
+const char* ncclGetLastError(ncclComm_t) {
+  const char* warning = std::getenv("SIM_NCCL_WARNING");
+  return warning != nullptr ? warning : "";
+}
