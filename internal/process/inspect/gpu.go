@@ -17,11 +17,12 @@ import (
 const xidSeconds = 3600
 
 var (
-	xidLine = regexp.MustCompile(`\[ *(\d+)\.\d+\].*NVRM: Xid \(PCI:([0-9a-fA-F:]+)\): (\d+)`)
+	xidLine = regexp.MustCompile(`\[ *(\d+)\.\d+\].*NVRM: Xid \(PCI:([0-9a-fA-F:]+)\): (\d+)(.*)`)
 	// hardwareXids are those that NVIDIA's catalogue does not lay at a program's door.
 	hardwareXids = map[int]string{
 		48: "a double-bit ECC error", 64: "a failed row remapping", 74: "an NVLink error", 79: "it has fallen off the bus",
-		95: "an uncontained ECC error", 140: "an unrecovered ECC error",
+		95: "an uncontained ECC error", 119: "its system processor does not answer", 120: "an error of its system processor",
+		140: "an unrecovered ECC error", 154: "the driver asks for a reset",
 	}
 	slowdowns = []struct {
 		reasons uint64
@@ -58,6 +59,7 @@ func addXids(gpu *snapshot.GPU, log string, since int) {
 		xid, _ := strconv.Atoi(match[3])
 		switch meaning, broken := hardwareXids[xid]; {
 		case second < since || !strings.Contains(strings.ToLower(gpu.BusID), strings.ToLower(match[2])+"."):
+		case xid == 154 && strings.Contains(match[4], "to 0x0 "): // it asks for one no longer
 		case broken:
 			note(gpu, true, "Xid %d: %s", xid, meaning)
 		default:
@@ -83,6 +85,7 @@ func askNVML(gpu *snapshot.GPU) {
 	if _, _, _, failed, result := device.GetRemappedRows(); result == nvml.SUCCESS && failed {
 		note(gpu, true, "a row of its memory could not be remapped")
 	}
+	addNVLinks(gpu, countNVLinks(device), nvLinksOfItsLike(device))
 	clock, _ := device.GetClockInfo(nvml.CLOCK_SM)
 	maxClock, _ := device.GetMaxClockInfo(nvml.CLOCK_SM)
 	gpu.ClockMHz, gpu.MaxClockMHz = int(clock), int(maxClock)

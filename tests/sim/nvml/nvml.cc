@@ -1,4 +1,4 @@
-// The few calls of NVML that collwatch makes. SIM_GPU_TROUBLE is "ecc", "hot", "lost" or "hangs".
+// The few calls of NVML that collwatch makes. SIM_GPU_TROUBLE is "ecc", "hot", "lost", "nvlink" or "hangs".
 #include <unistd.h>
 
 #include <cstdint>
@@ -8,7 +8,9 @@
 
 namespace {
 
-constexpr int kSuccess = 0, kGpuIsLost = 15;
+constexpr int kSuccess = 0, kInvalidArgument = 2, kGpuIsLost = 15;
+constexpr unsigned kNvLinks = 4;
+constexpr uintptr_t kFirstSound = 0x1000;
 constexpr unsigned long long kThermalSlowdown = 0x40;
 
 bool troubleIs(std::string_view name) {
@@ -45,6 +47,27 @@ int nvmlDeviceGetRemappedRows(uintptr_t, unsigned* corrected, unsigned* uncorrec
                               unsigned* failed) {
   *corrected = *uncorrected = *pending = *failed = 0;
   return kSuccess;
+}
+
+// NVML's own numbering shows three sound GPUs, whose handles no bus id has.
+int nvmlDeviceGetCount_v2(unsigned* count) {
+  *count = 3;
+  return kSuccess;
+}
+
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, uintptr_t* device) {
+  *device = kFirstSound + index;
+  return kSuccess;
+}
+
+int nvmlDeviceGetName(uintptr_t, char* name, unsigned length) {
+  std::snprintf(name, length, "Simulated");
+  return kSuccess;
+}
+
+int nvmlDeviceGetNvLinkState(uintptr_t device, unsigned link, int* active) {
+  *active = link > 0 || device >= kFirstSound || !troubleIs("nvlink");
+  return link < kNvLinks ? kSuccess : kInvalidArgument;
 }
 
 int nvmlDeviceGetClockInfo(uintptr_t, int, unsigned* megahertz) {
