@@ -126,6 +126,10 @@ collwatchStatus cw_InternalOfferDump(const void* dump, size_t size) {
   return cw_running() ? CW_GO(OfferDump, dump, size) : collwatchNotInitialized;
 }
 
+collwatchStatus cw_InternalOfferStore(const char* address) {
+  return cw_running() ? CW_GO(OfferStore, address) : collwatchNotInitialized;
+}
+
 collwatchStatus cw_InternalAdapterOn(void) {
   cw_has_adapter = 1;
   return collwatchSuccess;

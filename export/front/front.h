@@ -58,6 +58,7 @@ enum { CW_CACHE_LINE = 64 };
   X(InternalAdapterOn, (void), ())                                                                                     \
   X(InternalStart, (void), ())                                                                                         \
   X(InternalDrainBriefly, (void), ())                                                                                  \
+  X(InternalOfferStore, (const char* address), (address))                                                              \
   X(InternalSuggestTimeout, (int64_t timeoutMs), (timeoutMs))                                                          \
   X(InternalFinish, (void), ())
 
@@ -131,6 +132,7 @@ void cw_route_faults(void* library);
   X(Owner, (uint64_t owner, const char* name, uintptr_t config, int64_t timeoutMs, int lingers))              \
   X(MakeFor, (uint64_t owner))                                                                                \
   X(OfferDump, (const void* dump, size_t))                                                                    \
+  X(OfferStore, (const char* address))                                                                        \
   X(SuggestTimeout, (int64_t))                                                                                \
   X(Ingest, (void))                                                                                           \
   X(GroupRegister, (collwatchGroup, const collwatchGroupConfig*, int context, const char* scope))             \

@@ -20,6 +20,7 @@ _SIGNATURES = {
     "Owner": (c_uint64, c_char_p, c_size_t, c_int64, c_int),
     "MakeFor": (c_uint64,),
     "OfferDump": (c_char_p, c_size_t),
+    "OfferStore": (c_char_p,),
     "AdapterOn": (),
     "Start": (),
     "DrainBriefly": (),

@@ -14,7 +14,7 @@ import torch
 from torch.distributed import distributed_c10d as c10d
 
 from .._process import host_call, stats
-from . import _calls, _identity, _operations, _plugin, _timeouts
+from . import _calls, _identity, _operations, _plugin, _store, _timeouts
 from ._abort import abort
 from ._backends import cuda_backend, nccl_groups, uses_nccl
 from ._guard import bracket, or_note
@@ -60,6 +60,8 @@ def _creating(create: Function) -> Function:
             with bracket(lambda: world.begin(create.__name__, arguments)):
                 group = create(*args, **kwargs)
             _follow(group, timeout)
+        if create.__name__ == "init_process_group":
+            _store.offer()
         return group
 
     return wrapper
