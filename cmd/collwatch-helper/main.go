@@ -39,7 +39,7 @@ func answer(ctx context.Context, task string, request helper.Request) any {
 	case helper.InspectTask:
 		return inspectAll(ctx, request)
 	case helper.ActivityTask:
-		return inspect.Activity(request.PID)
+		return inspect.Activity(ctx, request.PID)
 	case helper.GPUsTask:
 		inspect.GPUs(request.GPUs)
 		return request.GPUs
@@ -75,7 +75,7 @@ func inspectAll(ctx context.Context, request helper.Request) *snapshot.Inspectio
 // lookAt does without the activity if that is late, since it asks the disks that the process writes to.
 func lookAt(ctx context.Context, pid int) *snapshot.Inspection {
 	activity := make(chan *snapshot.Activity, 1)
-	go func() { activity <- inspect.Activity(pid) }()
+	go func() { activity <- inspect.Activity(ctx, pid) }()
 	found := inspect.Stacks(ctx, pid)
 	select {
 	case found.Activity = <-activity:

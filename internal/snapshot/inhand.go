@@ -20,6 +20,8 @@ const (
 type Activity struct {
 	// Own counts the CPU of the main thread alone, since NCCL's threads spin while they wait.
 	Own Doing `json:"own,omitempty"`
+	// ThreadWorks says that another of its Python threads uses the CPU.
+	ThreadWorks bool `json:"thread_works,omitempty"`
 	// Joins says that the main thread only waits for another, as in a backward pass.
 	Joins bool `json:"joins,omitempty"`
 	// Child is the pid of one of its Children that is ChildDoes.
@@ -81,6 +83,8 @@ func (s *Snapshot) WorkInHand() string {
 		return "is writing"
 	case a.Own != "" && !s.standsBehindWork():
 		return "is " + string(a.Own)
+	case a.ThreadWorks:
+		return "has a thread at work"
 	case a.ChildDoes != "":
 		return fmt.Sprintf("has a child, pid %d, that is %s", a.Child, a.ChildDoes)
 	case s.GPUWait != nil && s.GPUWait.Background && !a.Joins:

@@ -27,6 +27,7 @@ func TestOnlyABlockedProcessThatDoesNothingElseHasNoWorkInHand(t *testing.T) {
 		"is computing": {
 			func(s *Snapshot) { s.GPUWait, s.Faults, s.Activity.Own = nil, []Fault{{Kind: DeviceFault}}, Computing },
 		},
+		"has a thread at work":                  {func(s *Snapshot) { s.Activity.ThreadWorks = true }},
 		NotLookedAt:                             {func(s *Snapshot) { s.Activity = nil }},
 		`is in the phase "save"`:                {func(s *Snapshot) { s.Phase = &Phase{"save", 2, 1} }},
 		`is writing "/ckpt"`:                    {func(s *Snapshot) { s.Activity.File = "/ckpt" }},

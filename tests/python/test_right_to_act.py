@@ -29,7 +29,18 @@ def start(build, launch, python):
     return start
 
 
-@pytest.mark.parametrize("how", ["save", "compute_and_save", "in_a_phase", "in_a_thread", "in_a_child"])
+@pytest.mark.parametrize(
+    "how",
+    [
+        "save",
+        "compute_and_save",
+        "in_a_phase",
+        "in_a_thread",
+        "in_a_thread_that_computes",
+        "in_a_child",
+        "in_a_child_with_a_watchdog",
+    ],
+)
 def test_a_hopeless_job_is_ended_early_only_once_its_checkpoint_is_whole(start, launch, how):
     run = start(f"saves_while_a_peer_exits {how}", 3, policy="kills", env={"SIM_TRANSPORT": "nvlink"})
     assert run.wait().code == ENDED_BY_COLLWATCH

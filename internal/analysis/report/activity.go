@@ -26,6 +26,9 @@ func activityOf(f *diagnose.Finding) *diagnose.Activity {
 	}
 	seen := r.Process.Inspected().Activity
 	a := &diagnose.Activity{Doing: cmp.Or(seen.Own, snapshot.Idle), File: seen.File, Children: seen.Children}
+	if a.Doing == snapshot.Idle && seen.ThreadWorks {
+		a.Doing = snapshot.Computing
+	}
 	if seen.Children > 0 {
 		a.ChildrenDoing = cmp.Or(seen.ChildDoes, snapshot.Idle)
 	}

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"slices"
@@ -21,6 +22,8 @@ const (
 	activitySpan = 150 * time.Millisecond
 	// leastTicks and leastBytes are more than a process spends in that time on timers, heartbeats and records.
 	leastTicks, leastBytes = 2, 128 << 10
+	// leastRunTime is more than threads need that only poll.
+	leastRunTime = 3 * time.Millisecond
 	// writePause is how long a writer may rest between two writes to a file.
 	writePause = 10 * time.Second
 )
@@ -33,34 +36,48 @@ type usage struct {
 }
 
 // Activity looks twice at a process and its children.
-func Activity(pid int) *snapshot.Activity {
-	children := descendants(pid)
-	own, joined, before := usageOf(pid, true), joins(pid), make([]usage, len(children))
-	for i, child := range children {
-		before[i] = usageOf(child, false)
+func Activity(ctx context.Context, pid int) *snapshot.Activity {
+	// A child with a watchdog of its own may be a rank that spins as it waits, so only its writes count.
+	everyChild, children := descendantsExcept(pid, func(int) bool { return false }), descendants(pid)
+	threads := pythonSideThreads(ctx, pid)
+	own, joined, ran, before := usageOf(pid, true), joins(pid), runTime(pid, threads), map[int]usage{}
+	for _, child := range everyChild {
+		before[child] = usageOf(child, false)
 	}
 	time.Sleep(activitySpan)
 
-	found := &snapshot.Activity{Own: doing(own, usageOf(pid, true)), Children: len(children)}
+	found := &snapshot.Activity{Own: doing(own, usageOf(pid, true)), Children: len(children), ThreadWorks: runTime(pid, threads) >= ran+leastRunTime}
 	found.Joins = joined && joins(pid) && found.Own != snapshot.Computing
-	for i, child := range children {
-		if does := doing(before[i], usageOf(child, false)); does != "" {
+	for _, child := range everyChild {
+		if does := doing(before[child], usageOf(child, false)); does == snapshot.Writing || does != "" && slices.Contains(children, child) {
 			found.Child, found.ChildDoes = child, does
 		}
 	}
 	// A child that the first look missed is one of a series, such as a loop of copies.
 	for _, child := range descendants(pid) {
-		if found.ChildDoes == "" && !slices.Contains(children, child) {
+		if found.ChildDoes == "" && !slices.Contains(everyChild, child) {
 			found.Child, found.ChildDoes = child, snapshot.Computing
 		}
 	}
 	logs := identities(pid, unix.Stdout, unix.Stderr)
-	for _, process := range append(children, pid) {
+	for _, process := range append(everyChild, pid) {
 		if file := fileInWriting(process, logs); file != "" {
 			found.File = file
 		}
 	}
 	return found
+}
+
+// runTime sums that of some threads.
+func runTime(pid int, threads []int) (sum time.Duration) {
+	process, _ := procfs.NewProc(pid)
+	for _, tid := range threads {
+		if thread, err := process.Thread(tid); err == nil {
+			stat, _ := thread.Schedstat()
+			sum += time.Duration(stat.RunningNanoseconds)
+		}
+	}
+	return sum
 }
 
 func usageOf(pid int, mainThread bool) (u usage) {

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"context"
 	"path/filepath"
 	"syscall"
 	"testing"
@@ -28,7 +29,7 @@ func TestActivityTellsWorkFromWaiting(t *testing.T) {
 		t.Run(script, func(t *testing.T) {
 			cmd, _ := start(t, "sh", "-c", script, file)
 			require.EventuallyWithT(t, func(t *assert.CollectT) {
-				found := Activity(cmd.Process.Pid)
+				found := Activity(context.Background(), cmd.Process.Pid)
 				found.Child, found.Children = 0, 0
 				assert.Equal(t, want, *found)
 			}, 5*time.Second, time.Millisecond)

@@ -10,8 +10,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// descendants leaves out the helpers, and the ranks that this one has started, with all below them.
+// descendants leaves out the ranks that this one has started, with all below them.
 func descendants(pid int) []int {
+	return descendantsExcept(pid, func(child int) bool {
+		return slices.Contains(slices.Collect(maps.Values(threadNames(child))), ownThreads)
+	})
+}
+
+// descendantsExcept also leaves out the helpers.
+func descendantsExcept(pid int, leaveOut func(pid int) bool) []int {
 	children := map[int][]procfs.ProcStat{}
 	all, _ := procfs.AllProcs()
 	for _, process := range all {
@@ -22,9 +29,7 @@ func descendants(pid int) []int {
 	found := []int{pid}
 	for i := 0; i < len(found); i++ {
 		for _, child := range children[found[i]] {
-			// A helper that has ended since the listing has no threads left to tell it by.
-			names := append(slices.Collect(maps.Values(threadNames(child.PID))), child.Comm)
-			if child.PID != os.Getppid() && !slices.Contains(names, ownThreads) {
+			if child.PID != os.Getppid() && child.Comm != ownThreads && !leaveOut(child.PID) {
 				found = append(found, child.PID)
 			}
 		}

@@ -73,7 +73,8 @@ func dump(ctx context.Context, pySpy string, pid int) (threads []spiedThread, er
 var entryPoints = []string{"<module>", "_run_module_as_main", "_bootstrap"}
 
 func (t spiedThread) isWhole() bool {
-	return len(t.Frames) > 0 && slices.Contains(entryPoints, t.Frames[len(t.Frames)-1].Name)
+	// From Python 3.11, a method's name has its class.
+	return len(t.Frames) > 0 && slices.Contains(entryPoints, strings.TrimPrefix(t.Frames[len(t.Frames)-1].Name, "Thread."))
 }
 
 // completeness counts the whole stacks, and the frames of all. Only the main thread is expected to have any.
@@ -135,4 +136,19 @@ func pythonThreads(ctx context.Context, pid int) (threads []snapshot.Thread, err
 		threads = append(threads, thread)
 	}
 	return threads, nil
+}
+
+// pythonSideThreads are those that the program has started through Python, and so not NCCL's or PyTorch's own,
+// which spin as they wait. Their ids are known from Python 3.11.
+func pythonSideThreads(ctx context.Context, pid int) (tids []int) {
+	if !mapsAny(pid, pythonFile) {
+		return nil
+	}
+	spied, _ := bestDump(ctx, pid)
+	for _, t := range spied {
+		if t.TID != 0 && t.TID != pid && t.isWhole() {
+			tids = append(tids, t.TID)
+		}
+	}
+	return tids
 }

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import subprocess
 import sys
 import threading
 import time
@@ -43,6 +44,21 @@ def in_a_child():
     if os.fork() == 0:
         compute_and_save()
         os._exit(0)
+
+
+def in_a_thread_that_computes():
+    threading.Thread(target=compute_and_save).start()
+
+
+def in_a_child_with_a_watchdog():
+    subprocess.Popen(
+        [sys.executable, __file__, "saver"], env=os.environ | {"RANK": "0", "WORLD_SIZE": "1", "COLLWATCH_JOB": "saver"}
+    )
+
+
+def saver():
+    Communicator(Gpu(), "saver")
+    save()
 
 
 def saves_while_a_peer_exits(how):
