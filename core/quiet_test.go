@@ -25,8 +25,9 @@ func TestAProcessIsQuietAfterWarnAndFiveTimesItsLongestPause(t *testing.T) {
 
 func TestAWaitThatTheProgramAllowsIsNoPause(t *testing.T) {
 	for name, allow := range map[string]func(*rig){
-		"a phase":               func(r *rig) { r.BeginPhase(1, "compile", 2*aDay) },
-		"a group with no limit": func(r *rig) { r.start(r.submit(r.group("requests", Off), 1, allReduce)) },
+		"a phase":                   func(r *rig) { r.BeginPhase(1, "compile", 2*aDay) },
+		"a communicator's creation": func(r *rig) { r.BeginHostCall(1, nil, "init") },
+		"a group with no limit":     func(r *rig) { r.start(r.submit(r.group("requests", Off), 1, allReduce)) },
 	} {
 		r := newRig()
 		r.group("dp", Inherit)

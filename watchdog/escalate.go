@@ -13,7 +13,7 @@ const ExitCode = core.ExitCode
 
 const (
 	consultLimit = 150 * time.Millisecond
-	endLimit     = 200 * time.Millisecond
+	endLimit     = 300 * time.Millisecond
 	// faultGrace lets a program that has seen the same error report it in its own words.
 	faultGrace = 2 * time.Second
 )

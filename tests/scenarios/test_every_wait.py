@@ -57,7 +57,7 @@ def test_a_kernel_of_the_programs_own_spins(scenario, argument, ranks):
     job.wait_for("all clear")
     eventually(lambda: scenario.collwatch("health").code == 0, "health to recover")
     job.post("leave")
-    assert_clean(job, tolerating=("warning", "verdict: device_stall: "))
+    assert_clean(job, tolerating=("warning", "verdict: unknown: "))
     assert all(culprits == [] for _, culprits in printed_verdicts(job.stderr))
 
 
@@ -80,18 +80,18 @@ def test_status_says_how_long_since_any_progress(scenario):
     eventually(lambda: (found := since_progress()) and int(found[1]) > 1500 * TIMEOUT, "the time to grow")
     assert "PROGRESS" in scenario.collwatch("status").stdout
     job.post("go")
-    assert_clean(job, tolerating=("warning",))
+    assert_clean(job)
 
 
 @simulated
 def test_a_quiet_job_is_warned_of_once_and_runs_on(scenario):
     job = scenario.run("every_rank_in_its_loader", "--warn=1", ranks=2)
-    job.wait_for("warning: unknown: .*ranks 0, 1 have finished nothing")
-    job.wait_for("stack: +ranks 0, 1")
+    job[0].wait_for("warning: unknown: .*ranks 0, 1 have finished nothing")
+    job[0].wait_for("stack: +ranks 0, 1")
     assert scenario.collwatch("health").code == 0
     assert scenario.status()["verdict"]["kind"] == "unknown"
     job.post("go")
-    assert_clean(job, tolerating=("warning",))
+    assert_clean(job)
     assert len(job.lines("warning")) == 1
 
 

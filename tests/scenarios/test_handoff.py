@@ -47,7 +47,8 @@ def test_without_the_helper_the_verdict_says_why(scenario, build, tmp_path):
 
 
 def test_a_cpp_program_reads_the_verdict(scenario):
-    assert_clean(scenario("reads_the_verdict", ranks=3, timeout=60, env={"COLLWATCH_WARN": 1}), ("warning", "verdict"))
+    job = scenario("reads_the_verdict", ranks=3, timeout=60, env={"COLLWATCH_WARN": 1})
+    assert_clean(job, tolerating=("warning", "verdict: absent: rank 1 "))
 
 
 @simulated
