@@ -45,13 +45,13 @@ const QuietLookAfter = 10 * time.Second
 // differsForGood reports whether w is in calls that differ, which every member has begun.
 // An earlier difference proves nothing, since the job has got over that one.
 func (w Wait) differsForGood() bool {
-	m, d := w.Operation, w.Operation.difference
 	lacksSomeone := func(other Wait) bool {
 		o := other.Operation
-		return other.Work == w.Work && (len(o.Absences)+o.Unseen+o.Launchers > 0 || o.vague)
+		return other.Work == w.Work && (len(o.Absences)+o.Unseen > 0 || o.vague)
 	}
-	return d != nil && d.From == 0 && d.Seq() == m.Op.Seq && w.Work.State == snapshot.Started && w.Member.TimeoutMs != 0 &&
-		w.Member.Owner.Failure == "" && !slices.ContainsFunc(w.Member.Owner.Waits, lacksSomeone)
+	// Calls that differ may block in NCCL's launch, as it connects for another algorithm.
+	begun := w.Work.State == snapshot.Started || w.Work.State == snapshot.Launching
+	return w.Operation.differs && begun && w.Member.TimeoutMs != 0 && w.Member.Owner.Failure == "" && !slices.ContainsFunc(w.Member.Owner.Waits, lacksSomeone)
 }
 
 // mayYetFinish has the calls that differ, and that some member has only lately begun.
@@ -59,7 +59,7 @@ func (j *job) mayYetFinish() map[*Operation]bool {
 	young := map[*Operation]bool{}
 	for _, r := range j.Ranks {
 		for _, w := range r.Waits {
-			if w.Operation.difference != nil && w.Member.Age(w.Work) < QuietLookAfter.Milliseconds() {
+			if w.Operation.differs && w.Member.Age(w.Work) < QuietLookAfter.Milliseconds() {
 				young[w.Operation] = true
 			}
 		}

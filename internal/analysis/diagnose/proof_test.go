@@ -63,3 +63,9 @@ func TestAMismatchIsProvenOnceEveryMemberHasStoodStillInIt(t *testing.T) {
 	assert.Empty(t, verdictOn(job(rank{inA, long}, rank{inA, long}, rank{toRoot, brief})).Doomed)
 	assert.Empty(t, verdictOn(job(rank{inA, long}, rank{}, rank{toRoot, long})).Doomed)
 }
+
+func TestOnlyTheOperationThatStandsStillProvesAMismatch(t *testing.T) {
+	long, usual, odd := aged(diagnose.QuietLookAfter.Milliseconds()), finished("a", sum), op(snapshot.AllReduce, 7, "float32", -1)
+	assert.False(t, verdictOn(job(rank{usual, inA, long}, rank{finished("a", odd), inA, long})).Proven)
+	assert.True(t, verdictOn(job(rank{usual, inA, long}, rank{finished("a", odd), pending("a", snapshot.Launching, odd), long})).Proven)
+}

@@ -195,6 +195,16 @@ func quietIn(function string) fact {
 	})
 }
 
+// disputed has the framework record the third collective of "a" as op, made at a line, between two that agree.
+func disputed(op snapshot.Op, line int) fact {
+	at := func(line int) snapshot.Stack {
+		return snapshot.Stack{{Function: "forward", File: "/job/model.py", Line: line}}
+	}
+	return view(func(s *snapshot.Snapshot) {
+		s.Disputed = &snapshot.Disputed{Group: "a", From: 2, Calls: []snapshot.Call{{Op: sum, Seqs: []uint64{2, 4}, Stack: at(5)}, {Op: op, Seqs: []uint64{3}, Stack: at(line)}}}
+	})
+}
+
 func doing(activity snapshot.Activity) fact {
 	return view(func(s *snapshot.Snapshot) { s.Inspection = &snapshot.Inspection{Activity: &activity} })
 }
@@ -376,6 +386,7 @@ func TestScenarios(t *testing.T) {
 		"quiet in two places":                           {job: job(rank{quietIn("load")}, rank{quietIn("save")}), kind: diagnose.Unknown},
 		"a slow last save":                              {job: job(rank{quietIn("save")}, rank{exited(0)}), kind: diagnose.Healthy},
 		"one rank is quiet":                             {job: job(rank{quietIn("load")}, rank{}), kind: diagnose.Healthy},
+		"the lines of calls that digests tell apart":    {job: job(rank{summed(0), replaying, disputed(sum, 10)}, rank{summed(1), replaying, disputed(odd, 12)}, rank{summed(0), replaying}), kind: diagnose.Mismatch, culprits: []int{1}},
 		"a late rank is saving":                         {job: job(rank{inA}, rank{doing(snapshot.Activity{Own: snapshot.Writing, File: "/data/step9.pt"})}), kind: diagnose.Absent, culprits: []int{1}},
 		"a late rank's child computes":                  {job: job(rank{inA}, rank{doing(snapshot.Activity{Children: 2, Child: 7, ChildDoes: snapshot.Computing})}), kind: diagnose.Absent, culprits: []int{1}},
 		"a late rank does nothing":                      {job: job(rank{inA}, rank{doing(snapshot.Activity{Children: 2})}), kind: diagnose.Absent, culprits: []int{1}},

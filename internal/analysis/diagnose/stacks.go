@@ -61,7 +61,7 @@ func (s *Member) callSite(v Version) snapshot.Stack {
 			return found.Stack
 		}
 	}
-	calls := slices.DeleteFunc(slices.Clone(found.Calls), func(call snapshot.Call) bool { return call.OnHost != s.OnHost || !v.isCalledBy(call.Op) })
+	calls := slices.DeleteFunc(slices.Concat(found.Calls, s.disputedCalls()), func(call snapshot.Call) bool { return call.OnHost != s.OnHost || !v.isCalledBy(call.Op) })
 	if numbered := slices.IndexFunc(calls, func(call snapshot.Call) bool { return slices.Contains(call.Seqs, v.Op.Seq) }); numbered >= 0 && !v.Batch && !v.Op.Kind.IsTransfer() {
 		return calls[numbered].Stack
 	}
@@ -74,6 +74,42 @@ func (s *Member) callSite(v Version) snapshot.Stack {
 		return calls[0].Stack
 	}
 	return nil
+}
+
+func (s *Member) disputedCalls() []snapshot.Call {
+	if disputed := s.Owner.Process.Disputed; disputed != nil && disputed.Group == s.Name {
+		return disputed.Calls
+	}
+	return nil
+}
+
+// PartingCalls has each side's version of the first call that differs by the framework's record, or is nil.
+// It is for a difference that only the digests show.
+func (d *Difference) PartingCalls() []snapshot.Call {
+	numbered := make([]map[uint64]snapshot.Call, len(d.Sides))
+	for i, side := range d.Sides {
+		numbered[i] = map[uint64]snapshot.Call{}
+		for _, s := range side.Members {
+			for _, call := range s.disputedCalls() {
+				for _, seq := range call.Seqs {
+					numbered[i][seq] = call
+				}
+			}
+		}
+	}
+	for seq := d.From; ; seq++ {
+		var calls []snapshot.Call
+		for _, side := range numbered {
+			call, known := side[seq]
+			if !known {
+				return nil // this may have been the one
+			}
+			calls = append(calls, call)
+		}
+		if slices.ContainsFunc(calls, func(call snapshot.Call) bool { return difference(call.Op, calls[0].Op) != "" }) {
+			return calls
+		}
+	}
 }
 
 func (v Version) isCalledBy(call snapshot.Op) bool {

@@ -42,8 +42,10 @@ type Operation struct {
 	// vague says that the marks do not show whether its ranks are really in it.
 	vague bool
 	// over says that it is in fact done, and its ranks are in the kernels after it.
-	over       bool
+	over bool
+	// difference is the first in its group, and differs says that the members disagree on this very operation.
 	difference *Difference
+	differs    bool
 
 	// These are worked out on first use.
 	gone      *Process
@@ -236,6 +238,7 @@ func (s *Member) transferOperation(work *snapshot.Work, op snapshot.Op) *Operati
 	m.add(peer, st)
 	if st != queued {
 		m.difference = s.findTransferMismatch(peer, op)
+		m.differs = m.difference != nil
 	}
 	return m
 }
@@ -258,6 +261,7 @@ func (s *Member) collectiveOperation(work *snapshot.Work) *Operation {
 		m.add(member, member.collectiveProgress(seq))
 	}
 	m.difference = g.firstDifference(seq)
+	m.differs = m.difference != nil && g.compareVotes(index.tallies[seq]) != nil
 	index.operations[seq] = m
 	return m
 }

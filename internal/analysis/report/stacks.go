@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/collwatch/collwatch/internal/analysis/diagnose"
 	"github.com/collwatch/collwatch/internal/snapshot"
@@ -99,9 +100,15 @@ func findPartingFrames(sides []diagnose.Side) {
 	}
 }
 
+// isOnEveryCallsWay is true of collwatch's wrappers, and of torch.distributed's own entry points.
+func isOnEveryCallsWay(f snapshot.Frame) bool {
+	return f.IsCollwatch() || strings.HasSuffix(f.File, "/torch/distributed/distributed_c10d.py") || strings.HasSuffix(f.File, "/torch/distributed/c10d_logger.py")
+}
+
 // partingFrame is the first frame that the other stack lacks, inside those that both have; or else the program's innermost.
 func partingFrame(stack, other snapshot.Stack) *snapshot.Frame {
-	if len(stack) == 0 {
+	cut := len(stack) >= snapshot.MaxFrames
+	if stack = slices.DeleteFunc(slices.Clone(stack), isOnEveryCallsWay); len(stack) == 0 {
 		return nil
 	}
 	// Deep stacks have lost outer frames, and not the same ones. So a function that both are in goes first.
@@ -110,10 +117,9 @@ func partingFrame(stack, other snapshot.Stack) *snapshot.Frame {
 	for i, f := range slices.Backward(stack) {
 		inBoth := slices.ContainsFunc(other, func(o snapshot.Frame) bool { return o.File == f.File && o.Function == f.Function })
 		switch {
-		case f.IsCollwatch():
 		case slices.Contains(other, f):
 			shared = true
-		case inBoth && (parting == nil || len(stack) >= snapshot.MaxFrames):
+		case inBoth && (parting == nil || cut):
 			return &stack[i]
 		case shared && parting == nil:
 			parting = &stack[i]

@@ -78,16 +78,23 @@ func locate(v *diagnose.Verdict, f *diagnose.Finding) {
 	case f.Cycle == nil:
 		v.Operation = describe(d.Sides[0].Members[0], d.Sides[0].Op)
 	}
+	var recorded []snapshot.Call
 	if d.From != 0 {
-		return // digests do not say what the calls were
+		if recorded = d.PartingCalls(); recorded == nil {
+			return // digests do not say what the calls were
+		}
 	}
-	for _, side := range d.Sides {
+	for i, side := range d.Sides {
+		stack := side.CallSite()
+		if recorded != nil {
+			side.Op, stack = recorded[i].Op, recorded[i].Stack
+		}
 		words := describeVersion(side)
 		if f.Cycle != nil {
 			words += " in " + title(side.Members[0].In)
 		}
 		if len(v.Sides) < maxSides {
-			v.Sides = append(v.Sides, diagnose.Side{Operation: words, Ranks: setOf(diagnose.Owners(side.Members)), Stack: side.CallSite()})
+			v.Sides = append(v.Sides, diagnose.Side{Operation: words, Ranks: setOf(diagnose.Owners(side.Members)), Stack: stack})
 		}
 	}
 	findPartingFrames(v.Sides)

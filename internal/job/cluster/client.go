@@ -86,6 +86,9 @@ func (c client) poll(ctx context.Context, p protocol.Poll) (in protocol.Inbox, e
 	if err == nil && in.Slow != p.Known.Slow {
 		in.Stragglers, err = read[[]snapshot.Straggler](ctx, c.Job, store.Messages, protocol.MessageName(protocol.SlowKind, in.Slow))
 	}
+	if err == nil && in.Dispute != p.Known.Dispute {
+		in.Disputed, err = c.readDispute(ctx, in.Dispute)
+	}
 	if err == nil && in.Extension != p.Known.Extension {
 		in.Extended, err = c.readExtension(ctx, in.Extension)
 	}
@@ -165,7 +168,7 @@ func (c client) conclude(ctx context.Context, r protocol.Conclude) (err error) {
 	}
 	isOld := func(name string) bool {
 		kind, round := protocol.SplitMessageName(name)
-		return !slices.Contains([]string{protocol.OrderKind, protocol.HookKind, protocol.WarnedKind, protocol.SlowKind, protocol.ExtensionKind}, kind) && round+1 < r.Round
+		return !slices.Contains([]string{protocol.OrderKind, protocol.HookKind, protocol.WarnedKind, protocol.SlowKind, protocol.DisputeKind, protocol.ExtensionKind}, kind) && round+1 < r.Round
 	}
 	return errors.Join(c.removeIf(ctx, store.Messages, isOld), c.removeIf(ctx, store.Shards, isOld))
 }

@@ -16,6 +16,8 @@ type Helper interface {
 	Inspect(devices, latecomers []int) *snapshot.Inspection
 	// Activity is nil if it cannot be told.
 	Activity() *snapshot.Activity
+	// CallsFrom is where the framework says that a group's collectives were issued, from the one numbered first.
+	CallsFrom(group string, first uint64) []snapshot.Call
 	AskAboutGPUs(devices []int) []snapshot.GPU
 	DumpGPU(devices []int) *snapshot.GPUDump
 	KillChildren()
@@ -31,6 +33,7 @@ type inspector struct {
 
 	inspection lookout[inspection]
 	activity   lookout[*snapshot.Activity]
+	disputed   atomic.Pointer[snapshot.Disputed]
 }
 
 type inspection struct {
@@ -48,6 +51,7 @@ func (s *source) set(flag *atomic.Bool, value bool) {
 
 func (s *source) addInspection(snap *snapshot.Snapshot, patience time.Duration) {
 	i := &s.inspector
+	snap.Disputed = i.disputed.Load()
 	// The ranks that wait for a phase act as soon as it overruns.
 	overrunning := snap.Phase != nil && snap.Phase.ElapsedMs >= max(snap.Phase.BudgetMs/10*9, patience.Milliseconds())
 	urgent := i.asked.Load() || snap.IsTroubled() || overrunning

@@ -93,6 +93,9 @@ func (l *loop) step(ctx context.Context, now protocol.Time, d delivery) {
 		l.news.latest.Store(reply.Inbox.Stragglers)
 		l.local.Go(l.tellOfStragglers)
 	}
+	if reply, _ := d.event.(protocol.Reply); reply.Inbox.Disputed != nil {
+		l.local.Go(func() { l.answerDispute(reply.Inbox.Disputed) })
+	}
 	if _, isConsult := d.event.(protocol.Consult); isConsult {
 		l.consulting = append(l.consulting, d.answered)
 	} else if d.answered != nil {

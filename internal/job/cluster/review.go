@@ -47,8 +47,15 @@ func (c client) review(ctx context.Context, ids []string) (keep bool, err error)
 	if key == "" {
 		return false, nil
 	}
-	name := protocol.WarnedKind + "-" + folder.JobKey(key, "")
-	if won, err := c.post(ctx, store.Messages, name, struct{}{}); !won {
+	claim := func(what string) (bool, error) {
+		return c.post(ctx, store.Messages, protocol.WarnedKind+"-"+folder.JobKey(what, ""), struct{}{})
+	}
+	if members[at].State == snapshot.Running {
+		if first, _ := claim(key + " lines"); first && c.askForLines(ctx, run, found.Findings[0].Difference) == nil {
+			_, found = diagnose.Disagreement(run.Inputs())
+		}
+	}
+	if won, err := claim(key); !won {
 		return true, err
 	}
 	warning := report.Text(report.Verdict(found))

@@ -65,6 +65,8 @@ type Inbox struct {
 	Extended *time.Duration
 	// Stragglers are a new list of the first rank's, which is not for the node.
 	Stragglers *[]snapshot.Straggler
+	// Disputed is a new question of the first rank's to this process, and no more for the node.
+	Disputed *snapshot.Disputed
 }
 
 // Action is a Request, a Directive, Consulted or Done.

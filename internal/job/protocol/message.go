@@ -25,6 +25,8 @@ const (
 	WarnedKind = "warned"
 	// SlowKind lists the stragglers, in place of any list before it.
 	SlowKind = "slow"
+	// DisputeKind asks some processes where they issued calls that differ.
+	DisputeKind = "dispute"
 )
 
 // MessageName joins a kind and a number.
@@ -44,8 +46,8 @@ func SplitMessageName(name string) (kind string, number uint64) {
 // Listing is the messages in a store: the highest number of each kind, or 0, and the orders.
 // A departure or a failure has the number of the first round that can see it.
 type Listing struct {
-	Lease, Result, Departure, Failure, Extension, Slow uint64
-	Orders                                             []string
+	Lease, Result, Departure, Failure, Extension, Slow, Dispute uint64
+	Orders                                                      []string
 }
 
 // NewListing passes over the names that it does not know.
@@ -64,6 +66,8 @@ func NewListing(names []string) (l Listing) {
 			l.Extension = max(l.Extension, number)
 		case SlowKind:
 			l.Slow = max(l.Slow, number)
+		case DisputeKind:
+			l.Dispute = max(l.Dispute, number)
 		case OrderKind:
 			l.Orders = append(l.Orders, name)
 		}

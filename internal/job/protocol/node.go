@@ -117,11 +117,12 @@ type condition struct {
 	phase                            string
 	budget                           int64
 	stalled, inspected, dumped, idle bool
+	disputed                         *snapshot.Disputed
 }
 
 func conditionOf(snap *snapshot.Snapshot) condition {
 	c := condition{
-		state: snap.State, faults: len(snap.Faults), stragglers: len(snap.Stragglers),
+		state: snap.State, faults: len(snap.Faults), stragglers: len(snap.Stragglers), disputed: snap.Disputed,
 		stalled: snap.Stall != nil, inspected: snap.Inspection != nil, dumped: snap.GPUDump != nil, idle: snap.WorkInHand() == "",
 	}
 	if snap.Phase != nil {
