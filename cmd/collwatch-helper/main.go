@@ -17,6 +17,7 @@ import (
 
 	"github.com/collwatch/collwatch/internal/process/helper"
 	"github.com/collwatch/collwatch/internal/process/inspect"
+	"github.com/collwatch/collwatch/internal/process/network"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
@@ -66,8 +67,10 @@ func inspectAll(ctx context.Context, request helper.Request) *snapshot.Inspectio
 			latecomers[pid] = lookAt(ctx, pid)
 		}
 	})
+	links := network.LookAside(ctx, request.PID, request.Network)
 	found := lookAt(ctx, request.PID)
 	others.Wait()
+	found.Network = links()
 	found.GPUs, found.Latecomers = gpus, latecomers
 	return found
 }

@@ -17,6 +17,8 @@ type Inspection struct {
 	Calls    []Call    `json:"calls,omitempty"`
 	GPUs     []GPU     `json:"gpus,omitempty"`
 	Activity *Activity `json:"activity,omitempty"`
+	// Network is nil if nothing is wrong with it.
+	Network *Network `json:"network,omitempty"`
 	// Latecomers are by pid.
 	Latecomers map[int]*Inspection `json:"latecomers,omitempty"`
 }

@@ -25,6 +25,8 @@ type Snapshot struct {
 	Job     string  `json:"job"`
 	Attempt string  `json:"attempt,omitempty"`
 	Process Process `json:"process"`
+	// Addresses are the host's. Peers need them to name a host that can no longer report.
+	Addresses []string `json:"addresses,omitempty"`
 
 	// Serial grows with each publication, so liveness needs no common clock.
 	Serial uint64 `json:"serial"`
@@ -157,7 +159,7 @@ type Fault struct {
 	Device  int       `json:"device"`
 	Group   string    `json:"group,omitempty"`
 	Message string    `json:"message"`
-	// AgeMs is the time since a device fault was seen.
+	// AgeMs is the time since it was seen.
 	AgeMs int64 `json:"age_ms,omitempty"`
 }
 

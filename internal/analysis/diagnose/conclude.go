@@ -18,7 +18,7 @@ var gravity = []Kind{
 }
 
 func (j *job) conclude(findings []*Finding) *Diagnosis {
-	d := &Diagnosis{Findings: findings, Ranks: j.Ranks}
+	d := &Diagnosis{Findings: findings, Ranks: j.Ranks, Network: cmp.Or(j.network, &Network{})}
 	v := &d.Verdict
 	if v.Expecting = j.expecting(); len(j.processes) > 0 {
 		v.Job = j.processes[0].Job
@@ -45,6 +45,7 @@ func (j *job) conclude(findings []*Finding) *Diagnosis {
 	if v.Kind == Unknown && len(d.Suspects)+v.Unseen.Count == 0 {
 		d.Suspects = j.oddStacks()
 	}
+	d.keepSuspectsOfTheLink()
 	v.Since, v.Remedy = j.since(), j.remedy(d)
 	return d
 }

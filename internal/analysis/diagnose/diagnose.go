@@ -52,6 +52,7 @@ type Diagnosis struct {
 	// Finished is a mismatch that holds nobody up, in a job whose verdict is about something else.
 	Finished *Finding
 	Ranks    []*Rank
+	Network  *Network
 }
 
 // Diagnose judges one attempt of one job. It does not change its inputs.
@@ -90,6 +91,7 @@ func gatherFacts(inputs []Input) *job {
 	j := newJob(inputs)
 	j.findWaits()
 	j.findFailures()
+	j.network = j.findLinks()
 	for _, r := range j.Ranks {
 		r.Stuck = j.whereStuck(r)
 	}

@@ -184,7 +184,7 @@ func (g *graph) expandRank(r *Rank) {
 // expandFailed gives the edges of a rank whose failure may be another's doing.
 func (g *graph) expandFailed(r *Rank) {
 	switch p := r.Process; {
-	case r.Failure == DeviceFault && r.hasBrokenGPU():
+	case r.Failure == DeviceFault && r.hasBrokenGPU(), g.network.cutsOff(r):
 	case r.Failure == DeviceFault && r.WaitedBeforeFaultMs() >= waitedMs, g.mayHaveLostTheStore(r):
 		r.possible = append(r.possible, &g.anyone)
 	case r.Failure == DeviceFault, p.vanished() && g.afterFault != nil && !g.afterFault.outlived(p):

@@ -27,6 +27,7 @@ type job struct {
 	patienceMs int64
 	// unfinished counts the ranks that have not come to the end of their program.
 	unfinished int
+	network    *Network
 }
 
 // Process is an Input, and the ranks that it holds.

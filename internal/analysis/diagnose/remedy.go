@@ -9,7 +9,7 @@ var (
 	hardwareCanCause = []Kind{DeviceFault, DeviceStall, Transport, Unknown}
 )
 
-// remedy excludes a host only on its hardware's own word. A stuck kernel, a fault, a death and
+// remedy excludes a host only on its hardware's own word, or the network's. A stuck kernel, a fault, a death and
 // even a silent host may all be the program's doing.
 func (j *job) remedy(d *Diagnosis) *Remedy {
 	if d.Verdict.Kind == InPhase {
@@ -25,6 +25,11 @@ func (j *job) remedy(d *Diagnosis) *Remedy {
 		}
 		if r.hasBrokenGPU() && slices.Contains(hardwareCanCause, kind) {
 			remedy.Action, remedy.Hosts, remedy.GPUs = Exclude, append(remedy.Hosts, host), append(remedy.GPUs, BrokenGPU{host, *r.GPU()})
+		}
+	}
+	if d.HasDeadLink() {
+		for _, h := range j.network.Excluded() {
+			remedy.Action, remedy.Hosts = Exclude, append(remedy.Hosts, h.Name)
 		}
 	}
 	slices.Sort(remedy.Hosts)

@@ -16,6 +16,8 @@ const (
 	MembersUnseen
 	LeftGroup
 	StrayCall
+	DeadLink
+	CutOff
 
 	MayBeDeadlock
 	SkippedCall
@@ -83,6 +85,7 @@ var rules = []rule{
 
 	{StrayCall, inOperation, func(f *Finding) bool { return f.stray }, suspectTheCaller, Unknown, Unknown},
 	{LeftGroup, inOperation, func(f *Finding) bool { return f.left }, theAbsentee, ExitedRank, ExitedRank},
+	{DeadLink, inOperation, crossesADeadLink, nobody, Transport, Transport},
 	{MembersUnseen, inOperation, func(f *Finding) bool { return f.unseen }, nobody, Unknown, Unknown},
 	{CallTooMany, inOperation, isSurelyTooMany, theCaller, ExtraCall, ExtraCall},
 	{CallTooManyOrTooFew, inOperation, func(f *Finding) bool { return f.Operation.isLastCall() }, suspectCallerAndPeers, Unknown, Unknown},
@@ -98,9 +101,11 @@ var rules = []rule{
 
 	{Failed, atRank, failedBy(DeviceFault), theRank, DeviceFault, DeviceFault},
 	{Failed, atRank, failedBy(DeadRank), theRank, DeadRank, DeadRank},
+	{CutOff, atRank, isCutOff, suspectTheRank, Transport, Transport},
 	{Failed, atRank, failedBy(SilentRank), theRank, SilentRank, SilentRank},
 	{Failed, atRank, failedBy(ExitedRank), theRank, ExitedRank, Unknown},
 	{WithinBudget, atRank, func(f *Finding) bool { return f.Rank.Process.BudgetLeftMs() > 0 }, nobody, InPhase, InPhase},
+	{DeadLink, atRank, gaveUpOnADeadLink, nobody, Transport, Transport},
 	{GotNCCLError, atRank, func(f *Finding) bool { return f.Rank.Process.NCCLError() != nil }, nobody, Unknown, Unknown},
 	{Raised, atRank, func(f *Finding) bool { return f.Rank.Process.Exception() != "" }, theRank, ExitedRank, Unknown},
 	{MakingProgress, atRank, isMakingProgress, nobody, Unknown, Unknown},

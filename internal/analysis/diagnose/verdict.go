@@ -49,6 +49,8 @@ type Verdict struct {
 	Replay    uint64 `json:"replay,omitempty"`
 	// Sides are the versions of the operation in a mismatch, or the calls in a cycle, the commonest first.
 	Sides []Side `json:"sides,omitempty"`
+	// Links are the paths between hosts on which data is stuck.
+	Links []Link `json:"links,omitempty"`
 
 	// Waiting are the ranks that are stalled through no fault of their own.
 	Waiting RankSet `json:"waiting"`

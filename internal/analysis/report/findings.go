@@ -133,7 +133,7 @@ func wordTransport(m *diagnose.Operation) clause {
 	case m.Launchers > 0:
 		return sentence("every rank called %s, and they do not get connected", place(m))
 	case m.Finished > 0:
-		return sentence("every rank reached %s, and it finished on all but %s", place(m), waiters(m))
+		return sentence("every rank reached %s, and it has finished on only some", place(m))
 	}
 	return sentence("every rank reached %s, and none finishes", place(m))
 }
@@ -183,7 +183,9 @@ func wordRank(f *diagnose.Finding) clause {
 			return did("is in phase %q, which has no limit", p.Phase.Name)
 		}
 		return sentence("%s is in phase %q, with %s of its budget left", name(r), p.Phase.Name, duration(p.BudgetLeftMs()))
-	case diagnose.GotNCCLError:
+	case diagnose.CutOff:
+		return did("stopped reporting, and data does not reach its host")
+	case diagnose.GotNCCLError, diagnose.DeadLink:
 		return did("got an NCCL error (%s)", p.NCCLError().Message)
 	case diagnose.Raised:
 		if a == nil {

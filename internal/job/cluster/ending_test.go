@@ -19,7 +19,7 @@ func TestEndOrdersTheCulpritTooAndKeepsTheEvidence(t *testing.T) {
 		stall(ranks[0])
 		requireVerdict(t, "absent: rank 1", ranks...)
 		ranks[0].End(timeout, ample)
-		requireFailure(t, "rank 0 (pid ", ranks[1])
+		requireFailure(t, "the job has failed", ranks[1])
 		ranks[1].End(protocol.Fail{Reason: "ordered"}, ample)
 		for _, r := range ranks {
 			r.Leave(new(75), ample)
@@ -81,7 +81,7 @@ func TestAnOrderThatWasNeverPostedIsPassedOn(t *testing.T) {
 		ranks[0].freeze(snapshot.Ended, nil, "")
 		require.NoError(t, job.stored().putEntry(t.Context(), storedEntry{Snapshot: *ranks[0].take()}))
 		stall(ranks[1])
-		requireFailure(t, "rank 0 (pid ", ranks[1], ranks[2])
+		requireFailure(t, "the job has failed", ranks[1], ranks[2])
 	})
 }
 
@@ -175,7 +175,7 @@ func TestTheVerdictOutlastsTheRanksThatWaited(t *testing.T) {
 		ranks[0].freeze(snapshot.Ended, nil, "")
 		require.NoError(t, job.stored().putEntry(t.Context(), storedEntry{Snapshot: *ranks[0].take()}))
 		require.NoError(t, client{Job: job.stored()}.depart(t.Context(), protocol.FailureKind))
-		requireFailure(t, "rank 0 (pid ", ranks[1])
+		requireFailure(t, "the job has failed", ranks[1])
 		assert.Contains(t, ranks[1].verdict().Text, "absent: rank 1")
 	})
 }

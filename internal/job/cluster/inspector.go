@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/atomic"
 
+	"github.com/collwatch/collwatch/internal/process/network"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
@@ -52,6 +53,7 @@ func (s *source) set(flag *atomic.Bool, value bool) {
 func (s *source) addInspection(snap *snapshot.Snapshot, patience time.Duration) {
 	i := &s.inspector
 	snap.Disputed = i.disputed.Load()
+	snap.Addresses = network.OwnStart().Addresses
 	// The ranks that wait for a phase act as soon as it overruns.
 	overrunning := snap.Phase != nil && snap.Phase.ElapsedMs >= max(snap.Phase.BudgetMs/10*9, patience.Milliseconds())
 	urgent := i.asked.Load() || snap.IsTroubled() || overrunning

@@ -55,7 +55,7 @@ func TestAFailureThatIsToldAfterTheRecoveryOrdersOnlyThePeers(t *testing.T) {
 		requireSpared(t, ranks[0])
 
 		ranks[1].Failed(protocol.Fail{Reason: "again"})
-		requireFailure(t, "rank 1 (pid ", ranks[0])
+		requireFailure(t, "the job has failed", ranks[0])
 	})
 }
 

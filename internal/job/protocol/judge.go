@@ -222,7 +222,7 @@ func (j *judgement) passOnEnding() {
 	}
 	for _, m := range j.run.Members {
 		if failed != nil && m.State == snapshot.Running && len(m.Groups) > 0 && j.header(m).Recoveries <= j.header(failed).Recoveries {
-			j.Fail = Fail{describe(failed.Process) + " has failed", j.header(failed).TimedOut}
+			j.Fail = Fail{whoFailed(failed.Snapshot), j.header(failed).TimedOut}
 			j.give(Ordered, m.Process.ID)
 		}
 	}
@@ -270,6 +270,9 @@ func keyOf(v diagnose.Verdict) string {
 	}
 	if len(v.Culprits) == 0 {
 		parts = append(parts, v.Graph)
+	}
+	if v.Kind == diagnose.Transport {
+		parts = append(parts, fmt.Sprint(len(v.Links) > 0, v.Remedy.Hosts))
 	}
 	return digest(parts)
 }

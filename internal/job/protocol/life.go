@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/collwatch/collwatch/internal/analysis/report"
 	"github.com/collwatch/collwatch/internal/snapshot"
@@ -65,7 +66,7 @@ func (n *Node) end(e End) {
 	// Processes that fail together pick the same name, so one order serves them all.
 	if f := n.finding; decided && f != nil {
 		name := fmt.Sprintf("%s-%s-%s-%d", OrderKind, n.findingToken, f.Run, e.Recoveries)
-		n.say(PostOrder{name, Order{f.Run, Fail{describe(own.Process) + " has failed: " + e.Reason, e.TimedOut}, e.Recoveries}})
+		n.say(PostOrder{name, Order{f.Run, Fail{whoFailed(own) + ": " + e.Reason, e.TimedOut}, e.Recoveries}})
 	}
 	if n.say(n.publication()); decided {
 		n.say(Depart{FailureKind})
@@ -93,6 +94,14 @@ func (n *Node) leave() {
 // endsTheJob reports whether a failed process takes its peers with it.
 func endsTheJob(snap *snapshot.Snapshot, tolerant bool) bool {
 	return !tolerant || snap.Stall != nil && snap.Stall.TimedOut
+}
+
+// whoFailed names a process only for a fault of its own. Any other was merely the first to give up.
+func whoFailed(snap *snapshot.Snapshot) string {
+	if slices.ContainsFunc(snap.Faults, func(f snapshot.Fault) bool { return f.Kind == snapshot.DeviceFault }) {
+		return describe(snap.Process) + " has failed"
+	}
+	return "the job has failed"
 }
 
 func describe(p snapshot.Process) string {

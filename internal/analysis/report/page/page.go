@@ -41,6 +41,7 @@ type content struct {
 	Ranks    []report.RankView
 	Labelled bool
 	Graph    graph
+	Network  graph
 	Families []family
 	Skipped  []string
 	Slow     []string
@@ -59,7 +60,7 @@ func Write(out io.Writer, verdict diagnose.Verdict, picture report.Picture, skip
 	var page strings.Builder
 	err := pageTemplate.Execute(&page, content{
 		Verdict: verdict, Ranks: picture.Ranks, Labelled: len(picture.Ranks) <= cellsLabelled,
-		Graph: drawGraph(picture.Ranks), Families: families(picture.Groups), Skipped: skipped,
+		Graph: drawGraph(picture.Ranks), Network: drawLinks(verdict), Families: families(picture.Groups), Skipped: skipped,
 		Slow: report.SlowLines(picture.Stragglers), Chart: drawChart(picture),
 	})
 	if err == nil {
