@@ -97,6 +97,9 @@ func nameOf(c diagnose.Culprit) string {
 
 // Identify names a culprit and says where it runs, as in "rank 3 (host a, pid 7, GPU 3)".
 func Identify(c diagnose.Culprit) string {
+	if c.Rank == nil && c.Process == "" && c.PID == 0 && c.Host != "" {
+		return "host " + c.Host
+	}
 	name := nameOf(c)
 	var where []string
 	if c.Host != "" {
