@@ -19,6 +19,8 @@ const (
 	hostOp
 	// gpuWait is a driver call that waits for the GPU.
 	gpuWait
+	// step is a call of an inference engine's, in which it serves or loads.
+	step
 	// idleness is no call, but the time since any rank's progress.
 	idleness
 )

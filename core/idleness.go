@@ -31,9 +31,9 @@ func (r *Registry) PeerProgressed(ago time.Duration) {
 }
 
 // progressIsDue is false for a process that has left its groups, and only works on the host,
-// and for one whose progress may lie in work that cannot be seen.
+// for an idle server, and for one whose progress may lie in work that cannot be seen.
 func (r *Registry) progressIsDue() bool {
-	if r.progressTimeout <= 0 {
+	if r.progressTimeout <= 0 || r.server != nil && r.step() == nil {
 		return false
 	}
 	for _, group := range r.groups {

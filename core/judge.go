@@ -127,7 +127,7 @@ func (r *Registry) excuseWaits() {
 	r.eachWait(func(s stall) {
 		if r.waitsItsTurn(s) {
 			s.restart(r.now)
-		} else if r.inBackground(s) {
+		} else if r.inBackground(s) || s.is(step) {
 			s.since = max(s.since, r.progressAt) // it is no stall while the process works
 		}
 	})
@@ -210,10 +210,13 @@ func (r *Registry) provenAge(s stall) time.Duration {
 // isSilent is false during a look that is only long: that is collwatch's own lag, and not the job's.
 func (r *Registry) isSilent(device *Device) bool { return r.now-device.answeredAt > SilentDriverGrace }
 
-// moreTellingThan prefers what the GPU is at to what stands behind it, and then the older.
+// moreTellingThan prefers what the GPU is at to what stands behind it, either to the step that holds them, and then the older.
 func (s stall) moreTellingThan(other stall) bool {
 	if other.wait == nil {
 		return true
+	}
+	if s.is(step) != other.is(step) {
+		return other.is(step)
 	}
 	if a, b := s.queued() || s.call != nil, other.queued() || other.call != nil; a != b {
 		return b

@@ -14,5 +14,5 @@ func (p *pauses) end(now Time) { p.began, p.longest = now, max(p.longest, now-p.
 // That is no stall: it may be stuck where nothing is watched, or may only be idle.
 func (r *Registry) isQuiet() bool {
 	warn := r.limitsOf(nil).warn
-	return len(r.groups) > 0 && warn != Off && r.now-r.pauses.began >= max(warn, quietFactor*r.pauses.longest)
+	return len(r.groups) > 0 && r.server == nil && warn != Off && r.now-r.pauses.began >= max(warn, quietFactor*r.pauses.longest)
 }

@@ -61,6 +61,9 @@ type Registry struct {
 	progressTimeout time.Duration
 	idle            hostCall
 
+	// server is nil unless the process is part of an inference engine.
+	server *server
+
 	next     Ticket
 	revision uint64
 	history  history

@@ -47,7 +47,12 @@ func (r *Registry) awaitsRequest(s stall) bool {
 }
 
 func (r *Registry) serves(group *Group) bool {
-	if r.serveAbove == Off || group == nil {
+	switch {
+	case group == nil:
+		return false
+	case r.server != nil: // its steps say when it is idle
+		return group.OnHost && r.step() == nil
+	case r.serveAbove == Off:
 		return false
 	}
 	if group.Timeout == NoDeadline {

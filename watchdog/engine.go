@@ -102,6 +102,8 @@ type Engine struct {
 	members  map[core.GroupID]*member
 	hooked   []*member // copied on write
 	incident incident
+	// step is nil unless the process is part of an inference engine.
+	step func() core.StepWord
 	// asker wakes the goroutine that asks NCCL for errors. It is nil until there is one.
 	asker chan struct{}
 }

@@ -56,6 +56,9 @@ func (e *Engine) observe(registry *core.Registry) {
 	for place := 0; e.gpuWaits != nil && place < core.MaxGPUWaits; place++ {
 		registry.ObserveGPUWait(place, e.gpuWaits(place))
 	}
+	if e.step != nil {
+		registry.ObserveStep(e.step())
+	}
 }
 
 // Ingest makes room in the front's ring.

@@ -20,7 +20,7 @@ func (l local) Snapshot() *snapshot.Snapshot {
 	defer l.e.Unlock()
 	l.e.observe(registry)
 	snap := registry.Snapshot(time.Now())
-	snap.SeesGPUWaits = l.e.gpuWaits != nil
+	snap.SeesGPUWaits, snap.Server = l.e.gpuWaits != nil, registry.ServerView()
 	return snap
 }
 

@@ -51,6 +51,11 @@ It reads only the flight records in COLLWATCH_RECORD_DIR, so it suits a Kubernet
 func printHealth(out io.Writer, processes []cluster.ProcessStatus, full error) (err error) {
 	counts := countConditions(processes)
 	bad, blind := counts[cluster.Stalled]+counts[cluster.Failed], counts[cluster.Unwatched]+counts[cluster.Silent]
+	for _, p := range processes {
+		if p.HoldsUp {
+			bad++
+		}
+	}
 	switch {
 	case bad > 0:
 		fmt.Fprintf(out, "unhealthy: stalled or failed processes: %d of %d\n", bad, len(processes))

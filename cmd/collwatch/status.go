@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -85,14 +86,21 @@ func printStatus(out io.Writer, job *cluster.Status) error {
 		rows = rows[:maxStatusRows]
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	hasReplicas := slices.ContainsFunc(rows, func(p cluster.ProcessStatus) bool { return p.Engine != nil && p.Engine.Replica > 0 })
+	if hasReplicas {
+		fmt.Fprint(table, "REPLICA\t")
+	}
 	fmt.Fprintln(table, "RANK\tHOST\tPID\tSTATE\tCOLLECTIVES\tTRANSFERS\tPACE\tPROGRESS\tHEARD\tDETAIL")
 	for _, p := range rows {
 		detail := p.Detail
 		if p.ExtendedMs > 0 {
 			detail = strings.TrimPrefix(fmt.Sprintf("%s; deadlines put off for %s", detail, wholeSeconds(p.ExtendedMs)), "; ")
 		}
+		if hasReplicas {
+			fmt.Fprintf(table, "%d\t", cmp.Or(p.Engine, &cluster.EnginePart{}).Replica)
+		}
 		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%d\t%d\t%.1f/s\t%s ago\t%s ago\t%s\n",
-			rankText(p, "?"), report.Printable(p.Host), p.PID, p.Condition, p.Collectives, p.Transfers, p.Pace,
+			rankCell(p), report.Printable(p.Host), p.PID, p.Condition, p.Collectives, p.Transfers, p.Pace,
 			wholeSeconds(p.SinceProgressMs), wholeSeconds(p.HeardMs), report.Printable(detail))
 	}
 	if more := len(job.Processes) - len(rows); more > 0 {
@@ -116,9 +124,19 @@ func rankText(p cluster.ProcessStatus, unknown string) string {
 	return strconv.Itoa(*p.Rank)
 }
 
+func rankCell(p cluster.ProcessStatus) string {
+	if p.Engine != nil && p.Engine.Core {
+		return "core"
+	}
+	return rankText(p, "?")
+}
+
 func processTitle(p cluster.ProcessStatus) string {
 	where := fmt.Sprintf("pid %d on %s", p.PID, report.Printable(p.Host))
-	if p.Rank == nil {
+	switch {
+	case p.Engine != nil && p.Engine.Core:
+		return fmt.Sprintf("the engine core (%s)", where)
+	case p.Rank == nil:
 		return where
 	}
 	return fmt.Sprintf("rank %d (%s)", *p.Rank, where)

@@ -53,6 +53,19 @@ type ProcessStatus struct {
 	SinceProgressMs int64 `json:"since_progress_ms"`
 	// Pace is the collectives and transfers that its GPUs have lately finished in a second.
 	Pace float64 `json:"pace"`
+	// Engine is set for a process of an inference engine.
+	Engine *EnginePart `json:"engine,omitempty"`
+
+	// HoldsUp says that it is stopped, and that a server or a peer has stalled for it.
+	HoldsUp bool `json:"-"`
+}
+
+// EnginePart is a process's part in an inference engine.
+type EnginePart struct {
+	Name    string `json:"name"`
+	Replica int    `json:"replica"`
+	// Core says that it has no rank, and hands the workers their steps.
+	Core bool `json:"core"`
 }
 
 func processStatus(e *membership.Member, header *protocol.Header, now time.Time) ProcessStatus {
@@ -64,6 +77,9 @@ func processStatus(e *membership.Member, header *protocol.Header, now time.Time)
 	p.Condition, p.Detail = condition(e)
 	if p.Condition == Stalled && (header.Held || p.ExtendedMs > 0) {
 		p.Condition = Held
+	}
+	if e.Server != nil {
+		p.Engine = &EnginePart{e.Server.Engine, e.Server.Replica, e.Server.Schedules}
 	}
 	if e.Timing != nil {
 		p.Pace = e.Timing.Pace
@@ -114,6 +130,10 @@ func condition(m *membership.Member) (Condition, string) {
 		return InPhase, fmt.Sprintf("%q, for %s", snap.Phase.Name, millis(snap.Phase.ElapsedMs).Round(time.Second))
 	case snap.Phase != nil:
 		return InPhase, fmt.Sprintf("%q, %s of %s", snap.Phase.Name, millis(snap.Phase.ElapsedMs).Round(time.Second), millis(snap.Phase.BudgetMs))
+	case snap.Step() != nil:
+		return Working, "in " + snap.Step().Name
+	case snap.Server != nil && snap.Server.Busy:
+		return Working, ""
 	case snap.AwaitedRequest() != nil:
 		return Idle, "waiting for a request"
 	case snap.GPUWait != nil, len(snap.HostCalls)+len(snap.Replays) > 0, slices.ContainsFunc(snap.Groups, func(g snapshot.Group) bool { return len(g.Pending) > 0 }):

@@ -58,8 +58,6 @@ const (
 	// lookBack is how much of the time before Join may count as part of a process's run. The
 	// ranks of a launch then overlap even if one dies before the others have initialised.
 	lookBack = 5 * time.Second
-	// dumpsLimit is how long a process that has dumped its GPU waits for the others.
-	dumpsLimit = 18 * time.Second
 	// hookStartLimit allows for a slow store, since the process that wins the hook must live to start it.
 	hookStartLimit = 2 * time.Second
 )
@@ -146,10 +144,7 @@ func (m *Member) Consult(limit time.Duration) { m.tell(protocol.Consult{Limit: l
 func (m *Member) End(failure protocol.Fail, limit time.Duration) {
 	m.handover.ending.Store(true)
 	m.tell(m.fail(failure), limit, m.recorder.write)
-	if m.config.GPUDump && m.config.Helper != nil {
-		m.addDump(m.config.Helper.DumpGPU(devicesOf(m.current().Snapshot)))
-		m.tell(protocol.Consult{Limit: dumpsLimit}, dumpsLimit, m.recorder.write)
-	}
+	m.dumpGPU()
 	m.within(limit, func() { m.endLatecomers(failure) }, func() { m.handOff(failure.Reason) })
 	m.within(hookStartLimit, m.startHook)
 	m.jobStore.keep(m.pace())

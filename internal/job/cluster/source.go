@@ -125,10 +125,13 @@ func (s *source) refresh() {
 	}
 	next.Snapshot, next.at, next.serial = snap, time.Now(), next.serial+1
 	snap.Version, snap.Job, snap.Attempt, snap.Process = snapshot.Version, s.place.Job, s.place.Attempt, s.process
+	if snap.Schedules() { // a rank that it has inherited is not its own
+		snap.Process.Rank, snap.Process.WorldSize = snapshot.Unknown, 0
+	}
 	snap.Serial, snap.TakenAt = next.serial, next.at.UnixMilli()
 	// The wall clock may have been set since the start.
 	snap.Process.StartedAt = next.at.Add(-next.at.Sub(s.started)).UnixMilli()
-	if len(snap.Groups)+len(snap.HostCalls)+len(snap.Replays) > 0 || snap.Phase != nil || snap.IsTroubled() {
+	if len(snap.Groups)+len(snap.HostCalls)+len(snap.Replays) > 0 || snap.Phase != nil || snap.Server != nil || snap.IsTroubled() {
 		s.active.Store(true)
 	}
 }

@@ -113,7 +113,9 @@ func OnThisHost(root folder.Root, job string) ([]ProcessStatus, error) {
 	now, processes := time.Now(), []ProcessStatus{}
 	for _, record := range records {
 		if m := writerOf(record, now); m != nil && cmp.Or(job, m.Job) == m.Job {
-			processes = append(processes, processStatus(m, &protocol.Header{}, now))
+			p := processStatus(m, &protocol.Header{}, now)
+			p.HoldsUp = holdsUp(m, root)
+			processes = append(processes, p)
 		}
 	}
 	return processes, err

@@ -19,6 +19,7 @@ func Recorded(members []*Member) (runs []Run) {
 	for holdings := range r.generations {
 		connect(holdings)
 	}
+	r.connectReplicas()
 	var current []*Member
 	var ended int64
 	// pause is where in current the latest processes start that began after all before had ended.
@@ -27,7 +28,7 @@ func Recorded(members []*Member) (runs []Run) {
 		old := byRank[m.Process.Rank]
 		return old != nil && m.replaces(old) && old.TakenAt <= m.Process.StartedAt
 	}
-	for _, connected := range r.runs() {
+	for _, connected := range dropBystanders(r.runs()) {
 		set := connected.Members
 		if set[0].Process.StartedAt > ended {
 			pause = len(current)

@@ -35,6 +35,7 @@ func Running(members []*Member) []Run {
 	for holdings := range r.generations {
 		connectIfInUse(holdings)
 	}
+	r.connectReplicas()
 	return addGroupless(slices.DeleteFunc(r.runs(), func(run Run) bool { return !slices.ContainsFunc(run.Members, (*Member).IsLive) }))
 }
 

@@ -1,0 +1,35 @@
+package cluster
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/collwatch/collwatch/internal/analysis/diagnose"
+	"github.com/collwatch/collwatch/internal/job/protocol"
+	"github.com/collwatch/collwatch/internal/process/helper"
+	"github.com/collwatch/collwatch/internal/snapshot"
+)
+
+// dumpsLimit is how long a process that has dumped its GPU waits for the others.
+const dumpsLimit = 18 * time.Second
+
+// dumpGPU comes just before the exit, and waits for a verdict that has every rank's kernels.
+func (m *Member) dumpGPU() {
+	if m.config.Helper == nil || !m.config.GPUDump && !m.dumpMayDecide() {
+		return
+	}
+	// An engine's core has no GPU. It stays all the same, since the engine kills the workers once it has gone.
+	dump := &snapshot.GPUDump{}
+	if own := m.current().Snapshot; !own.Schedules() {
+		dump = m.config.Helper.DumpGPU(devicesOf(own))
+	}
+	m.addDump(dump)
+	m.tell(protocol.Consult{Limit: dumpsLimit}, dumpsLimit, m.recorder.write)
+}
+
+// dumpMayDecide goes by the verdict that the ranks share, so that all or none of them dump.
+func (m *Member) dumpMayDecide() bool {
+	var v diagnose.Verdict
+	latest := m.handover.latest.Load()
+	return latest != nil && helper.IsArmed(m.config.Getenv) && json.Unmarshal(latest.JSON, &v) == nil && v.DumpMayDecide()
+}
