@@ -45,7 +45,9 @@ func (s *Snapshot) standsBehindWork() bool {
 	}
 	onHost := len(s.HostCalls) > 0 || has(Launching, Blocked)
 	onGPU := (len(s.Replays) > 0 || has(Queued, Started, Reached, Replaying)) && (s.GPUWait != nil || !s.SeesGPUWaits)
-	return (onHost || onGPU) && s.SinceProgressMs >= s.IntervalMs/10
+	// Between its steps, an engine's worker only waits for the next.
+	serves := s.Server != nil && (s.Server.Step != nil || s.JobSize() > 1)
+	return (onHost || onGPU || serves) && s.SinceProgressMs >= s.IntervalMs/10
 }
 
 // OnlyReceives reports whether the process has work in flight, and all of it is receives that are on the GPU.
@@ -87,7 +89,7 @@ func (s *Snapshot) WorkInHand() string {
 		return "has a thread at work"
 	case a.ChildDoes != "":
 		return fmt.Sprintf("has a child, pid %d, that is %s", a.Child, a.ChildDoes)
-	case s.GPUWait != nil && s.GPUWait.Background && !a.Joins:
+	case s.GPUWait != nil && s.GPUWait.Background && !a.Joins && s.Server == nil:
 		return "waits only in the background"
 	}
 	return ""

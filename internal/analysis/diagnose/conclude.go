@@ -3,7 +3,6 @@ package diagnose
 import (
 	"cmp"
 	"math"
-	"regexp"
 	"slices"
 	"time"
 )
@@ -14,7 +13,7 @@ const MaxSuspects = 8
 // gravity orders the kinds: the first one found gives the verdict its kind.
 var gravity = []Kind{
 	DeviceFault, DeadRank, SilentRank, ExitedRank, ExtraCall, Mismatch, Cycle,
-	DeviceStall, Capturing, PhaseOverrun, Absent, Transport, Unknown, InPhase,
+	DeviceStall, Capturing, PhaseOverrun, Absent, StepStall, Transport, Unknown, InPhase,
 }
 
 func (j *job) conclude(findings []*Finding) *Diagnosis {
@@ -66,9 +65,6 @@ func (f *Finding) lightness() int {
 	return tier*len(gravity) + slices.Index(gravity, f.Kind)
 }
 
-// waitingKernel matches the names of kernels that wait for other ranks.
-var waitingKernel = regexp.MustCompile(`(?i)nccl|all_?reduce|cross_device|all_?gather|all_?to_?all|dispatch|combine|barrier`)
-
 // likeliest lists the findings' suspects. Where they are too many and none stands out, it lists none.
 func likeliest(findings []*Finding) (suspects []Blame) {
 	times, near := map[*Rank]int{}, map[*Group]bool{}
@@ -95,7 +91,7 @@ func likeliest(findings []*Finding) (suspects []Blame) {
 		return size
 	}
 	explained := func(b Blame) bool { return b.Finding.Standing == Explained }
-	waits := func(b Blame) bool { return slices.ContainsFunc(b.Rank.Kernels(), waitingKernel.MatchString) }
+	waits := func(b Blame) bool { return b.Rank.isInWaitingKernel() }
 	behind := func(b Blame) bool { return b.Rank.Stuck.Replay != nil && b.Rank.Stuck.Replay.Queued }
 	compare := func(a, b Blame) int {
 		return cmp.Or(
@@ -128,7 +124,7 @@ func (j *job) listWaiting(d *Diagnosis) {
 			if r.Stalled {
 				all |= r.leadsTo
 			}
-			if r.Stalled && r.Named == nil {
+			if r.Stalled && r.Named == nil && !p.Schedules() {
 				waiting = append(waiting, r)
 			}
 		}

@@ -42,6 +42,10 @@ type graph struct {
 	anyone vertex
 	// firstToFail leads to the ranks that failed before all others.
 	firstToFail vertex
+	// heldOnHost leads to the ranks that an engine's step may wait for unseen.
+	heldOnHost vertex
+	// odd is a rank that dumps have shown to wait for nobody, or nil.
+	odd *Rank
 	// afterFault is one of those that had a device fault and is gone, so that a launcher may have killed the rest.
 	afterFault *Process
 	// lastOnHost is the time of each host's last snapshot, in a job that is over.
@@ -52,7 +56,7 @@ type graph struct {
 }
 
 func newGraph(j *job) *graph {
-	g := &graph{job: j, lastOnHost: map[string]int64{}, complete: j.missingRanks().Count == 0, creating: j.waitInCreations()}
+	g := &graph{job: j, lastOnHost: map[string]int64{}, complete: j.missingRanks().Count == 0, creating: j.waitInCreations(), odd: j.oddGPU()}
 	over := j.isOver()
 	for _, p := range j.processes {
 		if g.overdue = g.overdue || p.Stall != nil; over {
@@ -85,12 +89,14 @@ func (j *job) followWaits() (findings []*Finding) {
 	g := newGraph(j)
 	var starts []*vertex
 	for _, r := range j.Ranks {
-		if r.Failure == DeviceFault || r.Failure == "" && r.isOverdue() {
+		if r.Failure == DeviceFault || r.Failure == "" && r.isOverdue() || r.isStoppedAtWork() {
 			starts = append(starts, &r.vertex)
 		}
 	}
 	hopeless, doomed := j.hopelessWaits()
-	all := components(append(starts, hopeless...), g.expand)
+	dead, abandoned := j.stepsOfTheDead()
+	doomed = append(doomed, abandoned...)
+	all := components(slices.Concat(starts, hopeless, dead), g.expand)
 	for _, component := range all {
 		findings = append(findings, g.judgeComponent(component)...)
 	}
@@ -128,6 +134,11 @@ func (g *graph) expand(v *vertex) []*vertex {
 	switch v.reached = true; {
 	case v.rank != nil:
 		g.expandRank(v.rank)
+		if g.expandServer(v.rank); v.rank == g.odd {
+			v.possible = nil
+		}
+	case v == &g.heldOnHost:
+		g.expandHeldOnHost()
 	case v.operation != nil:
 		g.expandOperation(v.operation)
 	case v == &g.anyone:

@@ -37,17 +37,20 @@ const (
 	WithinBudget
 	GotNCCLError
 	Raised
+	DroppedAStep
 	MakingProgress
 	WaitsWithoutLimit
 	ViewHidesWaits
 	ViewIsUnwatched
 	ViewIsOld
 	OverBudget
+	OddKernel
 	GPUStuck
 	RecordedInstead
 	CreationsCross
 	BlockedOnHost
 	NeverIssued
+	HeldInStep
 	Unawaited
 	NoProgress
 	Unexplained
@@ -108,18 +111,24 @@ var rules = []rule{
 	{DeadLink, atRank, gaveUpOnADeadLink, nobody, Transport, Transport},
 	{GotNCCLError, atRank, func(f *Finding) bool { return f.Rank.Process.NCCLError() != nil }, nobody, Unknown, Unknown},
 	{Raised, atRank, func(f *Finding) bool { return f.Rank.Process.Exception() != "" }, theRank, ExitedRank, Unknown},
+	{DroppedAStep, atRank, hasDroppedAStep, theRank, StepStall, Unknown},
 	{MakingProgress, atRank, isMakingProgress, nobody, Unknown, Unknown},
 	{WaitsWithoutLimit, atRank, waitsWithoutLimit, suspectIfAwaited, Unknown, Unknown},
 	{ViewHidesWaits, atAwaitedRank, func(f *Finding) bool { return f.Rank.Process.HiddenWaits }, suspectTheRank, Unknown, Unknown},
 	{ViewIsUnwatched, atAwaitedRank, func(f *Finding) bool { return f.Rank.UnwatchedMember() != nil }, suspectTheRank, Unknown, Unknown},
 	{ViewIsOld, atAwaitedRank, isViewFromBeforeTheStall, suspectTheRank, Unknown, Unknown},
 	{OverBudget, atAwaitedRank, func(f *Finding) bool { return f.Rank.Process.Phase != nil }, theLateRank, PhaseOverrun, Unknown},
+	{OddKernel, atRank, hasOddKernel, theLateRank, DeviceStall, Unknown},
 	{GPUStuck, atRank, holdsUpWork, theLateRank, DeviceStall, Unknown},
+	{GPUStuck, atRank, isStuckAlone, theLateRank, DeviceStall, Unknown},
 	{GPUStuck, atRank, func(f *Finding) bool { return f.Rank.Stuck.Where != Nowhere }, suspectTheRank, Unknown, Unknown},
 	{RecordedInstead, atAwaitedRank, hasRecordedInstead, theLateRank, Capturing, Unknown},
 	{CreationsCross, atRank, func(f *Finding) bool { return f.graph.creating }, suspectTheRank, Cycle, Cycle},
 	{NeverIssued, atAwaitedRank, always, theLateRank, Absent, Unknown},
 	{BlockedOnHost, atRank, func(f *Finding) bool { return len(f.Rank.Process.HostCalls) > 0 }, nobody, Unknown, Unknown},
+	{HeldInStep, atRank, isHeldScheduler, suspectTheRank, Unknown, Unknown},
+	{HeldInStep, atRank, isHeldInStep, theLateRank, StepStall, Unknown},
+	{MakingProgress, atRank, isInStep, nobody, Unknown, Unknown},
 	{Unawaited, atRank, isOnlyPossiblyAwaited, suspectTheRank, Unknown, Unknown},
 	{NoProgress, atRank, func(f *Finding) bool { return f.Rank.Process.isIdle() }, nobody, Unknown, Unknown},
 	{Unexplained, atRank, always, nobody, Unknown, Unknown},

@@ -360,7 +360,7 @@ func TestScenarios(t *testing.T) {
 		"a stuck GPU beside an unseen rank":               {job: job(rank{queuedA}, rank{unseen}), kind: diagnose.Unknown, suspects: []int{0}},
 		"every GPU is stuck":                              {job: job(rank{queuedA}, rank{queuedA}), kind: diagnose.Unknown, suspects: []int{0, 1}},
 		"dumps show which kernel waits": {job: job(rank{inOwnKernel, dumped("cross_device_reduce")}, rank{inOwnKernel, dumped("spin")}),
-			kind: diagnose.Unknown, suspects: []int{1, 0}},
+			kind: diagnose.DeviceStall, culprits: []int{1}},
 		"a broken GPU waits for nobody": {job: job(rank{queuedA, brokenGPU}, rank{queuedA}), kind: diagnose.DeviceStall, culprits: []int{0}},
 		"peers fault after a death": {job: job(rank{inA, faultAfter(100)}, rank{liveness(diagnose.Dead, 300)}, rank{inA, faultAfter(100)}),
 			kind: diagnose.DeadRank, culprits: []int{1}},

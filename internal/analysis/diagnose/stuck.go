@@ -3,7 +3,6 @@ package diagnose
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
@@ -79,30 +78,4 @@ func (r *Rank) firstQueued() (first *Member, work *snapshot.Work) {
 		}
 	}
 	return first, work
-}
-
-// Kernels returns what a dump has shown to run on the rank's GPU, or nil.
-func (r *Rank) Kernels() []string {
-	dump := r.Process.GPUDump
-	if dump == nil || dump.Error != "" || len(r.Process.Ranks) > 1 || slices.Contains(dump.Kernels, "?") {
-		return nil
-	}
-	return dump.Kernels
-}
-
-// outsideNCCL tells apart ranks that are all inside one replay, by their dumps. It returns those that
-// are in none of NCCL's kernels, unless all are; complete says that every rank was dumped.
-func (m *Operation) outsideNCCL() (members []*Member, complete bool) {
-	dumped := 0
-	for _, s := range m.Inside {
-		if names := s.Owner.Kernels(); len(names) > 0 {
-			if dumped++; !slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, "nccl") }) {
-				members = append(members, s)
-			}
-		}
-	}
-	if len(members) == dumped {
-		return nil, false
-	}
-	return members, dumped == len(m.Inside)
 }

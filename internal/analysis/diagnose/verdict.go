@@ -24,6 +24,7 @@ const (
 	Cycle        Kind = "cycle"         // ranks wait for each other
 	PhaseOverrun Kind = "phase_overrun" // a rank is in a declared phase, past its budget
 	InPhase      Kind = "phase"         // a rank is in a declared phase, within its budget
+	StepStall    Kind = "step_stall"    // a step of an inference engine does not return on it, or has raised
 	Transport    Kind = "transport"     // every rank arrived and none finishes
 	Unknown      Kind = "unknown"       // the evidence names nobody
 )

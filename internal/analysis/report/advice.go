@@ -35,6 +35,7 @@ var adviceByReason = map[diagnose.Reason]string{
 	diagnose.CallTooManyOrTooFew: "Compare the last steps in these ranks' logs: look for a batch that was skipped after an error, uneven input, or a call under a test of the rank.",
 	diagnose.OthersMayBeMissing:  "Look for ranks that logged no timeout. To have one named, run the job under 'collwatch run', or diagnose PyTorch's Flight Recorder dumps.",
 	diagnose.KernelInReplay:      "Look in that kernel for a loop or a wait that depends on its input.",
+	diagnose.OddKernel:           "Look in that kernel for a loop or a wait that depends on its input.",
 	diagnose.CannotTellApart:     "Rerun with COLLWATCH_EXACT=1, which marks every collective in a graph, or with --gpu-dump: either can name the rank.",
 	diagnose.GotNCCLError:        "Such an error often echoes a peer's death: read the logs of the group's other ranks, then check the network.",
 	diagnose.CreationsCross:      "Make communicators in an order that all ranks share, or make them inside one pair of group calls.",
@@ -55,5 +56,5 @@ func advise(f *diagnose.Finding) string {
 	case f.Reason == diagnose.DoesNotFinish && f.Operation.Member.OnHost:
 		return adviceOnHost
 	}
-	return cmp.Or(adviseOnActivity(activityOf(f)), adviceByReason[f.Reason], adviceByKind[f.Kind])
+	return cmp.Or(adviseServer(f), adviseOnActivity(activityOf(f)), adviceByReason[f.Reason], adviceByKind[f.Kind])
 }

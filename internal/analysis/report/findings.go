@@ -192,6 +192,8 @@ func wordRank(f *diagnose.Finding) clause {
 			return did("raised %s, and is held up in tearing its groups down", p.Exception())
 		}
 		return did("raised %s, and is held up in tearing its groups down, while others wait in %s", p.Exception(), missedPlace(a))
+	case diagnose.DroppedAStep, diagnose.HeldInStep, diagnose.OddKernel:
+		return wordServer(f)
 	case diagnose.Quiet:
 		return did("has finished nothing for far longer than ever before")
 	case diagnose.MakingProgress:

@@ -30,6 +30,9 @@ func name(r *diagnose.Rank) string {
 	if r.Number >= 0 {
 		return "rank " + strconv.Itoa(r.Number)
 	}
+	if core := nameScheduler(r); core != "" {
+		return core
+	}
 	words := fmt.Sprintf("pid %d on %s", r.Process.Process.PID, r.Process.Process.Host)
 	if len(r.Process.Ranks) > 1 {
 		words = fmt.Sprintf("GPU %d of %s", r.Device, words)

@@ -68,7 +68,7 @@ func listStacks(v *diagnose.Verdict, d *diagnose.Diagnosis) {
 		}
 	}
 	waiting := slices.DeleteFunc(slices.Clone(d.Ranks), func(r *diagnose.Rank) bool {
-		return !r.Stalled && !d.Quiet || r.Named != nil || slices.Contains(suspects, r) || len(stackOf(r.Process).Frames) == 0
+		return !r.Stalled && !d.Quiet || r.Named != nil || slices.Contains(suspects, r) || r.Process.Schedules() || len(stackOf(r.Process).Frames) == 0
 	})
 	// Where nobody is named, no one stack stands for the rest.
 	for i, set := range byStack(waiting) {
@@ -79,7 +79,7 @@ func listStacks(v *diagnose.Verdict, d *diagnose.Diagnosis) {
 }
 
 func listKernels(v *diagnose.Verdict, ranks []*diagnose.Rank) {
-	dumped := slices.DeleteFunc(slices.Clone(ranks), func(r *diagnose.Rank) bool { return r.Process.GPUDump == nil })
+	dumped := slices.DeleteFunc(slices.Clone(ranks), func(r *diagnose.Rank) bool { return r.Process.GPUDump == nil || r.Process.Schedules() })
 	for _, set := range diagnose.Alike(dumped, func(r *diagnose.Rank) string { return fmt.Sprint(*r.Process.GPUDump) }) {
 		if dump := set[0].Process.GPUDump; len(v.Kernels) < maxListed {
 			v.Kernels = append(v.Kernels, diagnose.Running{Ranks: setOf(set), Names: dump.Kernels, Missing: dump.Error})

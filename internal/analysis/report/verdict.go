@@ -34,6 +34,7 @@ func Verdict(d *diagnose.Diagnosis) diagnose.Verdict {
 	explain(&v, d)
 	explainNetwork(&v, d)
 	suspectStoreHost(&v, d)
+	addServerEvidence(&v, d)
 	listStacks(&v, d)
 	listKernels(&v, d.Ranks)
 	return v
@@ -148,7 +149,7 @@ func explain(v *diagnose.Verdict, d *diagnose.Diagnosis) {
 		return f == first || f.Rank != nil && f.Reason == first.Reason && f.Standing == first.Standing && f.Kind != diagnose.InPhase
 	})
 	clauses := merged(main)
-	victims := those(d.Findings, func(f *diagnose.Finding) bool { return f.Standing == diagnose.Explained })
+	victims := those(d.Findings, func(f *diagnose.Finding) bool { return f.Standing == diagnose.Explained && !isScheduler(f) })
 	if len(clauses) > maxClauses && len(d.Culprits) > 0 {
 		clauses = []string{fmt.Sprintf("%s hold up the job in %d places", nameAll(blamed(d.Culprits)), len(clauses))}
 	}

@@ -156,7 +156,8 @@ func (n *Node) observe(now Observed) {
 // hasWaited reports whether some work has by now made no progress for d.
 func (n *Node) hasWaited(d time.Duration) bool {
 	group, age := n.own.Snapshot.LongestWait()
-	return group != nil && age+n.own.Age+n.now-n.seen >= d
+	forWorkers, schedules := n.own.Snapshot.WaitForWorkers()
+	return (group != nil || schedules) && max(age, forWorkers)+n.own.Age+n.now-n.seen >= d
 }
 
 func (n *Node) answerWatchdog() {
