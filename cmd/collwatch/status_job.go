@@ -14,6 +14,7 @@ import (
 	"github.com/collwatch/collwatch/internal/analysis/report"
 	"github.com/collwatch/collwatch/internal/job/cluster"
 	"github.com/collwatch/collwatch/internal/job/store"
+	"github.com/collwatch/collwatch/internal/process/flightrecorder"
 	"github.com/collwatch/collwatch/internal/settings"
 )
 
@@ -27,7 +28,7 @@ type jobChoice struct{ store, job, attempt string }
 
 // addFlags keeps the variables' values out of the defaults, where --help would print a password.
 func (c *jobChoice) addFlags(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&c.store, "store", "", "the job's directory or redis:// URL (default $COLLWATCH_STORE, or the stores that need no setting)")
+	cmd.Flags().StringVar(&c.store, "store", "", "the job's directory, or its redis:// or tcpstore:// URL (default $COLLWATCH_STORE, or the stores that need no setting)")
 	cmd.Flags().StringVar(&c.job, "job", "", "the job's name or Slurm id, if several are running (default $COLLWATCH_JOB)")
 	cmd.Flags().StringVar(&c.attempt, "attempt", "", "the job's attempt, if several are running (default $COLLWATCH_ATTEMPT)")
 }
@@ -62,7 +63,16 @@ func (c *jobChoice) open() (stores, error) {
 		return stores{open()}, nil
 	}
 	own, home, working := store.Defaults(os.Getenv)
-	return slices.CompactFunc(stores{own(), home(), working()}, func(a, b store.Store) bool { return a.String() == b.String() }), nil
+	all := slices.CompactFunc(stores{own(), home(), working()}, func(a, b store.Store) bool { return a.String() == b.String() })
+	// A shell in the job's pod has none of torchrun's variables, but the ranks' records say where they meet.
+	if root, err := flightrecorder.Root(os.Getenv); err == nil {
+		for _, url := range cluster.JobStores(root) {
+			if open, _ := store.Parse(url, os.Getenv); open != nil && strings.HasPrefix(url, store.TorchScheme) {
+				all = append(all, open())
+			}
+		}
+	}
+	return all, nil
 }
 
 // running gives a job that is in several stores once, from where most of it is.

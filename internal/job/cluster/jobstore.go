@@ -95,6 +95,8 @@ func (u *jobStoreUse) describe() *snapshot.JobStore {
 // first process to leave its host, since that is its server or brings down the launcher that is.
 func (u *jobStoreUse) keep(pace protocol.Pace) {
 	if use := u.describe(); use != nil && !use.Lost {
-		time.Sleep(2*pace.Poll() + 250*time.Millisecond)
+		time.Sleep(keepFor(pace))
 	}
 }
+
+func keepFor(pace protocol.Pace) time.Duration { return 2*pace.Poll() + 250*time.Millisecond }

@@ -57,6 +57,9 @@ func randomSchedule(seed uint64) *schedule {
 	s := newSchedule(newWorld(seed, 2+int(seed%3), 1+int(seed/3%2)))
 	oneIn := func(n int) bool { return s.random.IntN(n) == 0 }
 	s.paired = s.perHost == 2 && oneIn(2)
+	if seed%5 < 2 {
+		s.useTCPStore()
+	}
 	at := time.Duration(0)
 	if oneIn(5) {
 		at = s.planEarlierRun()
@@ -156,6 +159,9 @@ func (s *schedule) planFault(at time.Duration, fault faultKind, rank int) {
 			if s.ranks[r].busyUntil = forEver; fault == death || fault == hostDeath {
 				s.ranks[r].kill()
 			}
+			if fault == hostDeath && s.ranks[r].host == 0 {
+				s.endTCPStore()
+			}
 		})
 	}
 }
@@ -179,6 +185,9 @@ type tally map[string]int
 func (s *schedule) check(count tally) (wrong []string) {
 	complain := func(format string, args ...any) { wrong = append(wrong, fmt.Sprintf(format, args...)) }
 	count["fault: "+string(s.fault)]++
+	if s.tcpStore != nil {
+		count["in the job's TCPStore"]++
+	}
 	if s.fault == noFault {
 		s.runUntil(s.faultAt + simTimeout + time.Minute)
 	} else {
@@ -247,7 +256,9 @@ func (s *schedule) checkEnding(count tally, complain func(string, ...any)) {
 	if s.fault == death || s.fault == hostDeath {
 		return
 	}
-	switch calm := s.isCalm(allHosts, first-2*time.Minute, first+slack); {
+	// The end of the job's own store is no excuse, since the job brings it about.
+	outside := world{disturbances: slices.DeleteFunc(slices.Clone(s.disturbances), func(d disturbance) bool { return d.kind == ending })}
+	switch calm := outside.isCalm(allHosts, first-2*time.Minute, first+slack); {
 	case calm && (!culprit.ended || culprit.died > first+2*time.Second || stranded):
 		complain("the culprit did not end at once by order")
 	case !culprit.ended && stranded:

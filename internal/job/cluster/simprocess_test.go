@@ -94,8 +94,11 @@ func (w *world) start(rank int) *process {
 	}
 	p.registry = core.NewRegistry(core.Policy{Warn: simWarn, Timeout: simTimeout})
 	p.device = p.registry.AddDevice(0)
-	shared := simStore{memory: &w.shared, world: w, host: p.host, shared: true}
-	own := simStore{memory: &w.hosts[p.host].own, world: w, host: p.host}
+	shared := simStore{tables: &w.shared, world: w, host: p.host, shared: true}
+	if w.tcpStore != nil {
+		shared.tables = w.openTCPStore(p.host)
+	}
+	own := simStore{tables: &w.hosts[p.host].own, world: w, host: p.host}
 	p.stores = store.NewFallback(
 		store.FallbackConfig{Host: p.Host, Limit: simPace.CallLimit, Note: p.note},
 		store.Candidate{Store: shared}, store.Candidate{Store: own, Quiet: true})
@@ -315,9 +318,15 @@ func (p *process) end(failure protocol.Fail) {
 	p.final.State = snapshot.Ended
 	p.observe()
 	p.step(protocol.End{Fail: failure})
-	p.after(200*time.Millisecond, func() {
+	stays := 200 * time.Millisecond
+	if p.tcpStore != nil && p.stores.String() == "shared" {
+		stays += keepFor(simPace)
+	}
+	p.after(stays, func() {
 		p.stranded = p.node.HasStrandedPeers()
-		p.kill()
+		if p.kill(); p.host == 0 {
+			p.endTCPStore()
+		}
 	})
 }
 

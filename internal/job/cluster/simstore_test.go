@@ -10,27 +10,61 @@ import (
 	"github.com/collwatch/collwatch/internal/job/store"
 )
 
-// memory is the contents of a simulated store.
+// memory is a simulated store that has a clock of its own.
 type memory struct {
+	store.Tables
+	world  *world
 	tables map[store.Kind]map[string]store.Item
 	// skew is how far its clock is from the simulation's.
 	skew time.Duration
 }
 
-func (m *memory) put(kind store.Kind, name string, value []byte, now time.Time) {
+func (m *memory) Put(_ context.Context, table store.Table, name string, value []byte) error {
 	if m.tables == nil {
 		m.tables = map[store.Kind]map[string]store.Item{}
 	}
-	if m.tables[kind] == nil {
-		m.tables[kind] = map[string]store.Item{}
+	if m.tables[table.Kind] == nil {
+		m.tables[table.Kind] = map[string]store.Item{}
 	}
-	m.tables[kind][name] = store.Item{Name: name, Value: value, Written: now.Add(m.skew)}
+	m.tables[table.Kind][name] = store.Item{Name: name, Value: value, Written: m.world.wall().Add(m.skew)}
+	return nil
 }
 
-// simStore is a host's way to a memory. The shared one suffers the world's disturbances.
+func (m *memory) Create(ctx context.Context, table store.Table, name string, value []byte) (bool, error) {
+	if _, taken := m.tables[table.Kind][name]; taken {
+		return false, nil
+	}
+	return true, m.Put(ctx, table, name, value)
+}
+
+func (m *memory) Delete(_ context.Context, table store.Table, names ...string) error {
+	for _, name := range names {
+		delete(m.tables[table.Kind], name)
+	}
+	return nil
+}
+
+func (m *memory) Names(_ context.Context, table store.Table) ([]string, error) {
+	return slices.Sorted(maps.Keys(m.tables[table.Kind])), nil
+}
+
+func (m *memory) Read(_ context.Context, table store.Table, names ...string) (items []store.Item, err error) {
+	for _, name := range names {
+		if item, found := m.tables[table.Kind][name]; found {
+			items = append(items, item)
+		}
+	}
+	return items, nil
+}
+
+func (m *memory) Now(context.Context, string) (time.Time, error) {
+	return m.world.wall().Add(m.skew), nil
+}
+
+// simStore is a host's way to some tables, which never fail. The way to the shared ones suffers the world's disturbances.
 type simStore struct {
 	store.Store
-	*memory
+	tables store.Tables
 	world  *world
 	host   int
 	shared bool
@@ -47,7 +81,7 @@ func (s simStore) reach() error {
 	if s.suffers(freeze) && w.now >= host.stuckUntil {
 		host.stuckUntil = w.now + w.between(3*time.Second, longestHang)
 	}
-	if s.shared && w.now < host.stuckUntil || s.suffers(partition) || s.suffers(restart) {
+	if s.shared && w.now < host.stuckUntil || s.suffers(partition) || s.suffers(restart) || s.suffers(ending) {
 		return errUnreachable
 	}
 	return nil
@@ -70,50 +104,46 @@ func (s simStore) write(apply func()) error {
 	return nil
 }
 
-func (s simStore) Put(_ context.Context, table store.Table, name string, value []byte) error {
-	return s.write(func() { s.put(table.Kind, name, value, s.world.wall()) })
+func (s simStore) Put(ctx context.Context, table store.Table, name string, value []byte) error {
+	return s.write(func() { _ = s.tables.Put(ctx, table, name, value) })
 }
 
-func (s simStore) Create(_ context.Context, table store.Table, name string, value []byte) (bool, error) {
-	_, taken := s.tables[table.Kind][name]
-	err := s.write(func() {
-		if _, taken := s.tables[table.Kind][name]; !taken {
-			s.put(table.Kind, name, value, s.world.wall())
-		}
-	})
-	return !taken && err == nil, err
+func (s simStore) Create(ctx context.Context, table store.Table, name string, value []byte) (bool, error) {
+	// A write that is lost or late is answered as if it had been made.
+	rivals, _ := s.Read(ctx, table, name)
+	won := len(rivals) == 0
+	err := s.write(func() { won, _ = s.tables.Create(ctx, table, name, value) })
+	return won && err == nil, err
 }
 
-func (s simStore) Delete(_ context.Context, table store.Table, names ...string) error {
-	return s.write(func() {
-		for _, name := range names {
-			delete(s.tables[table.Kind], name)
-		}
-	})
+func (s simStore) Delete(ctx context.Context, table store.Table, names ...string) error {
+	return s.write(func() { _ = s.tables.Delete(ctx, table, names...) })
 }
 
-func (s simStore) Names(_ context.Context, table store.Table) ([]string, error) {
+func (s simStore) Names(ctx context.Context, table store.Table) ([]string, error) {
 	if err := s.reach(); err != nil {
 		return nil, err
 	}
-	return slices.Sorted(maps.Keys(s.tables[table.Kind])), nil
+	return s.tables.Names(ctx, table)
 }
 
-func (s simStore) Exceeds(_ context.Context, table store.Table, n int) (bool, error) {
-	return len(s.tables[table.Kind]) > n, s.reach()
+func (s simStore) Exceeds(ctx context.Context, table store.Table, n int) (bool, error) {
+	names, err := s.Names(ctx, table)
+	return len(names) > n, err
 }
 
-func (s simStore) Read(_ context.Context, table store.Table, names ...string) (items []store.Item, err error) {
-	for _, name := range names {
-		if item, found := s.tables[table.Kind][name]; found && s.reach() == nil {
-			items = append(items, item)
-		}
+func (s simStore) Read(ctx context.Context, table store.Table, names ...string) ([]store.Item, error) {
+	if err := s.reach(); err != nil {
+		return nil, err
 	}
-	return items, s.reach()
+	return s.tables.Read(ctx, table, names...)
 }
 
-func (s simStore) Now(context.Context, string) (time.Time, error) {
-	return s.world.wall().Add(s.skew), s.reach()
+func (s simStore) Now(ctx context.Context, job string) (time.Time, error) {
+	if err := s.reach(); err != nil {
+		return time.Time{}, err
+	}
+	return s.tables.Now(ctx, job)
 }
 
 func (s simStore) JobKey(string, string) string { return "job" }

@@ -22,7 +22,9 @@ type world struct {
 	paired, tolerant bool
 	hosts            []*simHost
 	shared           memory
-	disturbances     []disturbance
+	// tcpStore, if set, is shared in its place.
+	tcpStore     simTCPStore
+	disturbances []disturbance
 	// ranks has the present process of each, and processes all that there have been.
 	ranks, processes []*process
 }
@@ -42,6 +44,7 @@ const (
 	lostWrites disturbanceKind = "lost writes"
 	lateWrites disturbanceKind = "late writes"
 	restart    disturbanceKind = "store restart"
+	ending     disturbanceKind = "store's end"
 	storeClock disturbanceKind = "store's clock step"
 	hostClock  disturbanceKind = "host's clock step"
 )
@@ -55,8 +58,9 @@ type disturbance struct {
 
 func newWorld(seed uint64, hosts, perHost int) *world {
 	w := &world{random: rand.New(rand.NewPCG(seed, 0)), perHost: perHost, size: hosts * perHost}
+	w.shared.world = w
 	for range hosts {
-		w.hosts = append(w.hosts, &simHost{})
+		w.hosts = append(w.hosts, &simHost{own: memory{world: w}})
 	}
 	w.ranks = make([]*process, w.size)
 	return w
@@ -84,6 +88,7 @@ func (w *world) disturb(d disturbance) {
 		}
 		if d.kind == restart {
 			w.shared.tables = nil
+			clear(w.tcpStore)
 		}
 		if d.kind == storeClock {
 			w.shared.skew += step

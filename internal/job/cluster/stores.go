@@ -3,11 +3,13 @@ package cluster
 import (
 	"context"
 	"os"
+	"reflect"
 	"time"
 
 	"github.com/collwatch/collwatch/internal/job/launcher"
 	"github.com/collwatch/collwatch/internal/job/store"
 	"github.com/collwatch/collwatch/internal/settings"
+	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
 // maxDefaultRanks is the largest job that may load a shared file system unasked.
@@ -72,6 +74,7 @@ func (m *Member) openStores(candidates []candidate) *store.Fallback {
 			}
 		},
 	}, opened...)
+	m.jobStore.stores.Store(stores)
 	return stores
 }
 
@@ -81,12 +84,15 @@ func (l *loop) tendStores(ctx context.Context) {
 		if left := l.stores.Reconsider(ctx, time.Since(began), l.pace().Grace()); left != nil {
 			_ = l.clientIn(*left).unregister(ctx, true) // its entry is stale, and does no harm
 		}
+		if !reflect.DeepEqual(l.jobStore.describe(), l.current().Snapshot.JobStore) && l.current().Snapshot.State == snapshot.Running {
+			l.changed()
+		}
 	}
 }
 
 // withdraw follows a clean exit.
 func (l *loop) withdraw() {
-	if stores := l.opened.Load(); stores != nil {
+	if stores := l.jobStore.stores.Load(); stores != nil {
 		for _, place := range stores.Abandoned() {
 			_ = l.clientIn(place).unregister(context.Background(), true)
 		}
