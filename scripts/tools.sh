@@ -3,6 +3,7 @@
 
 tools=${COLLWATCH_TOOLS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/collwatch}
 golangci_lint_version=v2.15.0
+kubernetes_version=1.34.3
 
 # The program that each Debian package is needed for, by the tests and by those of a release.
 # shellcheck disable=SC2034 # use_system_packages takes them by name
@@ -39,7 +40,7 @@ use_system_packages() {
   fi
 }
 
-# Takes "quick", "test" or "wheel".
+# Takes "quick", "test", "old-torch" or "wheel".
 use_python_tools() {
   local venv=$tools/$1-venv requirements=scripts/$1-requirements.txt
   if ! cmp --silent "$requirements" "$venv/requirements.txt"; then
@@ -58,4 +59,21 @@ use_golangci_lint() {
     GOBIN=$folder go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$golangci_lint_version"
   fi
   PATH=$folder:$PATH
+}
+
+# Debian's packages are only unpacked, since installing them would start their services.
+use_kubernetes() {
+  local folder=$tools/kubernetes-$kubernetes_version package
+  if [[ ! -x $folder/bin/busybox ]]; then
+    if ! command -v micromamba >/dev/null || ! command -v apt-get >/dev/null; then
+      echo "The tests on Kubernetes need micromamba and apt-get, to fetch it" >&2
+      return
+    fi
+    echo "Installing Kubernetes in $folder" >&2
+    micromamba create --yes --quiet --prefix "$folder" --channel conda-forge kubernetes-{server,node,client}="$kubernetes_version" coredns runc
+    for package in containerd containernetworking-plugins etcd-server busybox-static; do
+      (cd "$folder" && apt-get download -qq "$package" && dpkg --extract "$package"_*.deb . && rm "$package"_*.deb)
+    done
+  fi
+  PATH=$folder/bin:$folder/usr/bin:$PATH
 }

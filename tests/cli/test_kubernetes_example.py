@@ -10,7 +10,8 @@ pytestmark = pytest.mark.simulator_only
 
 def action_on(code, conditions):
     """The first rule that matches decides. Without one, the failure counts against backoffLimit."""
-    for rule in yaml.safe_load((REPO / "examples/job.yaml").read_text())["spec"]["podFailurePolicy"]["rules"]:
+    _, job = yaml.safe_load_all((REPO / "examples/job.yaml").read_text())
+    for rule in job["spec"]["podFailurePolicy"]["rules"]:
         codes = rule.get("onExitCodes")
         if codes and (code in codes["values"]) == (codes["operator"] == "In"):
             return rule["action"]
@@ -27,10 +28,10 @@ def action_on(code, conditions):
         (143, [], "Count"),
         (1, ["DisruptionTarget"], "Ignore"),
         (137, ["DisruptionTarget"], "Ignore"),
-        (1, [], "FailJob"),
+        (1, [], "Count"),
     ],
 )
-def test_only_the_programs_own_error_fails_the_job(code, conditions, action):
+def test_an_eviction_is_ignored_and_no_code_fails_the_job_at_once(code, conditions, action):
     assert action_on(code, conditions) == action
 
 

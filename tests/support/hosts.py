@@ -35,17 +35,25 @@ def why_not():
     return None
 
 
-class Host:
-    """`private` is a folder that every host has, and none shares."""
+def address_of(node):
+    return f"10.77.0.{10 + node}"
 
-    def __init__(self, launch, name, private):
+
+class Host:
+    """`private` is a folder that every host has, and none shares. With a `cgroup`, that is the root of the host's."""
+
+    def __init__(self, launch, name, private=None, cgroup=None):
         self.name = name
-        setup = f"hostname {name} && mount -t tmpfs none /run && mount -t tmpfs none {private} && ip link set lo up"
-        process = launch.start([*_UNSHARE, "sh", "-c", f"{setup} && echo up && exec sleep 3600"], name=name)
+        join, more = [], []
+        if cgroup:
+            join, more = ["sh", "-c", f'echo $$ >{cgroup}/cgroup.procs && exec "$@"', "-"], ["--cgroup", "--ipc"]
+        mounts = " && ".join(f"mount -t tmpfs none {folder}" for folder in ("/run", private) if folder)
+        setup = f"hostname {name} && {mounts} && ip link set lo up && echo up && exec sleep 3600"
+        process = launch.start([*join, *_UNSHARE, *more, "sh", "-c", setup], name=name)
         process.wait_for("^up")
         self.pid = int(subprocess.check_output(["pgrep", "--parent", str(process.pid)]))
         self._launch = launch
-        self.enter = ["nsenter", "--target", str(self.pid), *_NAMESPACES]
+        self.enter = [*join, "nsenter", "--target", str(self.pid), *_NAMESPACES, *more]
 
     def start(self, command, env=None, cwd=None):
         return self._launch.start([*self.enter, "env", "--chdir", cwd or self._launch.folder, *command], env, self.name)
@@ -56,17 +64,20 @@ class Host:
     def lose_redis(self):
         self.run("ip", "route", "add", "blackhole", REDIS_ADDRESS)
 
+    def lose_link(self):
+        self.run("ip", "link", "set", "eth0", "down")
+
     def die(self):
         os.kill(self.pid, signal.SIGKILL)
 
 
-class Cluster:
+class Network:
     """A head, which is also the login host, and some nodes."""
 
     def __init__(self, launch, nodes):
         self.private = launch.folder / "private"
         self.private.mkdir()
-        launch.env.update(TMPDIR=self.private, SIM_FABRIC_DIR=launch.folder, SLURM_CONF=launch.folder / "slurm.conf")
+        launch.env.update(TMPDIR=self.private, SIM_FABRIC_DIR=launch.folder)
         self.head = Host(launch, "head", self.private)
         self.head.run("sh", "-c", "ip link add bridge type bridge && ip link set bridge up")
         for address in (HEAD_ADDRESS, REDIS_ADDRESS):
@@ -76,11 +87,19 @@ class Cluster:
             ends = [node.name, "netns", str(self.head.pid), "type", "veth", "peer", "eth0", "netns", str(node.pid)]
             subprocess.run(["ip", "link", "add", *ends], check=True)
             self.head.run("ip", "link", "set", node.name, "master", "bridge", "up")
-            node.run("sh", "-c", f"ip address add 10.77.0.{10 + number}/24 dev eth0 && ip link set eth0 up")
+            node.run("sh", "-c", f"ip address add {address_of(number)}/24 dev eth0 && ip link set eth0 up")
+
+
+class Cluster(Network):
+    """A network under Slurm."""
+
+    def __init__(self, launch, nodes):
+        launch.env["SLURM_CONF"] = launch.folder / "slurm.conf"
+        super().__init__(launch, nodes)
         self._start_slurm(launch.folder)
 
     def _start_slurm(self, folder):
-        nodes = [f"NodeName={node.name} NodeAddr=10.77.0.{10 + i} CPUs=4" for i, node in enumerate(self.nodes)]
+        nodes = [f"NodeName={node.name} NodeAddr={address_of(i)} CPUs=4" for i, node in enumerate(self.nodes)]
         (folder / "slurm.conf").write_text(_SLURM_CONF.format(head=HEAD_ADDRESS, folder=folder, nodes="\n".join(nodes)))
         (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
         (folder / "munge.key").write_bytes(os.urandom(128))

@@ -1,6 +1,7 @@
 """A training loop that knows nothing of collwatch but its phases. The test steers it through files."""
 
 import os
+import threading
 import time
 
 from harness import RANK, idle, main, meet, post, shared_path, show, wait_for
@@ -15,7 +16,7 @@ def train():
     post(f"training-{RANK}")
     while not (shared_path("last-step").exists() and comm.steps >= int(wait_for("last-step"))):
         if shared_path(f"hang-{RANK}").exists():
-            idle()
+            idle()  # hang
         if shared_path(f"checkpoint-{RANK}").exists():
             checkpoint()
         comm.all_reduce()
@@ -38,6 +39,14 @@ def under_jax():
     import jax
 
     jax.distributed.initialize(os.environ["COORDINATOR"], int(os.environ["TEST_WORLD_SIZE"]), RANK)
+    train()
+
+
+def hang_in_each_attempt():
+    attempt = int(os.environ["TORCHELASTIC_RESTART_COUNT"])
+    os.environ["RENDEZVOUS_DIR"] = str(shared_path(f"attempt-{attempt}"))
+    shared_path("").mkdir(exist_ok=True)
+    threading.Timer(10, post, [f"hang-{attempt}"]).start()
     train()
 
 
