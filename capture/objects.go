@@ -26,6 +26,7 @@ type source struct {
 // streamCapture is a capture that the driver has begun.
 type streamCapture struct {
 	name   string
+	hooked bool
 	origin core.GraphOrigin
 }
 
@@ -35,12 +36,17 @@ func (gs *Graphs) IsOpen(id ID) bool {
 	return open
 }
 
-// StreamBegan notes a capture, which may be inside a hook's. The lock is held.
-func (gs *Graphs) StreamBegan(registry *core.Registry, stream Stream, hook ID) {
-	gs.streams[stream] = streamCapture{origin: core.Captured}
-	if gs.IsOpen(hook) {
-		gs.streams[stream] = streamCapture{gs.open[hook].name, core.Hooked}
+// StreamBegan notes a capture, which may be inside a hook's. The PyTorch adapter hooks every capture unasked,
+// so a hook gives a lone process a deadline only if the timeout was chosen. The lock is held.
+func (gs *Graphs) StreamBegan(registry *core.Registry, stream Stream, hook ID, timeoutChosen bool) {
+	capture := streamCapture{hooked: gs.IsOpen(hook), origin: core.Captured}
+	if capture.hooked {
+		capture.name = gs.open[hook].name
 	}
+	if capture.hooked && timeoutChosen {
+		capture.origin = core.Hooked
+	}
+	gs.streams[stream] = capture
 	gs.countOpen(registry)
 }
 
@@ -71,7 +77,7 @@ func (gs *Graphs) closeStream(registry *core.Registry, stream Stream, handle Gra
 func (gs *Graphs) countOpen(registry *core.Registry) {
 	open := len(gs.open)
 	for _, capture := range gs.streams {
-		if capture.origin != core.Hooked {
+		if !capture.hooked {
 			open++
 		}
 	}

@@ -19,7 +19,7 @@ const (
 	Built GraphOrigin = iota
 	// Captured from a stream.
 	Captured
-	// Hooked is captured inside the hooks.
+	// Hooked is captured inside the hooks, under a timeout that was chosen.
 	Hooked
 )
 

@@ -33,8 +33,9 @@ func collwatchGoDrainUnlessHooked(hook C.collwatchCapture) C.int {
 
 //export collwatchGoStreamBegan
 func collwatchGoStreamBegan(stream C.uintptr_t, hook C.collwatchCapture) C.int {
+	chosen := programTimeouts.Load().isChosen()
 	return withGraphs(func(graphs *capture.Graphs, registry *core.Registry) {
-		graphs.StreamBegan(registry, capture.Stream(stream), capture.ID(hook))
+		graphs.StreamBegan(registry, capture.Stream(stream), capture.ID(hook), chosen)
 	})
 }
 
@@ -58,4 +59,14 @@ func collwatchGoGraphDestroyed(handle C.uintptr_t, kind C.int) C.int {
 	return withGraphs(func(graphs *capture.Graphs, registry *core.Registry) {
 		graphs.Destroyed(registry, object(handle, kind))
 	})
+}
+
+// isChosen is false before the start.
+func (t *timeouts) isChosen() bool {
+	if t == nil {
+		return false
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.chosen
 }
