@@ -191,6 +191,7 @@ func (r *Registry) Failed(group *Group) (failed *Group) {
 func (r *Registry) FailFromNCCL(group *Group, reason string) {
 	r.Fail(group, reason)
 	group.fault = &snapshot.Fault{Kind: snapshot.NCCLError, Device: group.ordinal(), Group: group.Key, Message: reason}
+	group.faultAt = r.now
 }
 
 // Unwatch records that some of a group's work went uncounted, and reports whether that is news.
