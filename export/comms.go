@@ -58,8 +58,9 @@ func collwatchGoName(name *C.char) C.int {
 //export collwatchGoCommRegister
 func collwatchGoCommRegister(group C.collwatchGroup, info *C.cw_comm_info) C.int {
 	return call(func(e *watchdog.Engine) error {
+		owner := groupOwners.identify(core.GroupID(group), uintptr(info.config))
 		config := watchdog.GroupConfig{
-			GroupSpec: namer.Hashed(uint64(info.hash), cmp.Or(givenName(), label(info.name)), int(info.rank), int(info.size)),
+			GroupSpec: namer.Hashed(uint64(info.hash), cmp.Or(givenName(), owner, label(info.name)), int(info.rank), int(info.size)),
 			Context:   int(info.context), Unowned: true, Revocable: info.revoke != nil,
 			Creation: core.WorkID(info.creation), Creator: label(info.creator),
 		}
