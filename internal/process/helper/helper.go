@@ -17,6 +17,7 @@ import (
 // The tasks.
 const (
 	InspectTask      = "inspect"
+	ObserveTask      = "observe"
 	ActivityTask     = "activity"
 	GPUsTask         = "gpus"
 	DumpTask         = "dump"
@@ -41,14 +42,14 @@ const (
 
 // Request has the fields that its task needs.
 type Request struct {
-	Limit      time.Duration
-	PID        int
-	Latecomers []int
-	GPUs       []snapshot.GPU
-	Network    network.Start
-	Pipe, File string
-	Command    string
-	Verdict    []byte
+	Limit, Span time.Duration
+	PID         int
+	Latecomers  []int
+	GPUs        []snapshot.GPU
+	Network     network.Start
+	Pipe, File  string
+	Command     string
+	Verdict     []byte
 }
 
 // Helper runs the program. Each method returns within a few seconds, whatever that does.
@@ -72,6 +73,15 @@ func (h Helper) Inspect(gpus []snapshot.GPU, latecomers []int) *snapshot.Inspect
 			return found
 		}
 	}
+}
+
+// Observe looks at another process for a span. It never returns nil.
+func (h Helper) Observe(pid int, span time.Duration) *snapshot.Sight {
+	sight := &snapshot.Sight{}
+	if err := h.run(ObserveTask, Request{Limit: span + 2*inspectLimit, Span: span, PID: pid}, sight); err != nil {
+		sight.Inspection.NoStack = err.Error()
+	}
+	return sight
 }
 
 // Activity is nil if the helper does not answer.

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"os"
 	"slices"
@@ -41,17 +42,26 @@ type moment struct {
 	stack     []byte
 }
 
-func nativeThreads(ctx context.Context, pid int) (threads []snapshot.Thread, err error) {
-	t := &target{pid: pid, objects: map[string]*object{}}
+// openTarget leaves its memory for the caller to close.
+func openTarget(pid int) (t *target, err error) {
+	t = &target{pid: pid, objects: map[string]*object{}}
 	if t.memory, err = os.Open(fmt.Sprintf("/proc/%d/mem", pid)); errors.Is(err, os.ErrPermission) {
 		return nil, errNotAllowed
 	} else if err != nil {
 		return nil, err
 	}
-	defer t.memory.Close()
 	if process, err := procfs.NewProc(pid); err == nil {
 		t.mappings, _ = process.ProcMaps()
 	}
+	return t, nil
+}
+
+func nativeThreads(ctx context.Context, pid int) (threads []snapshot.Thread, err error) {
+	t, err := openTarget(pid)
+	if err != nil {
+		return nil, err
+	}
+	defer t.memory.Close()
 	stack := t.stackOf(pid)
 	if len(stack) == 0 {
 		return nil, errors.New("its main thread is running, and the system does not let it be sampled (see kernel.perf_event_paranoid, and the container's seccomp profile)")
@@ -66,19 +76,32 @@ func nativeThreads(ctx context.Context, pid int) (threads []snapshot.Thread, err
 	return threads, nil
 }
 
-// stackOf never stops the thread: a stop cuts a write short, and fails some other calls.
-func (t *target) stackOf(tid int) snapshot.Stack {
+func (t *target) stackOf(tid int) (stack snapshot.Stack) {
+	m, found := t.momentOf(tid)
+	if !found {
+		return nil
+	}
+	for pc := range t.calls(m) {
+		if object, address := t.objectAt(pc); object != nil {
+			stack = append(stack, object.framesAt(address)...)
+		}
+	}
+	return stack
+}
+
+// momentOf never stops the thread: a stop cuts a write short, and fails some other calls.
+func (t *target) momentOf(tid int) (m moment, found bool) {
 	for range tries {
 		if call := blockedIn(t.pid, tid); len(call) >= 3 {
 			m := t.at(call[len(call)-1], map[uint64]uint64{stackPointer: call[len(call)-2]})
 			if slices.Equal(call, blockedIn(t.pid, tid)) {
-				return t.unwind(m)
+				return m, true
 			}
 		} else if m, err := t.sample(tid); err == nil {
-			return t.unwind(m)
+			return m, true
 		}
 	}
-	return nil
+	return moment{}, false
 }
 
 func (t *target) at(pc uint64, registers map[uint64]uint64) moment {
@@ -100,29 +123,30 @@ func (t *target) mappingAt(address uint64) *procfs.ProcMap {
 	return nil
 }
 
-func (t *target) unwind(m moment) (stack snapshot.Stack) {
-	for depth, pc := 0, m.pc; depth < maxDepth; depth++ {
-		object, address := t.objectAt(pc)
-		if object == nil {
-			break
+// calls yields an address in each frame, from the innermost, before it reads that frame's library.
+func (t *target) calls(m moment) iter.Seq[uint64] {
+	return func(yield func(uint64) bool) {
+		for depth, pc := 0, m.pc; depth < maxDepth && yield(pc); depth++ {
+			object, address := t.objectAt(pc)
+			if object == nil {
+				return
+			}
+			rules, start := object.rulesAt(address)
+			if rules == nil {
+				return
+			}
+			if rule, listed := rules.Regs[rules.RetAddrReg]; listed && rule.Rule == frame.RuleUndefined {
+				return // the thread's first frame
+			}
+			if _, known := m.registers[rules.CFA.Reg]; !known {
+				t.findFramePointer(&m, pc-address+start)
+			}
+			if !m.leaveFrame(rules) {
+				return
+			}
+			pc = m.registers[rules.RetAddrReg]&addressBits - 1 // inside the call
 		}
-		stack = append(stack, object.framesAt(address)...)
-		rules, start := object.rulesAt(address)
-		if rules == nil {
-			break
-		}
-		if rule, listed := rules.Regs[rules.RetAddrReg]; listed && rule.Rule == frame.RuleUndefined {
-			break // the thread's first frame
-		}
-		if _, known := m.registers[rules.CFA.Reg]; !known {
-			t.findFramePointer(&m, pc-address+start)
-		}
-		if !m.leaveFrame(rules) {
-			break
-		}
-		pc = m.registers[rules.RetAddrReg]&addressBits - 1 // inside the call
 	}
-	return stack
 }
 
 // leaveFrame gives the registers the values that they had in the caller.
