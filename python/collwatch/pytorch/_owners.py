@@ -32,7 +32,7 @@ class Owner:
         self._told: tuple[bytes, int, int, bool] | None = None
 
     def adopt(self, group: Any) -> None:
-        """From now on the timeout is read from the backend. Its options stay alive, so that no other has their address."""
+        """From now on the timeout is the backend's. Its options are kept alive, so that no other has their address."""
         # A group that is wrapped for debugging has no options, nor an old release the address.
         with contextlib.suppress(AttributeError, RuntimeError):
             backend = cuda_backend(group) if uses_nccl(group) else group._get_backend(torch.device("cpu"))

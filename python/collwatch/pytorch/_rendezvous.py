@@ -41,7 +41,7 @@ def name_to_be(call: str, arguments: dict[str, Any]) -> str:
 
 
 def _has_nobody_to_meet(group: Any) -> bool:
-    """A group that is bound to a device has made its communicator. The preload sees all that is left of a first call."""
+    """A group that is bound to a device has made its communicator. The preload sees the rest of a first call."""
     if not is_preloaded() or not uses_nccl(group):
         return False
     is_lazy = getattr(getattr(cuda_backend(group), "options", None), "lazy_init", False)

@@ -9,7 +9,7 @@ from harness import RANK, WORLD_SIZE, idle, main, meet, show, wait_for
 
 
 def launch(ranks: str, fault: str) -> None:
-    """On "give-up" it kills its first rank, and exits with the code in that. Otherwise it follows that rank."""
+    """On "give-up" it kills its first rank, and exits with the code in that. Otherwise it follows its ranks."""
     command = [sys.executable, __file__, "rank", fault]
     workers = [
         subprocess.Popen(command, env=os.environ | {"RANK": str(rank), "WORLD_SIZE": ranks})
@@ -17,7 +17,7 @@ def launch(ranks: str, fault: str) -> None:
     ]
     show(workers=" ".join(str(worker.pid) for worker in workers))
     if fault in ("is_late", "draws"):
-        sys.exit([worker.wait() for worker in workers][0])
+        sys.exit(max(worker.wait() for worker in workers))
     code = int(wait_for("give-up"))
     workers[0].kill()
     if code < 0:
