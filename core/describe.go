@@ -97,6 +97,8 @@ func (l limits) describe(level severity) string {
 // describe says what s is, and how far it has come.
 func (r *Registry) describe(s stall) (what, how string) {
 	switch {
+	case s.is(step):
+		return r.describeStep(s.call)
 	case s.is(gpuWait):
 		return "a wait for the GPU in " + s.call.name, "the GPU is in a kernel that is not NCCL's"
 	case s.is(hostOp):

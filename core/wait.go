@@ -122,13 +122,18 @@ func (s stall) ofFailedGroup() bool { return s.call == nil && s.group != nil && 
 
 // onlyWarns reports whether s has no deadline, since it is not known to be a wait for NCCL.
 func (r *Registry) onlyWarns(s stall) bool {
+	if onlyWarns, decided := r.serverOnlyWarns(s); decided {
+		return onlyWarns
+	}
 	return s.is(hostOp) || s.is(gpuWait) || s.isReplay() && !r.replayHasDeadline(s.work) || r.isSparedTeardown(s)
 }
 
 // queued reports whether s is eager work that the GPU has not been seen to reach.
 func (s stall) queued() bool { return s.work != nil && s.work.startedAt == 0 }
 
-func (r *Registry) limitsOfStall(s stall) limits {
+func (r *Registry) limitsOfStall(s stall) limits { return r.inServer(s, r.usualLimits(s)) }
+
+func (r *Registry) usualLimits(s stall) limits {
 	switch {
 	case s.is(idleness):
 		return limits{warn: Off, timeout: r.progressTimeout}

@@ -150,9 +150,14 @@ func (e *Engine) Introduce(what string, group core.GroupSpec) {
 			return
 		}
 		var timeout, usual time.Duration
-		e.update(func(registry *core.Registry) { timeout, usual = registry.TimeoutOf(nil), e.settings.Timeout })
+		var ofServer string
+		e.update(func(registry *core.Registry) {
+			timeout, usual, ofServer = registry.TimeoutOf(nil), e.settings.Timeout, registry.DescribeStepTimeout()
+		})
 		limits := fmt.Sprintf("%s after %s", e.Action(), timeout)
 		switch {
+		case ofServer != "":
+			limits = fmt.Sprintf("%s after %s", e.Action(), ofServer)
 		case group.Timeout == core.NoDeadline:
 			limits = "no timeout applies unless you set COLLWATCH_TIMEOUT, since PyTorch's own is off, or cannot be read without the adapter"
 		case timeout == core.Off:

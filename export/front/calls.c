@@ -130,6 +130,14 @@ collwatchStatus cw_InternalOfferStore(const char* address) {
   return cw_running() ? CW_GO(OfferStore, address) : collwatchNotInitialized;
 }
 
+collwatchStatus cw_InternalJoinServer(const char* spec, const uint64_t* word) {
+  return cw_running() ? CW_GO(JoinServer, spec, word) : collwatchSuccess;
+}
+
+collwatchStatus cw_InternalStepRaised(const char* exception) {
+  return cw_running() ? CW_GO(StepRaised, exception) : collwatchSuccess;
+}
+
 collwatchStatus cw_InternalAdapterOn(void) {
   cw_has_adapter = 1;
   return collwatchSuccess;

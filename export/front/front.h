@@ -60,6 +60,8 @@ enum { CW_CACHE_LINE = 64 };
   X(InternalDrainBriefly, (void), ())                                                                                  \
   X(InternalOfferStore, (const char* address), (address))                                                              \
   X(InternalSuggestTimeout, (int64_t timeoutMs), (timeoutMs))                                                          \
+  X(InternalJoinServer, (const char* spec, const uint64_t* word), (spec, word))                                        \
+  X(InternalStepRaised, (const char* exception), (exception))                                                          \
   X(InternalFinish, (void), ())
 
 #define CW_DECLARE(name, parameters, arguments) collwatchStatus cw_##name parameters;
@@ -134,6 +136,8 @@ void cw_route_faults(void* library);
   X(OfferDump, (const void* dump, size_t))                                                                    \
   X(OfferStore, (const char* address))                                                                        \
   X(SuggestTimeout, (int64_t))                                                                                \
+  X(JoinServer, (const char* spec, const uint64_t* word))                                                     \
+  X(StepRaised, (const char* exception))                                                                      \
   X(Ingest, (void))                                                                                           \
   X(GroupRegister, (collwatchGroup, const collwatchGroupConfig*, int context, const char* scope))             \
   X(CommRegister, (collwatchGroup, const cw_comm_info*))                                                      \

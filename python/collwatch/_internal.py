@@ -21,13 +21,15 @@ _SIGNATURES = {
     "MakeFor": (c_uint64,),
     "OfferDump": (c_char_p, c_size_t),
     "OfferStore": (c_char_p,),
+    "JoinServer": (c_char_p, POINTER(c_uint64)),
+    "StepRaised": (c_char_p,),
     "AdapterOn": (),
     "Start": (),
     "DrainBriefly": (),
     "Finish": (),
     "SuggestTimeout": (c_int64,),
 }
-_BLOCKING = ("DrainBriefly", "OfferDump", "Start")
+_BLOCKING = ("DrainBriefly", "OfferDump", "Start", "StepRaised")
 
 
 @functools.cache

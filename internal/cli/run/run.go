@@ -46,14 +46,16 @@ func Command(argv []string, env Environment, stderr io.Writer) (Ending, error) {
 	}
 	defer marks.remove()
 
+	closer := newCloser(marks, env, installation, stderr)
+	cancel := closer.keepStoppedSteps()
 	ending, err := supervise(argv, env)
-	if err != nil {
+	if cancel(); err != nil {
 		return ending, err
 	}
 	if complaint := marks.complaint(attached); complaint != "" {
 		note("%s", complaint)
 	}
-	return newCloser(marks, env, installation, stderr).close(ending, argv), nil
+	return closer.close(ending, argv), nil
 }
 
 func noteTo(stderr io.Writer) func(format string, args ...any) {

@@ -21,7 +21,7 @@ const (
 	RunDirVariable = "COLLWATCH_RUN_DIR"
 	// WatchedFile, TooOldFile and ServerFile are empty.
 	WatchedFile = "watched"
-	ServerFile  = "server"
+	ServerFile  = "server" // the engines' hooks write it
 	TooOldFile  = "too-old"
 	// EndedFile holds an Ending.
 	EndedFile = "ended"
@@ -76,13 +76,6 @@ func Started(getenv func(string) string) {
 		_ = os.Remove(filepath.Join(folder, EndedFile))
 		forgetTheDead(folder)
 		Writer{Getenv: getenv}.keep(workersFolder, flightrecorder.Identify(os.Getpid()))
-	}
-}
-
-// Serves says that the command is a server, which exits with 0 even when its engine has died.
-func Serves(getenv func(string) string) {
-	if folder := getenv(RunDirVariable); folder != "" {
-		_ = os.WriteFile(filepath.Join(folder, ServerFile), nil, 0o600)
 	}
 }
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import inspect
 import sys
-import traceback
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
@@ -14,6 +13,7 @@ import torch
 from torch.distributed import distributed_c10d as c10d
 
 from .._process import host_call, stats
+from .._raised import type_and_line
 from . import _calls, _identity, _operations, _plugin, _store, _timeouts
 from ._abort import abort
 from ._backends import cuda_backend, nccl_groups, uses_nccl
@@ -86,9 +86,7 @@ def _held_up(error: BaseException | None) -> str:
     """In a `finally`, Python shows the exception only after the call, which may never return."""
     if not isinstance(error, Exception) or error.__traceback__ is None:
         return ""
-    places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    file, line = ([place for place in places if "-packages/" not in place[0]] or places)[-1]
-    return f", holding up {type(error).__name__[:60]} at {file[-140:]}:{line}"
+    return f", holding up {type_and_line(error)}"
 
 
 def _creating_directly(helper: Function) -> Function:

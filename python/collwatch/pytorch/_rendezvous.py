@@ -37,7 +37,7 @@ def _name(description: str | None, number: object) -> str:
 def name_to_be(call: str, arguments: dict[str, Any]) -> str:
     if call == "init_process_group":
         return "default_pg"
-    return _name(arguments.get("group_desc"), c10d._world.group_count)
+    return world.chosen_name or _name(arguments.get("group_desc"), c10d._world.group_count)
 
 
 def _has_nobody_to_meet(group: Any) -> bool:
@@ -66,8 +66,8 @@ class Peers:
         # After a shrink, PyTorch lists the members by their first ranks.
         self._rank = self._members[group.rank()]
         self._scope = f"{scope}/{group.group_name}"
-        self.name = _name(getattr(group, "group_desc", None), group.group_name)
-        self.owner = owners.of(group, self.name)
+        self.owner = owners.of(group, _name(getattr(group, "group_desc", None), group.group_name))
+        self.name = self.owner.name
 
     @property
     def is_settled(self) -> bool:
@@ -110,6 +110,8 @@ class _World:
         # Those among them whose collectives need no look.
         self.settled: set[int] = set()
         self.timeouts: weakref.WeakKeyDictionary[Any, timedelta | None] = weakref.WeakKeyDictionary()
+        # An engine's name for the groups that it is making.
+        self.chosen_name = ""
         self._scope = ""
         self._group: HostGroup | None = None
 
