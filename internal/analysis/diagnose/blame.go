@@ -107,6 +107,7 @@ func suspectLoop(f *Finding) {
 	f.Suspects = byPattern(f.inTheirWaits(f.loop.ranks))
 	if len(f.Suspects) > 0 && !f.Suspects[0].LeftPattern {
 		slices.SortStableFunc(f.Suspects, trueFirst(func(b Blame) bool { return f.loop.mayBeIdle(b.Rank) }))
+		slices.SortStableFunc(f.Suspects, trueFirst(func(b Blame) bool { return b.Rank.mayOnlyListen() }))
 	}
 }
 

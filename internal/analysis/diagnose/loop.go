@@ -94,7 +94,7 @@ func (l *loop) outnumbered() (odd []*Rank) {
 		for _, v := range last[r] {
 			for _, a := range v.operation.Absences {
 				// A batch has a send and a receive for each peer.
-				if other := a.Member.Owner; other != previous && slices.ContainsFunc(last[other], lacksIt) {
+				if other := a.Member.Owner; other != previous && !other.mayOnlyListen() && slices.ContainsFunc(last[other], lacksIt) {
 					visit(other)
 					previous = other
 				}
@@ -115,6 +115,13 @@ func (l *loop) outnumbered() (odd []*Rank) {
 		}
 	}
 	return odd
+}
+
+// mayOnlyListen reports whether the rank's last wait could be a side thread's, beside a main thread that hangs.
+// That is so of a receive, and of a group's first call, which no later work has yet shown to be in the background.
+func (r *Rank) mayOnlyListen() bool {
+	w := r.LastWait()
+	return w.Work != nil && w.isOnHost() && !w.Operation.Meeting && (w.Operation.Op.Kind == snapshot.Recv || w.Operation.Op.Seq == 1)
 }
 
 // unseenBeside counts the ranks that may be further opponents of this one.

@@ -320,7 +320,12 @@ func (m *Operation) isOver() bool {
 	if m.open() || m.Work.State != snapshot.Reached || m.Work.Graph == "" {
 		return false
 	}
-	return m.Finished > 0 || slices.ContainsFunc(m.Inside, func(s *Member) bool { return s.Owner.hasOpenWait() })
+	return m.Finished > 0 || slices.ContainsFunc(m.Inside, func(s *Member) bool { return s.Owner.hasOpenWait() || s.Owner.gaveUpInAKernel() })
+}
+
+// gaveUpInAKernel reports whether the rank's GPU faulted after a wait, which NCCL's kernels do not.
+func (r *Rank) gaveUpInAKernel() bool {
+	return r.DeviceFault() != nil && r.WaitedBeforeFaultMs() >= waitedMs
 }
 
 // heldInLaunch reports whether w's rank alone has not got the operation onto its GPU.
