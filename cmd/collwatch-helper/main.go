@@ -1,4 +1,4 @@
-// Command collwatch-helper does for a rank what could block or crash it. Only the library runs it:
+// Command collwatch-helper does for a rank what could block or crash it. Only the library and `collwatch inspect` run it:
 // see package helper for the requests.
 package main
 
@@ -39,6 +39,10 @@ func answer(ctx context.Context, task string, request helper.Request) any {
 	switch task {
 	case helper.InspectTask:
 		return inspectAll(ctx, request)
+	case helper.ObserveTask:
+		sight := inspect.Observe(ctx, request.PID, request.Span)
+		sight.Addresses, sight.Inspection = network.AddressesOf(request.PID), *inspectAll(ctx, request)
+		return sight
 	case helper.ActivityTask:
 		return inspect.Activity(ctx, request.PID)
 	case helper.GPUsTask:

@@ -274,7 +274,7 @@ func (r *Rank) mayBeAwaitedUnseen() bool {
 		return true
 	}
 	held := slices.ContainsFunc(r.Waits, func(w Wait) bool { return w.settled && !w.Work.Request })
-	return !r.finishedCleanly() && (len(r.Members) > 0 || r.Number >= 0) && (len(r.Waits) == 0 || held)
+	return !r.finishedCleanly() && (len(r.Members) > 0 || r.Number >= 0 || r.Process.HiddenWaits) && (len(r.Waits) == 0 || held)
 }
 
 // noteUnissued marks the ranks that have not issued a collective which a stuck GPU has queued. It will need them.

@@ -175,9 +175,10 @@ func crossesADeadLink(f *Finding) bool {
 
 func isCutOff(f *Finding) bool { return f.graph.network.cutsOff(f.Rank) }
 
-func gaveUpOnADeadLink(f *Finding) bool {
-	n := f.graph.network
-	return f.Rank.Process.NCCLError() != nil && n.troubled[n.hostOf[f.Rank.Process]]
+// waitsBesideADeadLink is for a rank that has given up, or is in a call whose members are not known.
+func waitsBesideADeadLink(f *Finding) bool {
+	n, p := f.graph.network, f.Rank.Process
+	return (p.NCCLError() != nil || len(p.HostCalls) > 0 && f.Absence == nil) && n.troubled[n.hostOf[p]]
 }
 
 // IsDeadLink reports whether the network's evidence explains the finding.

@@ -108,7 +108,7 @@ var rules = []rule{
 	{Failed, atRank, failedBy(SilentRank), theRank, SilentRank, SilentRank},
 	{Failed, atRank, failedBy(ExitedRank), theRank, ExitedRank, Unknown},
 	{WithinBudget, atRank, func(f *Finding) bool { return f.Rank.Process.BudgetLeftMs() > 0 }, nobody, InPhase, InPhase},
-	{DeadLink, atRank, gaveUpOnADeadLink, nobody, Transport, Transport},
+	{DeadLink, atRank, waitsBesideADeadLink, nobody, Transport, Transport},
 	{GotNCCLError, atRank, func(f *Finding) bool { return f.Rank.Process.NCCLError() != nil }, nobody, Unknown, Unknown},
 	{Raised, atRank, func(f *Finding) bool { return f.Rank.Process.Exception() != "" }, theRank, ExitedRank, Unknown},
 	{DroppedAStep, atRank, hasDroppedAStep, theRank, StepStall, Unknown},

@@ -185,7 +185,9 @@ func wordRank(f *diagnose.Finding) clause {
 		return sentence("%s is in phase %q, with %s of its budget left", name(r), p.Phase.Name, duration(p.BudgetLeftMs()))
 	case diagnose.CutOff:
 		return did("stopped reporting, and data does not reach its host")
-	case diagnose.GotNCCLError, diagnose.DeadLink:
+	case diagnose.DeadLink:
+		return did("waits on a host whose data is stuck")
+	case diagnose.GotNCCLError:
 		return did("got an NCCL error (%s)", p.NCCLError().Message)
 	case diagnose.Raised:
 		if a == nil {

@@ -32,7 +32,8 @@ type spiedThread struct {
 func findPySpy(pid int) (string, error) {
 	places := []string{"py-spy"}
 	line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
-	if python, _, _ := strings.Cut(string(line), "\x00"); filepath.IsAbs(python) {
+	// Another user must not choose a program for root to run.
+	if python, _, _ := strings.Cut(string(line), "\x00"); filepath.IsAbs(python) && isOwnUsers(pid) {
 		places = append(places, filepath.Join(filepath.Dir(python), "py-spy"))
 	}
 	self, _ := os.Executable()
