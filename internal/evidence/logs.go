@@ -1,7 +1,6 @@
 package evidence
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -36,17 +35,16 @@ func (f *file) readText(raw io.Reader, size int64) error {
 	switch {
 	case isBinary(start[:min(len(start), magicSize)], size):
 		return errUnrelated
-	case ras.SniffJSON(start):
+	case ras.SniffJSON(start) && size <= torchdump.MaxFileSize:
 		data, err := load(in, size, torchdump.MaxFileSize)
-		if err == nil {
-			f.source = Reports
-			f.report, err = ras.Parse(logtext.Plain(data))
+		if err != nil {
+			return err
 		}
-		return err
+		return f.readLog(bytes.NewReader(data), logtext.Plain(data))
 	}
 	err := f.readDump(in, size)
 	if errors.Is(err, errUnrelated) && size <= MaxLogSize {
-		err = f.readLog(in)
+		err = f.readLog(in, nil)
 	}
 	if size > MaxLogSize || text.N == 0 {
 		return fmt.Errorf("larger than %d GiB", MaxLogSize>>30)
@@ -61,8 +59,8 @@ func isBinary(start []byte, size int64) bool {
 	return bytes.IndexByte(start, 0) >= 0 && (size > maxDoubtful || slices.ContainsFunc(start, isControl))
 }
 
-// readLog also takes a report of RAS's that has been printed into the log.
-func (f *file) readLog(in *bufio.Reader) error {
+// readLog also takes a report of RAS's that has been printed into the log. One in JSON is given, since its lines would be unpacked.
+func (f *file) readLog(in io.Reader, inJSON []byte) error {
 	log := torchlog.NewScanner()
 	var report []byte
 	err := logtext.Lines(in, func(line []byte) {
@@ -78,6 +76,9 @@ func (f *file) readLog(in *bufio.Reader) error {
 	}
 	if err != nil {
 		return err
+	}
+	if inJSON != nil {
+		report = inJSON
 	}
 	if f.source = Logs; report != nil {
 		f.report, err = ras.Parse(report)

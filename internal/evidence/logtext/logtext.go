@@ -15,8 +15,6 @@ import (
 const maxLine = 256 << 20
 
 var (
-	// escape also matches the ways in which cat, less and syslog show one.
-	escape = regexp.MustCompile(`(?:\x1b|\^\[|#033|ESC|␛)\[[0-9;?]*[A-Za-z]|\x1b\][^\a\x1b]*(?:\a|\x1b\\)|\x1b\(B`)
 	// tag leaves alone what Python prints, such as <module>.
 	tag = regexp.MustCompile(`</?(?:span|div|pre|code|p|br|td|tr|li|a|b|i|em|strong|font|mark)(?: [^<>]*)?/?>`)
 	// endsLine matches the tags that do.
@@ -24,6 +22,7 @@ var (
 
 	characters = strings.NewReplacer(
 		"\x00", "", "\u200b", "", "\ufeff", "", "\u00ad", "", "\u00a0", " ", "\u202f", " ", "“", `"`, "”", `"`, "’", "'",
+		"^[[", "\x1b[", "ESC[", "\x1b[", "␛[", "\x1b[", "#033[", "\x1b[", // as cat, less, an editor and syslog show an escape
 		"#012", "\n", "#011", "\t", `\[`, "[", `\]`, "]", `\_`, "_")
 	// oddities are the starts of all that Plain removes.
 	oddities = [][]byte{{0}, {0x1b}, {0xc2}, {0xe2}, {0xef}, {'\\'}, {'<'}, {'&'}, []byte("^["), []byte("#0"), []byte("ESC[")}
@@ -40,16 +39,31 @@ func Plain(text []byte) []byte {
 }
 
 func plain(text string) string {
-	if text = characters.Replace(text); strings.Contains(text, "\x1b") || strings.Contains(text, "[") && strings.ContainsAny(text, "^#C␛") {
-		text = escape.ReplaceAllString(text, "")
+	if text = withoutEscapes(characters.Replace(text)); strings.Contains(text, "<") {
+		text = tag.ReplaceAllStringFunc(text, func(tag string) string {
+			if endsLine.MatchString(tag) {
+				return "\n"
+			}
+			return ""
+		})
 	}
-	text = tag.ReplaceAllStringFunc(text, func(tag string) string {
-		if endsLine.MatchString(tag) {
-			return "\n"
-		}
-		return ""
-	})
 	return strings.ReplaceAll(html.UnescapeString(text), "\u00a0", " ")
+}
+
+// withoutEscapes drops a terminal's control sequences. A pattern would take most of the time for a coloured log.
+func withoutEscapes(text string) string {
+	var kept strings.Builder
+	kept.Grow(len(text))
+	for {
+		before, rest, found := strings.Cut(text, "\x1b[")
+		if kept.WriteString(before); !found {
+			return kept.String()
+		}
+		end := strings.IndexFunc(rest, func(r rune) bool { return r < ' ' || r > '?' })
+		if text = ""; end >= 0 {
+			text = rest[end+1:]
+		}
+	}
 }
 
 // Lines calls take with each line, which it must not keep. Of an export in JSON, each string is a line or several.

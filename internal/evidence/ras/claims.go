@@ -35,7 +35,10 @@ func (c *textCommunicator) take(line, about string) {
 			c.name(number(rank))
 		}
 	} else if m := claimLine.FindStringSubmatch(line); m != nil {
-		several, rank, launched, none, status, err, device, pid, host := m[1], m[2], m[3], m[4], m[5], m[6], m[7], m[8], m[9]
+		several, rank, launched, none, status, err, where, device, pid, host := m[1], m[2], m[3], m[4], m[5], m[6], m[7], m[8], m[9], m[10]
+		if launched+none+status+err+where == "" {
+			return // a line of the log around the report
+		}
 		if launched+none+status+err != "" {
 			said := &claim{status: Status(strings.Replace(status, "UNKNOWN", string(NoComm), 1)), err: err, count: max(number(several), 1)}
 			if status+err == "" {

@@ -45,14 +45,33 @@ type jsonRank struct {
 	}
 }
 
-func parseJSON(text []byte) (*Report, error) {
-	// Only plain values come before this key, so the last brace before it opens the report.
-	start := bytes.LastIndexByte(text[:bytes.LastIndex(text, []byte(jsonKey))], '{')
-	var given jsonReport
-	if err := json.NewDecoder(bytes.NewReader(text[max(start, 0):])).Decode(&given); errors.Is(err, io.ErrUnexpectedEOF) {
+// lastInJSON passes over what a shell or a log has put around the reports.
+func lastInJSON(text []byte) (last *jsonReport, err error) {
+	for start := bytes.IndexByte(text, '{'); start >= 0; start = bytes.Index(text, []byte("\n{")) {
+		var given jsonReport
+		decoder := json.NewDecoder(bytes.NewReader(text[start:]))
+		if failure := decoder.Decode(&given); failure != nil {
+			err = failure
+		} else if given.Communicators != nil {
+			last = &given
+		}
+		text = text[start+max(int(decoder.InputOffset()), 1):]
+	}
+	switch {
+	case last != nil:
+		return last, nil
+	case err == nil:
+		return nil, ErrNotAReport
+	case errors.Is(err, io.ErrUnexpectedEOF):
 		return nil, errCutOff
-	} else if err != nil {
-		return nil, fmt.Errorf("NCCL's RAS report is damaged: %w", err)
+	}
+	return nil, fmt.Errorf("NCCL's RAS report is damaged: %w", err)
+}
+
+func parseJSON(text []byte) (*Report, error) {
+	given, err := lastInJSON(text)
+	if err != nil {
+		return nil, err
 	}
 	r, gpus, room := &Report{Version: given.Version}, map[gpu]bool{}, 16*maxRanks
 	for _, c := range given.Communicators {

@@ -86,6 +86,8 @@ func TestVerdicts(t *testing.T) {
 		"cut off, and its victim":    {text("INCOMPLETE,MISMATCH", "DEAD\n  1 job process is considered dead (unreachable via the RAS network)\n  Process 9102 on node 10.1.0.1 managing GPU 2\n\n#0-0 (00c0ffee00c0ffee) INCOMPLETE\n  Missing communicator data from 1 rank\n  Rank 2 -- GPU 2 managed by process 9102 on node 10.1.0.1\n\n", strings.ReplaceAll(oneBehind, "5 ranks", "4 ranks")), nil, []int{2}, "pid 9102 on 10.1.0.1 does not answer"},
 		"JSON, in step":              {inJSON("0:5,1 1:5,1"), nil, nil, "launched the same"},
 		"JSON, after the answer OK":  {"OK\n" + inJSON("0:5,1 1:4,1 2:6,2"), nil, []int{1}, "rank 1 launched 4 of AllReduce"},
+		"JSON, with its keys sorted": {strings.Replace(strings.Replace(inJSON("0:5,1 1:4,1"), `"communicators_count": 1, `, "", 1), `"ras"`, `"communicators_count": 1, "ras"`, 1), nil, []int{1}, "rank 1 launched 4"},
+		"a log goes on after it":     {text("MISMATCH", "", oneBehind) + "[Rank 0] saving\n", nil, []int{4}, "rank 4 launched 72"},
 		"JSON, through a subgroup":   {inJSON("0:9,0 1:9,0 2:8,0 3:8,0", "2:4,0 3:3,0"), nil, []int{3}, "communicator a1"},
 		"JSON, another call instead": {inJSON("0:5,1 1:4,2 2:5,1"), []int{1}, nil, "rank 1 launched 2 of Broadcast"},
 		"JSON, one does not answer":  {inJSON("0:5,0 1:4,0 2:gone"), nil, []int{2}, "pid 9102"},

@@ -19,8 +19,8 @@ var (
 	rankList = regexp.MustCompile(`The (?:missing|unknown) ranks?: ([\d,]+)`)
 	// claimLine is about a number of ranks, one rank, or one of those that the last claim was about.
 	claimLine = regexp.MustCompile(`(?:(\d+) ranks|Rank (\d+))` +
-		`(?: ha(?:s|ve) (?:launched up to operation (\d+)|(not) launched any operations|status ([A-Z]+))| reported ([\w ]+?))?` +
-		`(?: -- (?:GPU (\d+).* process (\d+) on node (\S+)|\[process.*))?$`)
+		`(?: ha(?:s|ve) (?:launched up to operation (\d+)|(not) launched any operations|status ([A-Z]+))| reported ([A-Za-z ]*[a-z]))?` +
+		`( -- (?:GPU (\d+).* process (\d+) on node ([\w.:%-]+)|\[process))?`)
 )
 
 type tableEntry struct {

@@ -2,6 +2,7 @@ package torchlog
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -59,7 +60,9 @@ func on(day, log string) string { return strings.ReplaceAll(log, "E1225", "E"+da
 
 func lastLines(log string) string { return log[strings.LastIndex(log, "  what():"):] }
 
-func withoutRanks(log string) string { return rankPrefix.ReplaceAllString(log, "") }
+func withoutRanks(log string) string {
+	return regexp.MustCompile(`\[rank\d+\]:`).ReplaceAllString(log, "")
+}
 
 func folded(times int, log string) string {
 	return strings.ReplaceAll(log, "\n", fmt.Sprintf("\x1b[32m [repeated %dx across cluster]\x1b[0m\n", times))

@@ -24,7 +24,6 @@ const (
 )
 
 var (
-	rankPrefix = regexp.MustCompile(`\[rank` + rankPattern + `\]:`)
 	// stamp is glog's, which torchrun's own lines have too. It also matches with no spaces.
 	stamp = regexp.MustCompile(`[EWIF](?:20\d\d)?(\d{3,4}) ?(\d\d:\d\d:\d\d)\.`)
 	// newStart is what torchrun and Slurm print as they start a job's processes afresh.
@@ -66,10 +65,17 @@ func (s *Scanner) Take(text []byte) {
 		return
 	}
 	rank, from := snapshot.Unknown, 0
-	if bytes.Contains(text, []byte("[rank")) {
-		for _, prefix := range rankPrefix.FindAllSubmatchIndex(text, -1) {
-			s.takePart(rank, text[from:prefix[0]])
-			rank, from = int(number(string(text[prefix[2]:prefix[3]]))), prefix[1]
+	for searched := 0; ; {
+		at := bytes.Index(text[searched:], []byte("[rank"))
+		if at < 0 {
+			break
+		}
+		at += searched
+		searched = at + len("[rank")
+		digits, _, closed := bytes.Cut(text[searched:min(len(text), searched+len("999999]:"))], []byte("]:"))
+		if next, err := strconv.ParseUint(string(digits), 10, 32); closed && err == nil {
+			s.takePart(rank, text[from:at])
+			rank, from = int(next), searched+len(digits)+len("]:")
 		}
 	}
 	s.takePart(rank, text[from:])
