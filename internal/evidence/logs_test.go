@@ -184,7 +184,7 @@ func logOf(t *testing.T, job *jobgen.Job, batched bool) (byRank []string) {
 	return byRank
 }
 
-var logs = flag.Uint64("logs", 150, "how many seeds TestGeneratedLogsNameNoInnocentRank tries")
+var logs = flag.Uint64("logs", 100, "how many seeds TestGeneratedLogsNameNoInnocentRank tries")
 
 func TestGeneratedLogsNameNoInnocentRank(t *testing.T) {
 	var hung, first, wronglyFirst int
@@ -195,12 +195,16 @@ func TestGeneratedLogsNameNoInnocentRank(t *testing.T) {
 		job := jobgen.Random(seed)
 		byRank, random := logOf(t, job, seed%2 == 0), rand.New(rand.NewPCG(seed, 0))
 		random.Shuffle(len(byRank), func(i, k int) { byRank[i], byRank[k] = byRank[k], byRank[i] })
-		for _, part := range [][]string{byRank, byRank[:len(byRank)*3/4], byRank[:len(byRank)/2]} {
+		whole := strings.Join(byRank, "")
+		mixed := slices.Collect(strings.Lines(whole))
+		random.Shuffle(len(mixed), func(i, k int) { mixed[i], mixed[k] = mixed[k], mixed[i] })
+		unprefixed := regexp.MustCompile(`\[rank\d+\]:`).ReplaceAllString(whole, "")
+		for i, part := range [][]string{byRank, byRank[:len(byRank)*3/4], byRank[:len(byRank)/2], mixed, mixed[:len(mixed)*3/4], {unprefixed}} {
 			found, err := Read([]string{"-"}, Options{Stdin: strings.NewReader(strings.Join(part, ""))})
 			require.NoError(t, err)
 			v, _ := found.Judge()
-			assert.Empty(t, job.Innocents(v), "seed %d: %v\n%s", seed, job.Faults, report.Text(v))
-			if named := jobgen.Named(v); len(part) == len(byRank) && len(job.Culprits()) > 0 {
+			assert.Empty(t, job.Innocents(v), "seed %d, form %d: %v\n%s", seed, i, job.Faults, report.Text(v))
+			if named := jobgen.Named(v); i == 0 && len(job.Culprits()) > 0 {
 				if hung++; len(named) > 0 && job.HasStruck(named[0]) {
 					first++
 				} else if len(named) > 0 {
@@ -211,4 +215,9 @@ func TestGeneratedLogsNameNoInnocentRank(t *testing.T) {
 	}
 	t.Logf("of %d hangs, the first rank named is at fault in %d, and an innocent suspect in %d", hung, first, wronglyFirst)
 	assert.Greater(t, 3*first, hung)
+}
+
+func TestATracebackInAnotherAttemptsFileIsNotThisHangs(t *testing.T) {
+	v, _ := files{"attempt_0/stderr.log": []byte(tracebackLog), "attempt_1/stderr.log": []byte(timeoutLog)}.read(t).Judge()
+	assert.Equal(t, diagnose.Absent, v.Kind)
 }

@@ -17,6 +17,8 @@ type job struct {
 	size int
 	// folded counts the timeouts that Ray has dropped.
 	folded int
+	// thinned says that ranks which have timed out may have lost their lines to Ray.
+	thinned bool
 }
 
 type rank struct {
@@ -24,7 +26,8 @@ type rank struct {
 	positions []*position
 	// alarmed says that it has had a timeout or an error, which its positions may not show.
 	alarmed bool
-	crash   *Crash
+	// crash is an error of its own, and echo one that may be a peer's doing.
+	crash, echo *Crash
 }
 
 // position is where one rank stands in one group.
@@ -48,14 +51,17 @@ type position struct {
 
 func newJob(lines []*Line) *job {
 	j := &job{ranks: map[int]*rank{}, groups: map[string]*group{}}
-	for _, line := range nameGroups(lines) {
-		j.size, j.folded = max(j.size, line.rank+1, line.groupRank+1, line.alarm+1), j.folded+line.folded
+	lines = nameGroups(lines)
+	isTimeout := func(l *Line) bool { return l.timeout != nil && !l.repeat }
+	for _, line := range lines {
+		j.size = max(j.size, line.rank+1, line.groupRank+1, line.alarm+1)
+		if isTimeout(line) {
+			j.folded += line.folded
+		}
 		if line.alarm >= 0 {
 			j.rank(line.alarm).alarmed = true
 		}
 		switch {
-		case line.crash != nil:
-			j.rank(line.rank).crash = line.crash
 		case line.timeout != nil:
 			j.size = max(j.size, line.timeout.groupSize())
 			j.position(line.likelyRank(), line.group, line.groupRank).take(line)
@@ -66,13 +72,35 @@ func newJob(lines []*Line) *job {
 			j.rank(line.rank).alarmed = true
 		}
 	}
-	for _, r := range j.ranks {
-		// A rank that has gone on to time out got over its error, or was started again.
-		if slices.ContainsFunc(r.positions, func(p *position) bool { return p.timeout != nil }) && r.crash != nil && !r.crash.onDevice {
-			r.crash = nil
+	j.thinned = j.folded > 0 || !slices.ContainsFunc(lines, isTimeout) && slices.ContainsFunc(lines, func(l *Line) bool { return l.folded > 0 })
+	j.takeCrashes(lines)
+	return j
+}
+
+// takeCrashes leaves out the errors that came too late to be the cause, and those of an earlier start.
+func (j *job) takeCrashes(lines []*Line) {
+	type writer struct {
+		rank int
+		log  *byte
+	}
+	inHang, wrote, alarmed := map[*Line]bool{}, map[writer]bool{}, map[int]bool{}
+	for _, line := range lines {
+		if line.IsFromWatchdog() {
+			inHang[line], wrote[writer{line.rank, line.log}], alarmed[line.rank] = true, true, true
 		}
 	}
-	return j
+	for _, line := range lines {
+		// One process writes to one log.
+		if line.crash == nil || inHang[line.crash.follows] || alarmed[line.rank] && !wrote[writer{line.rank, line.log}] {
+			continue
+		}
+		switch r := j.rank(line.rank); {
+		case line.crash.isEcho:
+			r.echo, r.alarmed = line.crash, true
+		case line.crash.onDevice || !slices.ContainsFunc(r.positions, (*position).waits):
+			r.crash = line.crash
+		}
+	}
 }
 
 func (j *job) rank(number int) *rank {

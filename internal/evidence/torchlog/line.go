@@ -11,6 +11,8 @@ import (
 
 // Line is what one message says. With only a rank, it says that the rank has logged something.
 type Line struct {
+	// log is the same for the lines of one file.
+	log *byte
 	// rank is the global rank, or Unknown.
 	rank int
 	// at is zero in a line without a time. Its year is not known.
@@ -22,7 +24,7 @@ type Line struct {
 	timeout *timeout
 	// repeat says that the timeout is quoted in a later message, up to minutes after it.
 	repeat bool
-	// folded counts the other ranks' timeouts that Ray has dropped for being like this one.
+	// folded counts the other ranks' lines that Ray has dropped for being like this one.
 	folded int
 	// stack is where the rank issued what timed out.
 	stack  snapshot.Stack

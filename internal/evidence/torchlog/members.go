@@ -109,7 +109,7 @@ func (j *job) admit(g *group, groupRank int) *position {
 		return p
 	}
 	p := j.position(number, g.name, groupRank)
-	p.guessed = g.name != defaultGroup
+	p.guessed, p.inFold = g.name != defaultGroup, p.rank.positions[0].inFold
 	return p
 }
 
@@ -144,7 +144,7 @@ func (j *job) admitTheRest(g *group) {
 		for _, member := range silent {
 			j.admit(g, member).inFold = true
 		}
-	case j.folded > 0 || len(silent) > len(g.members):
+	case j.thinned || len(silent) > len(g.members):
 		g.ranks = nil // most of them have only had their lines left out
 	}
 }

@@ -64,7 +64,7 @@ func nameGroups(lines []*Line) []*Line {
 			line.rank, line.group, line.groupRank = t.rank, defaultGroup, t.rank
 		}
 	}
-	return slices.DeleteFunc(lines, func(line *Line) bool { return ambiguous[line] })
+	return slices.DeleteFunc(slices.Clone(lines), func(line *Line) bool { return ambiguous[line] })
 }
 
 func (l *Line) takeGroup(counters *Line) { l.group, l.groupRank = counters.group, counters.groupRank }

@@ -22,8 +22,8 @@ func (j *job) notes() (notes []string) {
 		}
 	}
 	for _, r := range j.ranks {
-		if r.crash != nil {
-			note(r, r.crash.String())
+		if crash := cmp.Or(r.crash, r.echo); crash != nil {
+			note(r, crash.String())
 		} else if r.alarmed && !slices.ContainsFunc(r.positions, (*position).waits) {
 			note(r, alarmWords)
 		}
@@ -70,6 +70,9 @@ const alarmWords = "raised the alarm, in work that the log does not show"
 func (r *rank) describeWait() string {
 	if at := slices.IndexFunc(r.positions, (*position).waits); at >= 0 && !r.positions[at].inFold {
 		return "PyTorch's watchdog has found unfinished work"
+	}
+	if r.echo != nil {
+		return "an error came from another rank, or from the network"
 	}
 	return "it " + alarmWords
 }

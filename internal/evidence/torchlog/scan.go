@@ -45,8 +45,8 @@ type Scanner struct {
 	// callStack is the timeout whose stack is being read, and report the desync report's.
 	callStack, report *Line
 	tracebacks        tracebacks
-	// alarmed are the ranks whose watchdogs have spoken since the job last started.
-	alarmed map[int]bool
+	// lastAlarm is each rank's last line from the watchdog.
+	lastAlarm map[int]*Line
 	// damaged says that some timeout cannot be read.
 	damaged bool
 }
@@ -54,7 +54,7 @@ type Scanner struct {
 // NewScanner returns one at the start of a log.
 func NewScanner() *Scanner {
 	return &Scanner{
-		heard: map[int]*Line{}, alarmed: map[int]bool{}, lastTimeout: map[int]*Line{}, speaker: snapshot.Unknown,
+		heard: map[int]*Line{}, lastAlarm: map[int]*Line{}, lastTimeout: map[int]*Line{}, speaker: snapshot.Unknown,
 		message: message{rank: snapshot.Unknown}, tracebacks: tracebacks{open: map[int]*traceback{}},
 	}
 }
@@ -99,7 +99,6 @@ func (s *Scanner) takePart(rank int, text []byte) {
 	if slices.ContainsFunc(newStart, func(words []byte) bool { return bytes.Contains(text, words) }) {
 		s.tracebacks.forget()
 		clear(s.heard)
-		clear(s.alarmed)
 	}
 	if rank >= 0 {
 		if s.heard[rank] == nil {
@@ -120,7 +119,11 @@ func (s *Scanner) Lines() ([]*Line, error) {
 	if s.damaged && !slices.ContainsFunc(s.lines, func(l *Line) bool { return !l.cutShort }) {
 		return nil, errDamaged
 	}
-	return slices.Concat(s.lines, s.tracebacks.crashes(), slices.Collect(maps.Values(s.heard))), nil
+	lines, log := slices.Concat(s.lines, s.tracebacks.crashes(), slices.Collect(maps.Values(s.heard))), new(byte)
+	for _, line := range lines {
+		line.log = log
+	}
+	return lines, nil
 }
 
 // timeOf looks for the clock first, since most lines have none and the pattern has no fixed start.

@@ -16,18 +16,21 @@ var (
 	pythonFrame = regexp.MustCompile(`^\s*File "+([^"]+)"+, line (\d{1,9})(?:, in ([^\s"]+))?`)
 	exception   = regexp.MustCompile(`^ (?:[A-Za-z_][\w.<>]*\.)?[A-Z_]\w*(?::\s.*|\s*)$`)
 	deviceFault = regexp.MustCompile(`watchdog thread terminated with exception: (CUDA error: .*)`)
-	// echo matches the errors that a rank gets from a peer's failure, or from its launcher.
-	echo = regexp.MustCompile(`(?i)\bDist\w*Error|nccl|gloo|TCPStore|socket timeout|timed out (waiting|initializing)|connection (reset|closed|refused)|broken pipe|` +
-		`KeyboardInterrupt|SystemExit|SignalException|signal: Terminated|peer GPU|unspecified launch failure|DeepEP`)
+	// echo matches the errors that a rank gets from a peer's failure, and interruption those from its launcher or its user.
+	echo = regexp.MustCompile(`(?i)\bDist\w*Error|nccl|gloo|TCPStore|socket timeout|timed out (waiting|initializing)|connection (reset|closed) by (remote )?peer|` +
+		`monitoredBarrier|mismatch between collectives|peer GPU|unspecified launch failure|DeepEP`)
+	interruption = regexp.MustCompile(`KeyboardInterrupt|SystemExit|SignalException|signal: Terminated|Broken pipe`)
 )
 
-// Crash is an error of a rank's own, which it did not catch.
+// Crash is an error that a rank did not catch.
 type Crash struct {
 	// Error is the first line of the message, with its type.
 	Error string
 	Stack snapshot.Stack
-	// onDevice says that PyTorch's watchdog found it.
-	onDevice bool
+	// onDevice says that PyTorch's watchdog found it, and isEcho that it may be a peer's doing.
+	onDevice, isEcho bool
+	// follows is the last line that the rank's watchdog had written, or nil.
+	follows *Line
 	// before is the log's next time after it, or zero.
 	before time.Time
 }
@@ -36,9 +39,9 @@ type Crash struct {
 type traceback struct {
 	// frames are those of the exception that is being read, outermost first. It is nil between two.
 	frames snapshot.Stack
-	// chained says that the next exception came of this one, and isEcho that the first was no error of the rank's own.
-	chained, isEcho bool
-	crash           *Crash
+	// chained says that the next exception came of this one, and settled that those still to come tell nothing of the cause.
+	chained, settled bool
+	crash            *Crash
 }
 
 type tracebacks struct {
@@ -55,12 +58,10 @@ func (s *Scanner) takeTraceback(rank int, at time.Time, text []byte) {
 		if t == nil || !t.chained {
 			t = &traceback{}
 		}
-		// What a rank raises once the watchdog has spoken is too late to be the cause.
-		t.isEcho = t.isEcho || s.alarmed[rank]
 		t.frames, t.chained, all.open[rank] = snapshot.Stack{}, false, t
 	case bytes.Contains(text, []byte("exception: CUDA error")):
-		if m := deviceFault.FindSubmatch(text); m != nil && !echo.Match(m[1]) && !s.alarmed[rank] {
-			all.open[rank] = &traceback{crash: &Crash{Error: shorten(m[1]), onDevice: true, before: at}}
+		if m := deviceFault.FindSubmatch(text); m != nil && (t == nil || t.crash == nil || !t.crash.onDevice) {
+			all.open[rank] = &traceback{crash: &Crash{Error: shorten(m[1]), onDevice: true, isEcho: echo.Match(m[1]), before: at, follows: s.lastAlarm[rank]}}
 		}
 	case t == nil:
 	case containsAny(text, "During handling of the above exception", "was the direct cause of the following"):
@@ -70,13 +71,13 @@ func (s *Scanner) takeTraceback(rank int, at time.Time, text []byte) {
 		m := pythonFrame.FindSubmatch(text)
 		t.frames = append(t.frames[max(0, len(t.frames)-maxFrames):], snapshot.Frame{Function: string(m[3]), File: string(m[1]), Line: int(number(string(m[2])))})
 	case exception.Match(text):
-		if slices.Reverse(t.frames); echo.Match(text) {
-			t.isEcho = t.isEcho || t.crash == nil
-		} else if !t.isEcho {
-			t.crash = &Crash{Error: shorten(text), Stack: t.frames.Trim()}
+		slices.Reverse(t.frames)
+		isEcho, interrupted := echo.Match(text), interruption.Match(text)
+		if !t.settled && !interrupted && (!isEcho || t.crash == nil) {
+			t.crash = &Crash{Error: shorten(text), Stack: t.frames.Trim(), isEcho: isEcho, follows: s.lastAlarm[rank]}
 			all.undated = append(all.undated, t.crash)
 		}
-		t.frames = nil
+		t.frames, t.settled = nil, t.settled || isEcho || interrupted
 	}
 }
 

@@ -37,7 +37,7 @@ func Assemble(lines []*Line) *Hang {
 		j.number(g)
 		j.takeReports(g)
 	}
-	h := &Hang{Notes: j.notes(), Crashes: map[int]*Crash{}, Waiting: map[int]bool{}, Folded: j.folded > 0}
+	h := &Hang{Notes: j.notes(), Crashes: map[int]*Crash{}, Waiting: map[int]bool{}, Folded: j.thinned}
 	if slices.ContainsFunc(lines, func(l *Line) bool { return l.cutShort }) {
 		h.Notes = append(h.Notes, errDamaged.Error())
 	}
@@ -165,6 +165,6 @@ func (j *job) doubtCycles(inputs []diagnose.Input) {
 // allArrived reports whether the job is one group of a known size, whose every member has timed out or begun what timed out.
 func (j *job) allArrived() bool {
 	stalled := slices.DeleteFunc(inOrder(j.groups), func(g *group) bool { return !g.isStalled() })
-	return len(stalled) == 1 && stalled[0].sized && stalled[0].size == j.size && j.folded == 0 &&
+	return len(stalled) == 1 && stalled[0].sized && stalled[0].size == j.size && !j.thinned &&
 		!slices.ContainsFunc(inOrder(stalled[0].members), func(p *position) bool { return !p.waits() })
 }

@@ -116,12 +116,12 @@ func parseMessage(before string, fields []string, after string) *Line {
 	if line.group == defaultGroup {
 		line.rank = line.groupRank
 	}
+	if m := rayFold.FindStringSubmatch(after); m != nil {
+		line.folded = max(int(number(m[1]))-1, 0)
+	}
 	if f := fields; strings.HasPrefix(f[0], "[Rank") {
 		line.timeout = &timeout{int(number(f[1])), f[3], number(f[2]), number(f[4]), number(f[5]), number(f[6]), number(f[7])}
 		line.repeat = strings.HasSuffix(before, ":") && !strings.HasSuffix(before, "]:")
-		if m := rayFold.FindStringSubmatch(after); m != nil && !line.repeat {
-			line.folded = max(int(number(m[1]))-1, 0)
-		}
 		return line
 	}
 	line.status = &status{enqueued: number(fields[1]), completed: number(fields[2])}
@@ -140,7 +140,7 @@ func parseMessage(before string, fields []string, after string) *Line {
 }
 
 func (s *Scanner) add(line *Line) {
-	s.lines, s.alarmed[line.rank] = append(s.lines, line), true
+	s.lines, s.lastAlarm[line.rank] = append(s.lines, line), line
 	if line.timeout != nil && !line.repeat {
 		s.lastTimeout[line.rank], s.lastTimeout[snapshot.Unknown] = line, line
 	}
