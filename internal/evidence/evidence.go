@@ -13,6 +13,7 @@ import (
 
 	"github.com/collwatch/collwatch/internal/analysis/diagnose"
 	"github.com/collwatch/collwatch/internal/analysis/report"
+	"github.com/collwatch/collwatch/internal/evidence/inspected"
 	"github.com/collwatch/collwatch/internal/evidence/torchdump/infer"
 	"github.com/collwatch/collwatch/internal/evidence/torchlog"
 )
@@ -25,10 +26,11 @@ type Source string
 
 // The sources. Of several, only the first is used: it says the most.
 const (
-	Records Source = "collwatch"
-	Dumps   Source = "pytorch"
-	Logs    Source = "log"
-	Reports Source = "ras"
+	Records     Source = "collwatch"
+	Inspections Source = "inspect"
+	Dumps       Source = "pytorch"
+	Logs        Source = "log"
+	Reports     Source = "ras"
 )
 
 // Evidence is what the files say of one run. It has no Source if none could be used.
@@ -42,6 +44,7 @@ type Evidence struct {
 	notes   []string
 	untimed bool
 	hang    *torchlog.Hang
+	seen    *inspected.Job
 }
 
 // Judge adds to the verdict's words what is particular to the files. It never changes who is named.
@@ -56,6 +59,8 @@ func (e *Evidence) Judge() (diagnose.Verdict, report.Picture) {
 		addLogsWords(&verdict, e.hang)
 	} else if e.Source == Reports {
 		addReportsWords(&verdict)
+	} else if e.seen != nil {
+		e.seen.AddWords(&verdict)
 	}
 	return verdict, picture
 }
@@ -98,7 +103,7 @@ func Read(paths []string, options Options) (*Evidence, error) {
 			bySource[f.source] = append(bySource[f.source], f)
 		}
 	}
-	for _, source := range []Source{Records, Dumps, Logs, Reports} {
+	for _, source := range []Source{Records, Inspections, Dumps, Logs, Reports} {
 		if err := e.take(source, bySource, options.Run); err != nil {
 			return nil, err
 		}
@@ -150,6 +155,8 @@ func (e *Evidence) take(source Source, bySource map[Source][]*file, run int) (er
 		err = e.takeRecords(files, run)
 	case run != 0:
 		return errors.New("--run chooses among collwatch's records; otherwise, name the files of one run")
+	case source == Inspections:
+		err = e.takeInspections(files)
 	case source == Dumps:
 		err = e.takeDumps(files)
 	case source == Logs:

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/collwatch/collwatch/internal/analysis/diagnose"
+	"github.com/collwatch/collwatch/internal/evidence/inspected"
 	"github.com/collwatch/collwatch/internal/evidence/logtext"
 	"github.com/collwatch/collwatch/internal/evidence/ras"
 	"github.com/collwatch/collwatch/internal/evidence/torchdump"
@@ -35,6 +36,8 @@ func (f *file) readText(raw io.Reader, size int64) error {
 	switch {
 	case isBinary(start[:min(len(start), magicSize)], size):
 		return errUnrelated
+	case inspected.Sniff(start):
+		return f.readInspections(in)
 	case ras.SniffJSON(start) && size <= torchdump.MaxFileSize:
 		data, err := load(in, size, torchdump.MaxFileSize)
 		if err != nil {

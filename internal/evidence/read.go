@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/collwatch/collwatch/internal/evidence/inspected"
 	"github.com/collwatch/collwatch/internal/evidence/pickle"
 	"github.com/collwatch/collwatch/internal/evidence/ras"
 	"github.com/collwatch/collwatch/internal/evidence/torchdump"
@@ -39,6 +40,7 @@ type file struct {
 	dump   *infer.Digest
 	log    []*torchlog.Line
 	report *ras.Report
+	hosts  []*inspected.Host
 	// stream is standard input, if that is the file.
 	stream io.Reader
 	err    error
