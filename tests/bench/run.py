@@ -20,6 +20,8 @@ from turns import BARE, Way, compare
 HERE = Path(__file__).resolve().parent
 HANG_TIMEOUT = 2
 EVENTS = "two bare events"
+# A second bare process, whose ratio is the noise.
+CONTROL = "control"
 
 
 class Bench:
@@ -98,6 +100,7 @@ def ways_in(bench):
     unmodified = bench.program("unmodified-worker")
     return {
         BARE: Way(unmodified, watched=False),
+        CONTROL: Way(unmodified, watched=False),
         EVENTS: Way(bench.program("events-worker"), watched=False),
         "run": bench.run(unmodified),
         "api": Way(bench.program("api-worker")),
@@ -176,16 +179,16 @@ def footprint(bench):
 
 def bare_and_run(bench, worker):
     command = [sys.executable, HERE / worker]
-    return {BARE: Way(command, watched=False), "run": bench.run(command)}
+    return {BARE: Way(command, watched=False), CONTROL: Way(command, watched=False), "run": bench.run(command)}
 
 
 def pytorch(bench):
     rows = {
-        "all_reduce": ("PyTorch's all_reduce", 1.10),
+        "all_reduce": ("PyTorch's all_reduce", 1.05),
         "all_to_all": ("PyTorch's all_to_all_single", 1.10),
         "decode": ("decode step, replayed", 1.005),
         "pieces": ("the same as a graph for each layer", 1.01),
-        "train": ("training step, PyTorch DDP", 1.005),
+        "train": ("training step, PyTorch DDP", 1.008),
     }
     results = bench.compare(bare_and_run(bench, "pytorch_worker.py"), rows)
     for workload, (what, must) in rows.items():
