@@ -210,6 +210,9 @@ func position(s *diagnose.Member) string {
 		op.Peer = snapshot.Unknown
 		return fmt.Sprintf("%s %s", s.Pending[0].State, describe(s, op))
 	}
+	if at := slices.IndexFunc(s.Meetings, func(m snapshot.Meeting) bool { return m.Open }); at >= 0 {
+		return "in " + s.Meetings[at].Name
+	}
 	switch transfers := s.FinishedTransfers(); {
 	case s.Finished == 0 && transfers == 0:
 		return "nothing pending"

@@ -113,6 +113,9 @@ func rankViews(d *diagnose.Diagnosis, origins []*diagnose.Finding) []RankView {
 				}
 			}
 		}
+		if f.Kind == diagnose.Mismatch && f.Difference != nil {
+			drawSides(f, views, index)
+		}
 	}
 	lackedBy := lackedBy(ranks)
 	for seen := map[*diagnose.Operation]bool{}; len(queue) > 0; queue = queue[1:] {
@@ -129,6 +132,27 @@ func rankViews(d *diagnose.Diagnosis, origins []*diagnose.Finding) []RankView {
 		}
 	}
 	return views
+}
+
+// drawSides has the ranks that wait in a mismatch point to the sides that are named, other than their own.
+func drawSides(f *diagnose.Finding, views []RankView, index map[*diagnose.Rank]int) {
+	for i := range f.Difference.Sides {
+		side := &f.Difference.Sides[i]
+		wait := &WaitView{Group: side.Members[0].Name, Operation: describeVersion(*side), OpKind: side.Op.Kind}
+		if f.Difference.From != 0 {
+			wait.Operation = differingCall(f)
+		}
+		for _, b := range slices.Concat(f.Culprits, f.Suspects) {
+			if b.Version != side {
+				wait.Lacks = append(wait.Lacks, index[b.Rank])
+			}
+		}
+		for _, s := range side.Members {
+			if view := &views[index[s.Owner]]; view.Distance == 0 {
+				view.Wait = wait
+			}
+		}
+	}
 }
 
 // subjects are the ranks that a finding is about.
@@ -177,16 +201,35 @@ func groupViews(ranks []*diagnose.Rank, origins []*diagnose.Finding) (views []Gr
 			roles[m.Member.In] = diagnose.AtFault
 		}
 	}
-	seen := map[*diagnose.Group]bool{}
-	for _, r := range ranks {
-		for _, s := range r.Members {
-			if g := s.In; !seen[g] {
+	// The PyTorch adapter has a group of its own for a process group's meetings, under the same name.
+	type identity struct {
+		name    string
+		members diagnose.RankSet
+	}
+	seen, listedAt := map[*diagnose.Group]bool{}, map[identity]int{}
+	for _, meetingsOnly := range []bool{false, true} {
+		for _, r := range ranks {
+			for _, s := range r.Members {
+				g := s.In
+				if seen[g] || hasOnlyMeetings(g) != meetingsOnly {
+					continue
+				}
 				seen[g] = true
-				views = append(views, GroupView{g.Name, setOf(diagnose.Owners(g.Present)), g.Unseen, positions(g), cmp.Or(roles[g], diagnose.Bystander)})
+				view := GroupView{g.Name, setOf(diagnose.Owners(g.Present)), g.Unseen, positions(g), cmp.Or(roles[g], diagnose.Bystander)}
+				at, listed := listedAt[identity{view.Name, view.Members}]
+				if !meetingsOnly || !listed && roles[g] != "" {
+					listedAt[identity{view.Name, view.Members}], views = len(views), append(views, view)
+				} else if listed && roles[g] != "" && views[at].Role == diagnose.Bystander {
+					views[at] = view
+				}
 			}
 		}
 	}
 	return views
+}
+
+func hasOnlyMeetings(g *diagnose.Group) bool {
+	return g.OnHost && !slices.ContainsFunc(g.Present, func(s *diagnose.Member) bool { return s.Issued > 0 || len(s.Links) > 0 })
 }
 
 func positions(g *diagnose.Group) (order []Position) {

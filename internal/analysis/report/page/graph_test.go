@@ -26,3 +26,15 @@ func TestGraphStaysSmallAndLeavesNobodyOut(t *testing.T) {
 	}
 	assert.Equal(t, 2048, drawn)
 }
+
+func TestGroupsKeepTheirNames(t *testing.T) {
+	var groups []report.GroupView
+	for _, name := range []string{"tp:0", "tp:1", "zero3", "nccl-66543e65", "pp:7"} {
+		groups = append(groups, report.GroupView{Name: name})
+	}
+	sizes := map[string]int{}
+	for _, f := range families(groups) {
+		sizes[f.Name] = len(f.Groups)
+	}
+	assert.Equal(t, map[string]int{"tp": 2, "zero3": 1, "nccl-66543e65": 1, "pp:7": 1}, sizes)
+}

@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"html/template"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -69,10 +70,10 @@ func Write(out io.Writer, verdict diagnose.Verdict, picture report.Picture, skip
 	return err
 }
 
-// purpose drops the number from a name such as "tensor:37".
-func purpose(name string) string {
-	return cmp.Or(strings.TrimRight(name, "0123456789:_-. "), "numbered")
-}
+var groupNumber = regexp.MustCompile(`(^|[:_. -])\d+$`)
+
+// purpose drops the number from a name such as "tensor:37". Digits that are part of a word stay, as in "zero3".
+func purpose(name string) string { return cmp.Or(groupNumber.ReplaceAllString(name, ""), "numbered") }
 
 func families(groups []report.GroupView) []family {
 	const mostFamilies = 40
@@ -89,6 +90,11 @@ func families(groups []report.GroupView) []family {
 			at, all = len(all), append(all, family{Name: name, Role: g.Role})
 		}
 		all[at].Groups = append(all[at].Groups, g)
+	}
+	for i, f := range all {
+		if len(f.Groups) == 1 {
+			all[i].Name = f.Groups[0].Name
+		}
 	}
 	order := []diagnose.Role{diagnose.AtFault, diagnose.Waits, diagnose.Bystander}
 	slices.SortStableFunc(all, func(a, b family) int { return cmp.Compare(slices.Index(order, a.Role), slices.Index(order, b.Role)) })
