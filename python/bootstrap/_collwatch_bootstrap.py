@@ -11,11 +11,29 @@ if TYPE_CHECKING:
 
 _PACKAGE_PARENT = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
-# For each module that is hooked: what the hook is called in a note, and its module and function.
-_HOOKS = {
+# As in collwatch._engines._table.
+_ENGINE_MODULES = (
+    "vllm",
+    "vllm.v1.engine.core",
+    "vllm.v1.worker.worker_base",
+    "vllm.distributed.parallel_state",
+    "vllm.distributed.device_communicators.pynccl",
+    "vllm.entrypoints.cli.serve",
+    "vllm.entrypoints.launcher",
+    "vllm.entrypoints.launchers",
+    "sglang",
+    "sglang.srt.managers.scheduler",
+    "sglang.srt.distributed.parallel_state",
+    "sglang.srt.distributed.device_communicators.pynccl",
+    "sglang.srt.entrypoints.http_server",
+)
+
+# For each module that is hooked: what the hook is called in a note, its module and function, and that one's arguments.
+_HOOKS: "dict[str, tuple[str, ...]]" = {
     "torch": ("the PyTorch adapter", "collwatch.pytorch", "enable"),
     "jax._src.distributed": ("the hook for JAX", "collwatch._launchers", "hook_jax"),
     "ray": ("the hook for Ray", "collwatch._launchers", "hook_ray"),
+    **{name: (f"the hook for {name}", "collwatch._engines", "hook", name) for name in _ENGINE_MODULES},
 }
 
 
@@ -63,9 +81,9 @@ class _Loader:
 
 
 def _hook(name: str) -> None:
-    title, module, function = _HOOKS[name]
+    title, module, function, *arguments = _HOOKS[name]
     try:
-        getattr(__import__(module, fromlist=[function]), function)()
+        getattr(__import__(module, fromlist=[function]), function)(*arguments)
     except Exception as error:
         if sys.stderr:
             sys.stderr.write(f"collwatch: note: {title} is off: {error!r}\n")

@@ -1,13 +1,13 @@
 """The verdict shows the line that is stuck, live and afterwards."""
 
 import shutil
-import struct
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import pytest
+from support.dumps import make_dump
 from support.process import eventually
 from support.scenario import SLACK, assert_clean, assert_ended, printed_verdicts, simulated
 from support.source import marked_line, places
@@ -111,20 +111,6 @@ def test_a_program_reads_the_verdict(run, machine):
     shown = [job[2].value(name) for name in ("before", "kind", "culprits", "text", "function")]
     assert shown == ["None", "absent", "[1]", "absent", "reads_the_verdict"]
     assert [": verdict: " in process.stderr.split("all clear")[-1] for process in job[::2]] == [False, False]
-
-
-def make_dump(folder, kernel, elf_version):
-    """A GPU's core dump with one grid, whose kernel is at address 0 of one module."""
-    module, table, dump = (folder / f"{kernel}.{suffix}" for suffix in ("o", "table", "dump"))
-    subprocess.run(["c++", "-c", "-xc++", "-", "-o", module], input=f"void {kernel}(int) {{}}", text=True, check=True)
-    table.write_bytes(struct.pack("<5Q", 7, 7, 7, 0, 7))
-    parts = [f"--add-section=.cudbg.relfimg.dev0.ctx0={module}", f"--add-section=.cudbg.gridtbl.dev0={table}"]
-    shutil.copy(module, dump)
-    with module.open("r+b") as header:
-        header.seek(20)
-        header.write(struct.pack("<I", elf_version))
-    subprocess.run(["objcopy", *parts, dump], check=True)
-    return dump
 
 
 @simulated

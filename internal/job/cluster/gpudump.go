@@ -1,12 +1,9 @@
 package cluster
 
 import (
-	"encoding/json"
 	"time"
 
-	"github.com/collwatch/collwatch/internal/analysis/diagnose"
 	"github.com/collwatch/collwatch/internal/job/protocol"
-	"github.com/collwatch/collwatch/internal/process/helper"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
@@ -15,7 +12,7 @@ const dumpsLimit = 18 * time.Second
 
 // dumpGPU comes just before the exit, and waits for a verdict that has every rank's kernels.
 func (m *Member) dumpGPU() {
-	if m.config.Helper == nil || !m.config.GPUDump && !m.dumpMayDecide() {
+	if m.config.Helper == nil || !m.config.GPUDump {
 		return
 	}
 	// An engine's core has no GPU. It stays all the same, since the engine kills the workers once it has gone.
@@ -25,11 +22,4 @@ func (m *Member) dumpGPU() {
 	}
 	m.addDump(dump)
 	m.tell(protocol.Consult{Limit: dumpsLimit}, dumpsLimit, m.recorder.write)
-}
-
-// dumpMayDecide goes by the verdict that the ranks share, so that all or none of them dump.
-func (m *Member) dumpMayDecide() bool {
-	var v diagnose.Verdict
-	latest := m.handover.latest.Load()
-	return latest != nil && helper.IsArmed(m.config.Getenv) && json.Unmarshal(latest.JSON, &v) == nil && v.DumpMayDecide()
 }

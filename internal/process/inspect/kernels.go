@@ -22,6 +22,8 @@ import (
 const (
 	entryOffset   = 24 // of the kernel's address, in a row of the grid table
 	versionOffset = 20 // of e_version, in an ELF header
+	// dumpRoom is enough for a dump under PyTorch, with some left for the job's own files.
+	dumpRoom = 512 << 20
 )
 
 // Kernels has the driver write a core dump, and names the kernels in it. That destroys the process's contexts.
@@ -33,6 +35,10 @@ func Kernels(ctx context.Context, gpus []snapshot.GPU, pipe, file string) ([]str
 			defer lock.Close()
 			_ = unix.Flock(int(lock.Fd()), unix.LOCK_EX)
 		}
+	}
+	var disk unix.Statfs_t
+	if unix.Statfs(filepath.Dir(file), &disk) == nil && disk.Bavail*uint64(disk.Bsize) < dumpRoom {
+		return nil, fmt.Errorf("%s has no room for a dump", filepath.Dir(file))
 	}
 	trigger, err := os.OpenFile(pipe, os.O_WRONLY|unix.O_NONBLOCK, 0)
 	if err != nil {

@@ -1,0 +1,1 @@
+"""A server with vLLM's processes and function names, on the simulator."""

@@ -1,0 +1,1 @@
+"""Its groups need PyTorch, so only the stand-in for SGLang has any."""

@@ -1,0 +1,65 @@
+import os
+import shutil
+import threading
+import time
+from typing import Any
+
+import planting
+
+
+class Worker:
+    """A step is an all-reduce: NCCL's, or with TEST_OWN_KERNEL a kernel that spins until every rank has come."""
+
+    def __init__(self, config: Any, rank: int) -> None:
+        self.config, self.rank = config, rank
+        self.number = config.parallel_config.data_parallel_index * config.parallel_config.world_size + rank
+
+    def init_device(self) -> None:
+        os.environ.update(TEST_RANK=str(self.rank), TEST_WORLD_SIZE=str(self.config.parallel_config.world_size))
+        import rig
+
+        self.gpu = rig.Gpu()
+        self.comm = rig.Communicator(self.gpu, f"replica-{self.config.parallel_config.data_parallel_index}")
+        if dumps := os.environ.get("TEST_DUMPS"):
+            threading.Thread(target=self.dump_when_asked, args=dumps.split(":"), daemon=True).start()
+
+    def dump_when_asked(self, waiters_dump: str, culprits_dump: str) -> None:
+        pipe, file = (os.environ[f"CUDA_COREDUMP_{name}"].replace("%p", str(os.getpid())) for name in ("PIPE", "FILE"))
+        os.mkfifo(pipe)
+        os.read(os.open(pipe, os.O_RDWR), 1)
+        shutil.copy(culprits_dump if planting.is_culprit(self.number) else waiters_dump, file)
+
+    def load_model(self) -> None:
+        planting.at_load(self.number)
+        time.sleep(float(os.environ.get("TEST_LOAD_SECONDS", 0)) * planting.is_culprit(self.number))
+
+    def determine_available_memory(self) -> None:
+        self.comm.all_reduce()
+        self.gpu.synchronize()
+
+    def execute_model(self) -> None:
+        if planting.at_step(self.number) == "spin":
+            self.gpu.spin()
+        elif os.environ.get("TEST_OWN_KERNEL"):
+            self.gpu.spin()
+            threading.Thread(target=lambda: (self.config.arrived.wait(), self.gpu.release()), daemon=True).start()
+        else:
+            self.comm.all_reduce()
+        self.gpu.synchronize()
+        time.sleep(0.02)
+
+    def nothing(self) -> None:
+        pass
+
+    initialize_from_config = compile_or_warm_up_model = sample_tokens = execute_dummy_batch = nothing
+
+
+class WorkerWrapperBase:
+    def __init__(self, config: Any, rank: int) -> None:
+        self.vllm_config, self.worker = config, Worker(config, rank)
+
+    def init_device(self) -> None:
+        self.worker.init_device()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.worker, name)
