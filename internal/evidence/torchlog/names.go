@@ -1,6 +1,10 @@
 package torchlog
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/collwatch/collwatch/internal/snapshot"
+)
 
 // A timeout does not name its group. The counters that follow it do.
 
@@ -30,37 +34,35 @@ func nameGroups(lines []*Line) []*Line {
 			pending[work{line.rank, s.completed + 1}] = line
 		}
 	}
-	ambiguous, inDefault := map[*Line]bool{}, map[uint64]string{}
+	ambiguous, inDefault := map[*Line]bool{}, map[snapshot.Op]bool{}
 	var nameless []*Line
 	for key, all := range about {
 		timeouts := slices.DeleteFunc(slices.Clone(all), func(l *Line) bool { return l.timeout == nil })
 		failures := slices.DeleteFunc(slices.Clone(all), func(l *Line) bool { return l.timeout != nil })
-		oneCall := !slices.ContainsFunc(timeouts, func(l *Line) bool { return l.report == nil && *l.timeout != *timeouts[0].timeout })
+		calls := slices.DeleteFunc(slices.Clone(timeouts), func(l *Line) bool { return l.report != nil })
+		oneCall := !slices.ContainsFunc(calls, func(l *Line) bool { return *l.timeout != *calls[0].timeout })
 		oneGroup := !slices.ContainsFunc(failures, func(l *Line) bool { return l.group != failures[0].group })
-		inTurn := takeTurns(all)
-		for i, line := range timeouts {
+		for _, line := range timeouts {
 			switch {
 			case line.group != "":
-			case len(failures) > 0 && oneGroup && oneCall:
+			case len(failures) > 0 && oneGroup && oneCall && (line.timeout.rank == failures[0].groupRank || line.timeout.rank == key.rank):
 				line.takeGroup(failures[0])
-			case inTurn:
-				line.takeGroup(failures[i])
 			case len(failures) > 0:
 				ambiguous[line] = true
 			case line.timeout.rank != key.rank || !oneCall:
-			case pending[key] != nil:
+			case pending[key] != nil && line.rank >= 0:
 				line.takeGroup(pending[key])
 			case line.groupRank < 0:
 				nameless = append(nameless, line)
 			}
 			if line.group == defaultGroup {
-				line.rank, inDefault[key.seq] = line.groupRank, max(inDefault[key.seq], line.timeout.operation)
+				line.rank, inDefault[line.timeout.op()] = line.groupRank, true
 			}
 		}
 	}
 	// Its counters may have been lost, as they are when Ray keeps another rank's.
 	for _, line := range nameless {
-		if t := line.timeout; inDefault[t.seq] == t.operation {
+		if t := line.timeout; inDefault[t.op()] {
 			line.rank, line.group, line.groupRank = t.rank, defaultGroup, t.rank
 		}
 	}
@@ -68,13 +70,3 @@ func nameGroups(lines []*Line) []*Line {
 }
 
 func (l *Line) takeGroup(counters *Line) { l.group, l.groupRank = counters.group, counters.groupRank }
-
-// takeTurns reports whether each timeout is followed by counters, before the next.
-func takeTurns(lines []*Line) bool {
-	for i, line := range lines {
-		if (line.timeout != nil) != (i%2 == 0) {
-			return false
-		}
-	}
-	return len(lines)%2 == 0
-}
