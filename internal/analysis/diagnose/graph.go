@@ -360,11 +360,12 @@ func (v *vertex) finding() *Finding {
 }
 
 // mayWaitForTheUnknown reports whether what explains the rank could be missing from the graph: a rank
-// that has not reported, or, for a kernel that gave up, one that hangs somewhere inside a replay.
+// that has not reported, one that hangs beside its listener, or, for a kernel that gave up, one that hangs somewhere inside a replay.
 func (g *graph) mayWaitForTheUnknown(v *vertex, component []*vertex) bool {
 	isVague := func(v *vertex) bool { return v.operation != nil && v.operation.vague }
 	gaveUp := v.rank != nil && v.rank.Failure == DeviceFault
-	return len(v.possible) > 0 && !g.complete || gaveUp && slices.ContainsFunc(component, isVague)
+	listens := func(other *vertex) bool { return other != v && other.rank != nil && other.rank.mayOnlyListen() }
+	return len(v.possible) > 0 && !g.complete || slices.ContainsFunc(component, listens) || gaveUp && slices.ContainsFunc(component, isVague)
 }
 
 // disagreementsIn finds the ranks that are out of step with each other in a component with no way out.
