@@ -98,9 +98,15 @@ func (g *graph) isAtFaultUnseen(r *Rank) bool {
 
 // When the rules about steps apply.
 
-func hasDroppedAStep(f *Finding) bool { return f.graph.hasDroppedAStep(f.Rank) }
-func isHeldInStep(f *Finding) bool    { return f.graph.isHeldInStep(f.Rank) }
-func isInStep(f *Finding) bool        { return f.Rank.Process.Step() != nil }
+func isHeldInStep(f *Finding) bool { return f.graph.isHeldInStep(f.Rank) }
+func isInStep(f *Finding) bool     { return f.Rank.Process.Step() != nil }
+
+// hasDroppedAStep takes an older exception too where the rank is missed, and idle: it has been a step ahead until its work ran out.
+func hasDroppedAStep(f *Finding) bool {
+	r := f.Rank
+	isIdle := r.Process.Step() == nil && r.Stuck.Where == Nowhere && len(r.Waits) == 0
+	return f.graph.hasDroppedAStep(r) || r.CaughtException() != nil && f.Absence != nil && isIdle
+}
 
 // isHeldScheduler names only a suspect, since a worker may be stuck outside the functions that are watched.
 func isHeldScheduler(f *Finding) bool { return f.Rank.Process.Schedules() && isHeldInStep(f) }

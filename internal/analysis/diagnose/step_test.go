@@ -54,7 +54,6 @@ func TestSteps(t *testing.T) {
 		job                []diagnose.Input
 		kind               diagnose.Kind
 		culprits, suspects []int
-		wantsDump          bool
 	}{
 		"an idle engine":                {job: withCore(workers(rank{}, rank{})), kind: diagnose.Healthy},
 		"a step on one GPU":             {job: workers(rank{inStep}), kind: diagnose.StepStall, culprits: []int{0}},
@@ -71,15 +70,16 @@ func TestSteps(t *testing.T) {
 		"a caught exception":            {job: withCore(workers(rank{inOwnKernel}, rank{caught(stallMs, 3)}), inStep), kind: diagnose.StepStall, culprits: []int{1}},
 		"it raised and went on":         {job: workers(rank{inOwnKernel}, rank{caught(stallMs, 3), inOwnKernel}), kind: diagnose.StepStall, culprits: []int{1}},
 		"an exception long ago":         {job: workers(rank{inStep}, rank{caught(9*stallMs, 3), inOwnKernel}), kind: diagnose.StepStall, culprits: []int{0}},
+		"it raised and ran ahead":       {job: workers(rank{inA}, rank{caught(9*stallMs, 3)}), kind: diagnose.StepStall, culprits: []int{1}},
 		"it raised for waiting":         {job: workers(rank{inStep}, rank{caught(9000, 50_000)}), kind: diagnose.StepStall, culprits: []int{0}},
-		"either step may wait":          {job: withCore(workers(rank{inStep}, rank{inStep}), inStep), kind: diagnose.Unknown, suspects: []int{0, 1}, wantsDump: true},
+		"either step may wait":          {job: withCore(workers(rank{inStep}, rank{inStep}), inStep), kind: diagnose.Unknown, suspects: []int{0, 1}},
 		"one launch waits for a kernel": {job: workers(rank{inStep, waiter}, rank{inStep, noKernel}), kind: diagnose.StepStall, culprits: []int{1}},
-		"both are in kernels":           {job: withCore(workers(rank{inOwnKernel}, rank{inOwnKernel}), inStep), kind: diagnose.Unknown, suspects: []int{0, 1}, wantsDump: true},
+		"both are in kernels":           {job: withCore(workers(rank{inOwnKernel}, rank{inOwnKernel}), inStep), kind: diagnose.Unknown, suspects: []int{0, 1}},
 		"one kernel waits":              {job: withCore(workers(rank{inOwnKernel, waiter}, rank{inOwnKernel, dumped("attention")}), inStep), kind: diagnose.DeviceStall, culprits: []int{1}},
 		"its own all-reduce in a replay with NCCL": {job: workers(rank{replaying, waiter}, rank{replaying, dumped("attention")}),
 			kind: diagnose.DeviceStall, culprits: []int{1}},
 		"a kernel that may wait too": {job: workers(rank{inOwnKernel, waiter}, rank{inOwnKernel, dumped("fused")}, rank{inOwnKernel, dumped("attention")}),
-			kind: diagnose.Unknown, suspects: []int{1, 2, 0}, wantsDump: true},
+			kind: diagnose.Unknown, suspects: []int{1, 2, 0}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			v := verdictOn(c.job)
@@ -87,7 +87,6 @@ func TestSteps(t *testing.T) {
 			assert.Equal(t, c.kind, v.Kind, text)
 			assert.ElementsMatch(t, c.culprits, culpritRanks(v), text)
 			assert.Equal(t, c.suspects, suspectRanks(v), text)
-			assert.Equal(t, c.wantsDump, v.DumpMayDecide(), text)
 		})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -124,7 +125,10 @@ func identities(pid int, descriptors ...int) (files []os.FileInfo) {
 	return files
 }
 
-// fileInWriting passes over the job's logs, and collwatch's own files.
+// messageQueue matches Python's unnamed shared memory, and SGLang's.
+var messageQueue = regexp.MustCompile(`^/dev/shm/(psm|sgl_shm)_`)
+
+// fileInWriting passes over the job's logs and queues, and collwatch's own files.
 func fileInWriting(pid int, logs []os.FileInfo) string {
 	entries, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
 	for _, entry := range entries {
@@ -138,7 +142,7 @@ func fileInWriting(pid int, logs []os.FileInfo) string {
 			slices.ContainsFunc(logs, func(log os.FileInfo) bool { return os.SameFile(log, file) }) {
 			continue
 		}
-		if path, err := os.Readlink(link); err == nil && !strings.HasSuffix(path, flightrecorder.Extension) {
+		if path, err := os.Readlink(link); err == nil && !strings.HasSuffix(path, flightrecorder.Extension) && !messageQueue.MatchString(path) {
 			return path
 		}
 	}
