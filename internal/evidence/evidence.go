@@ -14,6 +14,7 @@ import (
 	"github.com/collwatch/collwatch/internal/analysis/diagnose"
 	"github.com/collwatch/collwatch/internal/analysis/report"
 	"github.com/collwatch/collwatch/internal/evidence/inspected"
+	"github.com/collwatch/collwatch/internal/evidence/ras"
 	"github.com/collwatch/collwatch/internal/evidence/torchdump/infer"
 	"github.com/collwatch/collwatch/internal/evidence/torchlog"
 )
@@ -44,10 +45,11 @@ type Evidence struct {
 	notes   []string
 	untimed bool
 	hang    *torchlog.Hang
+	report  *ras.Report
 	seen    *inspected.Job
 }
 
-// Judge adds to the verdict's words what is particular to the files. It never changes who is named.
+// Judge adds to the verdict's words what is particular to the files. It adds no culprit or suspect, and drops none.
 func (e *Evidence) Judge() (diagnose.Verdict, report.Picture) {
 	found := diagnose.Explain(e.Inputs)
 	verdict, picture := report.Verdict(found), report.Draw(found)
@@ -57,8 +59,8 @@ func (e *Evidence) Judge() (diagnose.Verdict, report.Picture) {
 	}
 	if e.hang != nil {
 		addLogsWords(&verdict, e.hang)
-	} else if e.Source == Reports {
-		addReportsWords(&verdict)
+	} else if e.report != nil {
+		addReportsWords(&verdict, e.report)
 	} else if e.seen != nil {
 		e.seen.AddWords(&verdict)
 	}

@@ -126,7 +126,7 @@ func (e *Evidence) takeReports(files []*file) {
 	for _, f := range files[:len(files)-1] {
 		e.skip(f.path, "only one report of RAS's is read, which is "+last.path)
 	}
-	e.Source, e.Inputs, e.notes = Reports, last.report.Inputs(), last.report.Notes()
+	e.Source, e.Inputs, e.notes, e.report = Reports, last.report.Inputs(), last.report.Notes(), last.report
 }
 
 // addLogsWords says what a snapshot has no place for, and lists last the suspects that wait themselves.
@@ -145,6 +145,9 @@ func addLogsWords(v *diagnose.Verdict, hang *torchlog.Hang) {
 		last := slices.DeleteFunc(slices.Clone(v.Suspects), func(c diagnose.Culprit) bool { return !waits(c) })
 		v.Suspects = append(slices.DeleteFunc(v.Suspects, waits), last...)
 	}
+	if v.Unseen.Count > 0 && v.Kind == diagnose.Unknown {
+		v.Advice = []string{"Add the logs of the ranks that are unseen. If they have no timeout, read how they end, and check their hosts' kernel logs."}
+	}
 	if v.Kind == diagnose.Transport {
 		v.Advice = append(v.Advice, "A log cannot show a GPU stuck before the operation, which looks the same: rerun under 'collwatch run'.")
 	}
@@ -153,12 +156,22 @@ func addLogsWords(v *diagnose.Verdict, hang *torchlog.Hang) {
 	}
 }
 
-// addReportsWords mends the words for a report with no stall: it cannot show one that its counts do not.
-func addReportsWords(v *diagnose.Verdict) {
-	if v.Operation == "" {
+// addReportsWords takes back the waits that the snapshots had to assume, where the counts show none.
+func addReportsWords(v *diagnose.Verdict, r *ras.Report) {
+	switch {
+	case r.IsIncomplete():
+		for i := range v.Suspects {
+			v.Suspects[i].Why = "does not answer RAS"
+		}
+		v.Summary, v.Operation, v.Waiting, v.Evidence = "RAS gets no answer from some of the job's processes", "", diagnose.RankSet{}, r.Notes()
+		if v.Unseen.Count > 0 {
+			v.Summary = "RAS gets no answer from " + v.Unseen.String()
+		}
+		v.Advice = []string{"Check that those processes run (ps -o stat PID), and that their hosts can be reached."}
+	case v.Operation == "":
 		v.Summary, v.Unseen = "RAS's counts do not show which rank is waited for", diagnose.RankSet{}
-	}
-	if len(v.Culprits) == 0 {
-		v.Advice = []string{"Take another report, since counts also differ in a job that is moving. If they stand still, compare the ranks' stacks."}
+		v.Advice = []string{"If the job hangs, compare the ranks' stacks: 'collwatch inspect' does."}
+	case len(v.Culprits) == 0:
+		v.Advice = []string{"Take another report, since counts also differ in a job that is moving. If they stand still, 'collwatch inspect' adds the ranks' stacks."}
 	}
 }

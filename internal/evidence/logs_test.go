@@ -142,7 +142,11 @@ func TestARASReport(t *testing.T) {
 		require.Len(t, v.Suspects, 1)
 		assert.Equal(t, []any{diagnose.Unknown, 2, 812}, []any{v.Kind, *v.Suspects[0].Rank, v.Suspects[0].PID})
 	}
-	v, _ := files{"log": []byte(rasReport + timeoutLog)}.read(t).Judge()
+	silent := strings.Split(rasReport, "MISMATCH")[0] + "INCOMPLETE\n#0-0 (0123456789abcdef) INCOMPLETE\n  Missing communicator data from 1 rank\n  The missing rank: 1\n"
+	v, _ := files{"ras": []byte(silent)}.read(t).Judge()
+	assert.Equal(t, "RAS gets no answer from rank 1", v.Summary)
+	assert.NotContains(t, report.Text(v), "wait")
+	v, _ = files{"log": []byte(rasReport + timeoutLog)}.read(t).Judge()
 	assert.Equal(t, []int{absentRank}, culprits(v))
 	assert.Contains(t, report.Text(v), "rank 2 launched 4 of AllReduce")
 }

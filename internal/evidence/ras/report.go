@@ -87,7 +87,7 @@ func SniffJSON(start []byte) bool { return bytes.Contains(start, []byte(jsonKey)
 // BeginsText reports whether a report in text, or an excerpt of one, may begin at the line.
 func BeginsText(line []byte) bool {
 	has := func(words string) bool { return bytes.Contains(line, []byte(words)) }
-	return has("Job summary") || has("Communicators...") || has(") ") && has("#") && heading.Match(line)
+	return has("Job summary") || has("Communicators...") || has("per comm") || has(") ") && has("#") && heading.Match(line)
 }
 
 // Parse reads the last report in text, which may have other lines around it.

@@ -24,8 +24,7 @@ func (r *Report) Inputs() []diagnose.Input {
 	ranks := r.globalRanks()
 	var inputs []diagnose.Input
 	byRank, byGPU := map[int]*snapshot.Snapshot{}, map[gpu]*snapshot.Snapshot{}
-	// A rank that is cut off leaves its peers at different counts, which then say nothing.
-	cutOff := len(r.Unreachable) > 0 || slices.ContainsFunc(r.Communicators, Communicator.isIncomplete)
+	cutOff := r.IsIncomplete()
 	for index, c := range r.Communicators {
 		numbers := make([]int, len(c.Members))
 		for i, m := range c.Members {
@@ -86,6 +85,11 @@ func (r *Report) globalRanks() map[gpu]int {
 		}
 	}
 	return ranks
+}
+
+// IsIncomplete reports whether some rank did not answer. That leaves its peers at different counts, which then say nothing.
+func (r *Report) IsIncomplete() bool {
+	return len(r.Unreachable) > 0 || slices.ContainsFunc(r.Communicators, Communicator.isIncomplete)
 }
 
 func (c Communicator) isIncomplete() bool {

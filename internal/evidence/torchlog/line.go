@@ -33,7 +33,7 @@ type Line struct {
 	status *status
 	// alarm is the rank that has had a timeout or an error, if the line says no more of that; else Unknown.
 	alarm int
-	// cutShort says that it would have.
+	// cutShort says that the message has lost its end.
 	cutShort bool
 	crash    *Crash
 }

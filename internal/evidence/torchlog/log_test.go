@@ -165,6 +165,8 @@ func TestWhatALogProves(t *testing.T) {
 		"one batch lacks a rank": {log: timesOut(0, world, 0, 30, "COALESCED", 0) + timesOut(2, world, 2, 30, "COALESCED", 0), kind: diagnose.Unknown, suspects: []int{1}},
 
 		"a desync report":             {log: waits(0) + desync(0, 0, "0, 1, 2", "3"), kind: diagnose.Absent, culprits: []int{3}},
+		"a desync report that is cut": {log: waits(0) + strings.Split(desync(0, 0, "0, 1, 2", "3"), "Snapshot")[0], kind: diagnose.Unknown, suspects: []int{3}},
+		"counters that are cut":       {log: waits(0, 2) + isTold(1, 4, 4)[:160] + "\n", kind: diagnose.Unknown, suspects: []int{1}, says: "cut short"},
 		"a desync report alone":       {log: desync(0, 0, "0, 1, 2", "3"), kind: diagnose.Unknown, suspects: []int{3}},
 		"a subgroup's desync report":  {log: timesOut(4, subgroup, 1, 5, "ALLREDUCE", 8) + desync(4, 1, "1", "0"), kind: diagnose.Unknown, says: "names rank 0, as counted in group"},
 		"a GPU has not begun its own": {log: waits(0, 1, 2) + desync(0, 0, "0, 2", "1"), kind: diagnose.DeviceStall, culprits: []int{1}},

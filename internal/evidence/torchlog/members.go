@@ -144,7 +144,7 @@ func (j *job) admitTheRest(g *group) {
 		for _, member := range silent {
 			j.admit(g, member).inFold = true
 		}
-	case j.thinned || len(silent) > len(g.members):
-		g.ranks = nil // most of them have only had their lines left out
+	case j.thinned || len(silent) > len(g.members) || len(silent) > 0 && len(g.lagging()) > 0:
+		g.ranks = nil // they may only have had their lines left out
 	}
 }

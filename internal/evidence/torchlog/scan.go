@@ -47,8 +47,6 @@ type Scanner struct {
 	tracebacks        tracebacks
 	// lastAlarm is each rank's last line from the watchdog.
 	lastAlarm map[int]*Line
-	// damaged says that some timeout cannot be read.
-	damaged bool
 }
 
 // NewScanner returns one at the start of a log.
@@ -116,7 +114,7 @@ func (s *Scanner) Lines() ([]*Line, error) {
 	if s.endMessage(); len(s.lines) > MaxLines {
 		return nil, fmt.Errorf("holds more than %d lines from PyTorch's watchdog", MaxLines)
 	}
-	if s.damaged && !slices.ContainsFunc(s.lines, func(l *Line) bool { return !l.cutShort }) {
+	if len(s.lines) > 0 && !slices.ContainsFunc(s.lines, func(l *Line) bool { return !l.cutShort }) {
 		return nil, errDamaged
 	}
 	lines, log := slices.Concat(s.lines, s.tracebacks.crashes(), slices.Collect(maps.Values(s.heard))), new(byte)

@@ -72,17 +72,18 @@ func (m *message) append(text []byte) {
 func (s *Scanner) endMessage() {
 	m := s.message
 	s.message = message{rank: snapshot.Unknown, text: m.text[:0]}
-	if !containsAny(m.text, "Watchdogcaught", "astenqueued") {
+	if !containsAny(m.text, "Watchdogcaughtcollective", "astenqueuedwork", "astenqueuedNCCLwork", "Receivedadumpsignal", "detectedbywatchdog") {
 		return
 	}
 	text := string(m.text)
 	matches := slices.Concat(timedOut.FindAllStringSubmatchIndex(text, -1), counters.FindAllStringSubmatchIndex(text, -1))
 	slices.SortFunc(matches, func(a, b []int) int { return a[0] - b[0] })
-	if len(matches) == 0 && strings.Contains(text, "Watchdogcaughtcollective") {
-		if s.damaged = true; m.rank >= 0 && strings.Index(text, "Watchdogcaught") < m.firstLine {
-			line := newLine(m.rank, timeOf(m.text))
-			line.alarm, line.cutShort, s.lines = m.rank, true, append(s.lines, line)
+	if len(matches) == 0 {
+		line := newLine(m.rank, timeOf(m.text))
+		if at := strings.Index(text, "Watchdogcaughtcollective"); at >= 0 && at < m.firstLine {
+			line.alarm = m.rank
 		}
+		line.cutShort, s.lines = true, append(s.lines, line)
 	}
 	for i, match := range matches {
 		from, to := 0, len(text)
