@@ -44,9 +44,9 @@ func (p *process) toAllow() string {
 	scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope")
 	switch level := strings.TrimSpace(string(scope)); {
 	case p.uid != uint64(os.Getuid()) && os.Getuid() != 0:
-		return fmt.Sprintf("To have the stacks, run this as the job's user, whose id is %d, or with sudo.", p.uid)
+		return fmt.Sprintf("To have the stacks, run this as the job's user, whose id is %d, or with sudo and the pid %d.", p.uid, p.pid)
 	case (level == "1" || level == "2") && os.Getuid() != 0:
-		return "To have the stacks, run this with sudo, or after 'sudo sysctl kernel.yama.ptrace_scope=0'."
+		return fmt.Sprintf("To have the stacks, run this with sudo and the pid %d, or after 'sudo sysctl kernel.yama.ptrace_scope=0'.", p.pid)
 	}
 	return "To have the stacks, run this with the capability SYS_PTRACE: as root on the host, or in 'kubectl debug --profile=general --target=CONTAINER'."
 }

@@ -21,7 +21,7 @@ type Job struct {
 	report  *ras.Report
 	counted RAS
 	noRAS   string
-	// stalled says that some rank waits, and moving that none does and some has been seen to go on.
+	// stalled says that some rank waits for long, and moving that none does and some has been seen to go on.
 	stalled, moving bool
 }
 
@@ -71,7 +71,7 @@ func (j *Job) makeInputs() {
 	}
 	matches := j.match(counts)
 	differ := matches != nil && slices.ContainsFunc(counts, func(in diagnose.Input) bool { return in.Snapshot.Stall != nil })
-	waits := slices.ContainsFunc(j.processes, func(p *Process) bool { return p.wait() != "" })
+	waits := j.hasLastingWait()
 	j.moving = j.counted.Grew || !waits && (!differ || !j.counted.Steady) && slices.ContainsFunc(j.processes, (*Process).hasMoved)
 	if j.stalled = !j.moving && (waits || differ); !j.stalled || !differ {
 		counts, matches = nil, nil
@@ -89,6 +89,19 @@ func (j *Job) makeInputs() {
 			j.Inputs = append(j.Inputs, in)
 		}
 	}
+}
+
+// hasLastingWait discounts a line that other ranks have come to or left meanwhile: a healthy job spends most of its time there.
+func (j *Job) hasLastingWait() bool {
+	passed := map[string]bool{}
+	for _, p := range j.processes {
+		if p.hasChangedLine() {
+			for _, stack := range append(slices.Clip(p.Earlier), p.Inspection.Stack) {
+				passed[fmt.Sprint(stack.Own())] = true
+			}
+		}
+	}
+	return slices.ContainsFunc(j.processes, func(p *Process) bool { return p.wait() != "" && !passed[fmt.Sprint(p.Inspection.Stack.Own())] })
 }
 
 // match pairs the processes with RAS's views of them, and gives its rank to one that has none. It is nil if they

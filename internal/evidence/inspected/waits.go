@@ -44,11 +44,14 @@ func (p *Process) doing() snapshot.Doing {
 	return cmp.Or(p.Inspection.Activity, &snapshot.Activity{}).Own
 }
 
+func (p *Process) hasChangedLine() bool {
+	now := p.Inspection.Stack.Own()
+	return len(now) > 0 && slices.ContainsFunc(p.Earlier, func(stack snapshot.Stack) bool { return !slices.Equal(stack.Own(), now) })
+}
+
 // hasMoved takes a thread that has woken inside PyTorch for one that has come back to the same line.
 func (p *Process) hasMoved() bool {
-	now := p.Inspection.Stack.Own()
-	return len(now) > 0 && slices.ContainsFunc(p.Earlier, func(stack snapshot.Stack) bool { return !slices.Equal(stack.Own(), now) }) ||
-		p.Woke && p.isOnlyIn(torchLibrary.MatchString)
+	return p.hasChangedLine() || p.Woke && p.isOnlyIn(torchLibrary.MatchString)
 }
 
 // wait names the call in which the process has waited for its peers or its GPU all the time, or is empty.

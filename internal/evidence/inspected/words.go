@@ -19,6 +19,8 @@ const (
 var unwatched = strings.NewReplacer(
 	"in no watched call", "not seen to wait",
 	"work that the files do not show", "work that cannot be seen from outside",
+	"left no evidence: it may have failed, or its file may be mislaid", "does not answer RAS: it is stopped, dead or cut off",
+	" If they are running, check that they are watched and that their records reach the same place.", "",
 	"although every rank has", "although every rank that was seen has",
 	`host call "`+inCUDA+`"`, "a call into CUDA", `host call "`+inNCCL+`"`, "a call into NCCL", `host call "`+inPyTorch+`"`, "a call into PyTorch",
 	`host call "`, `the call "`,
@@ -33,17 +35,20 @@ func (j *Job) AddWords(v *diagnose.Verdict) {
 	for i := range v.Evidence {
 		v.Evidence[i] = unwatched.Replace(v.Evidence[i])
 	}
+	for i := range v.Advice {
+		v.Advice[i] = unwatched.Replace(v.Advice[i])
+	}
 	span, moved := time.Duration(j.spanMs)*time.Millisecond, j.those((*Process).hasMoved)
 	read := j.those(func(p *Process) bool { return len(p.Inspection.Stack) > 0 })
-	switch {
+	switch stopped := j.those(func(p *Process) bool { return p.Stopped }); {
 	case j.counted.Grew:
 		v.Summary, v.Evidence, v.Advice = fmt.Sprintf("the job is moving: RAS's counts grew within %s", span), []string{}, []string{adviceMoving}
+	case stopped != "" && !j.stalled:
+		v.Summary, v.Evidence = "a signal or a debugger has stopped "+stopped+", and no rank is seen to wait", []string{}
 	case j.moving:
-		v.Summary, v.Evidence, v.Advice = fmt.Sprintf("the job is moving: %s went on within %s, and none waited throughout", moved, span), []string{}, []string{adviceMoving}
+		v.Summary, v.Evidence, v.Advice = fmt.Sprintf("the job is moving: %s went on within %s", moved, span), []string{}, []string{adviceMoving}
 	case j.stalled:
 		j.addStall(v, span)
-	case j.those(func(p *Process) bool { return p.Stopped }) != "":
-		v.Summary, v.Evidence = "a signal or a debugger has stopped "+j.those(func(p *Process) bool { return p.Stopped })+", and no rank is seen to wait", []string{}
 	case read == "":
 		v.Summary, v.Evidence, v.Advice = "no rank's stack could be read", []string{}, []string{}
 	default:
@@ -61,7 +66,7 @@ func (j *Job) addStall(v *diagnose.Verdict, span time.Duration) {
 	if moved := j.those((*Process).hasMoved); moved != "" {
 		v.Evidence = append(v.Evidence, moved+" went on meanwhile, in a loop or in work that is only slow")
 	}
-	if v.Kind == diagnose.Unknown && len(v.Suspects) == 0 && v.Operation == "" {
+	if v.Kind == diagnose.Unknown && len(v.Suspects)+v.Unseen.Count == 0 && v.Operation == "" {
 		v.Advice = []string{adviceAllWait}
 	}
 }
