@@ -125,6 +125,7 @@ func (r *Registry) faults() (faults []snapshot.Fault) {
 	for _, group := range append(r.Groups(), r.departed...) {
 		if group.fault != nil {
 			faults = append(faults, *group.fault)
+			faults[len(faults)-1].AgeMs = (r.now - group.faultAt).Milliseconds()
 		}
 	}
 	return faults
