@@ -91,15 +91,16 @@ def test_a_watched_job_gives_its_own_verdict(build, host, stuck_job):
     )
 
 
+@pytest.mark.release
 def test_the_hosts_outputs_add_up_to_a_dead_link(build, launch, python):
     network, training = Network(launch, 3), Training(launch)
-    for rank, host in enumerate(network.hosts):
+    for rank, host in enumerate(network.nodes):
         host.start(python("links", "ring", *network.addresses), {"RANK": rank, "WORLD_SIZE": 3})
     training.advance(5)
-    network.drop(network.hosts[1])
+    network.drop(network.nodes[1])
     training.post("stall")
     wait_for_a_standstill(training)
-    outputs = [host.start([build.command, "inspect", "--json"]) for host in network.hosts]
+    outputs = [host.start([build.command, "inspect", "--json"]) for host in network.nodes]
     (launch.folder / "all.log").write_text("".join(f"a line of the scheduler's\n{o.wait().stdout}" for o in outputs))
     verdict = json.loads(launch.run([build.command, "diagnose", "--json", "all.log"]).stdout)
     assert (verdict["kind"], verdict["remedy"]) == ("transport", {"action": "exclude", "hosts": ["node1"]})

@@ -31,7 +31,7 @@ def start(build, network, python, training):
             [build.command, "run", *LIMITS, *options, "--", *python("links", "ring", *network.addresses)],
             [],
         )
-        for rank, host in enumerate(network.hosts):
+        for rank, host in enumerate(network.nodes):
             env = {
                 "RANK": rank,
                 "WORLD_SIZE": 3,
@@ -64,7 +64,7 @@ def links(verdict):
 
 def test_a_host_that_loses_its_carrier_is_excluded(network, start, training, verdict_after):
     ranks = start()
-    network.unplug(network.hosts[1])
+    network.unplug(network.nodes[1])
     training.post("stall")
     verdict = verdict_after(ranks)
     assert links(verdict) == ["node0 node1", "node1 node0", "node1 node2", "node2 node1"]
@@ -74,7 +74,7 @@ def test_a_host_that_loses_its_carrier_is_excluded(network, start, training, ver
 
 def test_the_other_hosts_are_enough_where_the_store_is_lost_too(network, start, training, verdict_after):
     ranks = start("--store", network.start_redis())
-    network.drop(network.hosts[1])
+    network.drop(network.nodes[1])
     training.post("stall")
     assert verdict_after(ranks)["remedy"] == {"action": "exclude", "hosts": ["node1"]}
     for rank in ranks[0], ranks[2]:
@@ -82,6 +82,7 @@ def test_the_other_hosts_are_enough_where_the_store_is_lost_too(network, start, 
         assert "Take out of service: node1\n" in rank.stderr
 
 
+@pytest.mark.release
 def test_a_host_that_stops_reading_is_no_dead_link(start, training, verdict_after):
     ranks = start()
     training.post("stop-reading-1")
@@ -90,6 +91,7 @@ def test_a_host_that_stops_reading_is_no_dead_link(start, training, verdict_afte
     assert (links(verdict), verdict["remedy"]) == ([], {"action": "retry"})
 
 
+@pytest.mark.release
 def test_nccl_names_the_peers_that_an_adapter_gave_up_on(network, start, training, verdict_after):
     warning = (
         "NET/IB: Got completion from peer {}<40000> with status=12 opcode=0 len=0 vendor err 129 (Send) hca mlx5_0"

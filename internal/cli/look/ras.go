@@ -21,8 +21,9 @@ const (
 	// rasLimit is that timeout, and the five seconds that RAS may take beyond it.
 	rasLimit = 7200 * time.Millisecond
 	// The kernel gives each connection to any of the processes that listen, whichever job they are of.
-	rasTries     = 8
-	acceptWithin = 150 * time.Millisecond
+	// Where that shows only in the answer, each try costs the other job a report.
+	rasTries, blindTries = 24, 4
+	acceptWithin         = 150 * time.Millisecond
 )
 
 var errOtherJob = errors.New("its port was not answered by a rank of this job")
@@ -68,8 +69,11 @@ func (j Job) findRAS() (*process, netip.AddrPort) {
 }
 
 func (j Job) ask(listener *process, address netip.AddrPort) (answer []byte, err error) {
-	deadline := time.Now().Add(rasLimit)
-	for range rasTries {
+	deadline, tries := time.Now().Add(rasLimit), rasTries
+	if !listener.readable {
+		tries = blindTries
+	}
+	for range tries {
 		var conn net.Conn
 		if entering := network.Beside(listener.pid, func() { conn, err = net.DialTimeout("tcp", address.String(), time.Until(deadline)) }); entering != nil || err != nil {
 			return nil, errors.Join(entering, err)
