@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"github.com/collwatch/collwatch/internal/snapshot"
@@ -45,6 +46,9 @@ type jsonRank struct {
 	}
 }
 
+// lostComma is where NCCL 2.28 leaves one out, in each rank that is missing.
+var lostComma = regexp.MustCompile(`("nvml_dev": -?\d+)(\s+"status")`)
+
 // lastInJSON passes over what a shell or a log has put around the reports.
 func lastInJSON(text []byte) (last *jsonReport, err error) {
 	for start := bytes.IndexByte(text, '{'); start >= 0; start = bytes.Index(text, []byte("\n{")) {
@@ -69,7 +73,7 @@ func lastInJSON(text []byte) (last *jsonReport, err error) {
 }
 
 func parseJSON(text []byte) (*Report, error) {
-	given, err := lastInJSON(text)
+	given, err := lastInJSON(lostComma.ReplaceAll(text, []byte("$1,$2")))
 	if err != nil {
 		return nil, err
 	}

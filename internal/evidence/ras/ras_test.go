@@ -137,3 +137,11 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestTheJSONOfNCCL228LacksAComma(t *testing.T) {
+	r, err := ras.Parse([]byte(`{"communicators_count": 1, "communicators": [{"hash": "0xa", "size": 1, "ranks": [], "missing_ranks": [
+		{"rank": 0, "host": "10.0.0.3", "pid": 7, "cuda_dev": 0, "nvml_dev": 0
+		"status": {"unresponsive": true, "considered_dead": false}}]}]}`))
+	require.NoError(t, err)
+	require.Equal(t, []ras.Process{{Host: "10.0.0.3", PID: 7}}, r.Unreachable)
+}
