@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/collwatch/collwatch/capture"
 	"github.com/collwatch/collwatch/core"
@@ -66,11 +67,11 @@ func TestTheKernelIsNotLoadedWhileEagerWorkIsUnfinished(t *testing.T) {
 	r.registry.Begin(1, r.tp.ID, launch, begin)
 	r.registry.End(1, launch, end)
 	r.driver.Pass(begin)
-	assert.ErrorContains(t, r.gpu.Prepare(r), "while eager work is unfinished")
+	require.ErrorContains(t, r.gpu.Prepare(r), "while eager work is unfinished")
 	assert.Zero(t, r.driver.Pins())
 
 	r.driver.Pass(end)
-	assert.NoError(t, r.gpu.Prepare(r))
+	require.NoError(t, r.gpu.Prepare(r))
 	assert.Equal(t, 1, r.driver.Pins())
 }
 
