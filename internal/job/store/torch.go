@@ -68,7 +68,7 @@ func parseTorch(address string) (Opener, error) {
 		return nil, errors.New("COLLWATCH_STORE: the URL cannot be read; write " + TorchScheme + "HOST:PORT")
 	}
 	return func() Store {
-		server := &tcpstore.Server{Address: net.JoinHostPort(host, port)}
+		server := &tcpstore.Server{Address: net.JoinHostPort(host, port), Patience: 10 * time.Second}
 		return OpenTorch(func() *tcpstore.Server { return server }, "")
 	}, nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"net"
+	"os"
 	"sync"
 	"testing"
 	"time"
@@ -86,7 +87,7 @@ func TestTCPStoreTakesWhatOthersHaveWrittenAsData(t *testing.T) {
 	raw, s := clientOf(t, server), store.NewTorch(clientOf(t, server), "", time.Now)
 	for _, junk := range [][]byte{nil, []byte("x"), bytes.Repeat([]byte{0x7f}, 9), bytes.Repeat([]byte{0xff}, 4096)} {
 		for _, key := range []string{"clock", "host", "jobs", "job/notices.0", "job/notices/junk"} {
-			_, err := raw.Do(t.Context(), tcpstore.Request{Verb: tcpstore.Set, Keys: []string{"collwatch/" + key}, Values: [][]byte{junk}}, tcpstore.Request{Verb: tcpstore.Get})
+			_, err := raw.Do(t.Context(), tcpstore.Request{Verb: tcpstore.Set, Keys: []string{"collwatch/" + key}, Values: [][]byte{junk}}, tcpstore.Request{Verb: tcpstore.Get, Keys: []string{"any"}})
 			require.NoError(t, err)
 		}
 		messages := store.Table{Job: "job", Kind: store.Messages}
@@ -125,6 +126,24 @@ func TestTCPStoreThatHasEndedLeavesItsPortToOthers(t *testing.T) {
 	require.NoError(t, err)
 	defer next.Close()
 	assert.ErrorContains(t, s.Put(t.Context(), table, "a", nil), "it has shut down")
+}
+
+func TestTCPStoreThatDoesNotAnswerIsWaitedForUntilClose(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer listener.Close()
+	server := &tcpstore.Server{Address: listener.Addr().String()}
+	s, failed := store.NewTorch(clientOf(t, server), "", time.Now), make(chan error)
+	go func() { failed <- s.Put(t.Context(), table, "a", nil) }()
+	conn, err := listener.Accept()
+	require.NoError(t, err)
+	defer conn.Close()
+	require.NoError(t, s.Close())
+	require.Error(t, <-failed)
+	assert.False(t, server.IsUnfit())
+
+	impatient := &tcpstore.Server{Address: server.Address, Patience: time.Millisecond}
+	assert.ErrorIs(t, store.NewTorch(clientOf(t, impatient), "", time.Now).Put(t.Context(), table, "a", nil), os.ErrDeadlineExceeded)
 }
 
 func TestTCPStoreKnowsItsHostByName(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 
 // serveStores takes seconds to import PyTorch, so one process serves a whole test binary. It ends with its input.
 const serveStores = `
-import resource, sys
+import resource, socket, sys
 from torch.distributed import TCPStore
 
 resource.setrlimit(resource.RLIMIT_NOFILE, 2 * [resource.getrlimit(resource.RLIMIT_NOFILE)[1]])
@@ -27,7 +27,10 @@ for line in sys.stdin:
         print(word, flush=True)
     else:
         unfit = {"tls_psk": 32 * "k"} if "tls_psk" in TCPStore.__doc__ else {"use_libuv": False}
-        store = TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False, **unfit if word == "unfit" else {})
+        # By itself it would listen on every address, and ask DNS for the name of each client.
+        listener = socket.create_server(("127.0.0.1", 0))
+        options = {"is_master": True, "wait_for_workers": False, **(unfit if word == "unfit" else {})}
+        store = TCPStore(*listener.getsockname(), master_listen_fd=listener.detach(), **options)
         stores[store.port] = store
         print(store.port, flush=True)
         del store
@@ -35,6 +38,7 @@ for line in sys.stdin:
 
 var python struct {
 	sync.Mutex
+	pid     int
 	orders  io.Writer
 	answers *bufio.Scanner
 }
@@ -52,7 +56,7 @@ func askPython(tb testing.TB, word string) (port string) {
 			process.Stderr = os.Stdout
 		}
 		require.NoError(tb, process.Start())
-		python.orders, python.answers = orders, bufio.NewScanner(answers)
+		python.pid, python.orders, python.answers = process.Process.Pid, orders, bufio.NewScanner(answers)
 	}
 	_, _ = io.WriteString(python.orders, word+"\n")
 	require.True(tb, python.answers.Scan(), "these tests need a python3 that has PyTorch")
@@ -65,6 +69,7 @@ func askPython(tb testing.TB, word string) (port string) {
 // TCPStore is PyTorch's real server, on the PyTorch that python3 has. It lasts as long as its test.
 type TCPStore struct {
 	Address string
+	PID     int
 	// Stop ends it early.
 	Stop func()
 }
@@ -80,7 +85,7 @@ func startTCPStore(tb testing.TB, kind string) TCPStore {
 		tb.Skip("-short needs no PyTorch")
 	}
 	port := askPython(tb, kind)
-	s := TCPStore{"127.0.0.1:" + port, sync.OnceFunc(func() { askPython(tb, port) })}
+	s := TCPStore{"127.0.0.1:" + port, python.pid, sync.OnceFunc(func() { askPython(tb, port) })}
 	tb.Cleanup(s.Stop)
 	return s
 }

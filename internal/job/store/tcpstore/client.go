@@ -11,10 +11,17 @@ import (
 	"time"
 
 	"go.uber.org/atomic"
+	"golang.org/x/sys/unix"
 )
 
-// timeout is long, since a new connection costs a busy server more than a late answer costs the client.
-const timeout = 10 * time.Second
+// networkTimeout is for the server's host to acknowledge what is sent.
+const networkTimeout = 10 * time.Second
+
+var dialer = net.Dialer{Timeout: networkTimeout, Control: func(_, _ string, socket syscall.RawConn) error {
+	return socket.Control(func(fd uintptr) {
+		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(networkTimeout.Milliseconds()))
+	})
+}}
 
 var (
 	errNoServer = errors.New("the job has no TCPStore")
@@ -29,6 +36,9 @@ type Server struct {
 	Address string
 	// NotBefore puts off the first connection.
 	NotBefore time.Time
+	// Patience, if set, bounds the wait for an answer. Ranks set none: the server stands still while it asks DNS
+	// about each new client, so thousands that gave up and came again would never let it catch up.
+	Patience time.Duration
 
 	answered, local atomic.Bool
 	refusal         atomic.Error
@@ -92,7 +102,7 @@ func (c *Client) Do(ctx context.Context, requests ...Request) ([][]byte, error) 
 }
 
 func (c *Client) connect(server *Server) error {
-	conn, err := (&net.Dialer{Timeout: timeout}).DialContext(c.closed, "tcp", server.Address)
+	conn, err := dialer.DialContext(c.closed, "tcp", server.Address)
 	if errors.Is(err, syscall.ECONNREFUSED) && server.answered.Load() {
 		err = errGone
 		server.refusal.Store(err)
@@ -108,7 +118,7 @@ func (c *Client) connect(server *Server) error {
 		here, there := conn.LocalAddr().(*net.TCPAddr).IP, conn.RemoteAddr().(*net.TCPAddr).IP
 		server.local.Store(there.IsLoopback() || there.Equal(here))
 		server.answered.Store(true)
-	case !server.answered.Load() && !errors.Is(err, os.ErrDeadlineExceeded):
+	case !server.answered.Load() && !os.IsTimeout(err):
 		err = errUnfit
 		server.refusal.Store(err)
 	}
@@ -118,7 +128,9 @@ func (c *Client) connect(server *Server) error {
 // exchange is cut short only by Close, since the server complains in the job's log of a client that leaves an answer unread.
 func (c *Client) exchange(requests ...Request) (values [][]byte, err error) {
 	conn := c.conn
-	_ = conn.SetDeadline(time.Now().Add(timeout))
+	if c.server.Patience > 0 {
+		_ = conn.SetDeadline(time.Now().Add(c.server.Patience))
+	}
 	defer context.AfterFunc(c.closed, func() { _ = conn.SetDeadline(time.Now()) })()
 	var out []byte
 	for _, r := range requests {
