@@ -16,8 +16,8 @@ import (
 
 // These make frontHost a watchdog.SharedLog.
 
-// claimLimit is all that a disk that hangs can delay a line.
-const claimLimit = 50 * time.Millisecond
+// claimLimit allows for a busy host. A disk that hangs delays one line that long, and no later one.
+const claimLimit = 500 * time.Millisecond
 
 var claims = impatient.Caller{Go: func(task func()) { go task() }}
 

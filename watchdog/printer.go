@@ -81,6 +81,7 @@ func (p *printer) speaks(log SharedLog, l line) (speaks bool) {
 		speaks, p.warned = p.warned, false
 		return speaks
 	case l.label == "timeout" || l.label == "failure":
+		log.Claim("NCCL error") // the exit will cause them
 		return log.Claim("ending")
 	case l.label == "verdict" || l.label == "NCCL error":
 		return log.Claim(l.label)

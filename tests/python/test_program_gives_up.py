@@ -84,10 +84,11 @@ def test_a_stall_that_has_cleared_is_not_handed_off(framework, tmp_path):
     assert not (tmp_path / "hook.json").exists()
 
 
-def test_sixteen_ranks_fill_one_screen_beside_a_progress_bar(framework):
+def test_sixteen_ranks_fill_one_screen_beside_a_progress_bar(framework, figure):
     process = framework("draws", "--warn=4", "--timeout=9", ranks=16)
     assert process.wait().code == 75
     lines = re.findall(r"^collwatch(?: \[.*?\])?: ([\w ]+): ", process.stderr, re.MULTILINE)
+    figure("lines", len(lines))
     assert len(lines) <= 12
     assert {"watching", "warning", "verdict", "ended"} <= set(lines)
     assert printed_verdicts(process.stderr)[-1] == ("absent", [15])

@@ -97,10 +97,11 @@ func (m *Member) ending(reason string, v *judged) handoff.Ending {
 	if v.from == nil {
 		return ending
 	}
-	ending.Store, ending.Key = v.from.Store.String(), v.from.Key
+	job := jobIn(*v.from)
+	ending.Store, ending.Key = job.Store.String(), job.Key
 	// The last store is on this host, like the records, which have more.
-	if jobIn(*v.from).folder() != "" && (ending.Evidence == "" || !v.from.Last) {
-		ending.Evidence, ending.Host = jobIn(*v.from).folder(), ""
+	if job.folder() != "" && (ending.Evidence == "" || !v.from.Last) {
+		ending.Evidence, ending.Host = job.folder(), ""
 	}
 	return ending
 }

@@ -110,11 +110,12 @@ def fork_workers():
 
 
 def calls_are_handed_over():
-    """gloo's Flight Recorder stands in for NCCL's."""
+    """gloo stands in for NCCL's backend of PyTorch 2.16, which has a Flight Recorder of the same sort."""
     import collwatch
     from collwatch.pytorch import _calls, _cuda
 
-    torch._C._distributed_c10d._dump_nccl_trace = torch._C._distributed_c10d._dump_fr_trace
+    _calls.nccl_groups = lambda: [dist.group.WORLD]
+    _calls.cuda_backend = lambda group: group._get_backend(torch.device("cpu"))
     _cuda.prepare_thread = lambda _: None
     alone()
     _calls.offer()
