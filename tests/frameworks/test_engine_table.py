@@ -89,6 +89,15 @@ def test_a_core_that_is_stopped_at_work_is_handed_off(vllm, ranks):
     assert_names(server.handed_off(), 0 if ranks == 1 else None, "stop")
 
 
+def test_a_worker_that_was_stopped_while_idle_is_not_left_to_hold_the_server(vllm):
+    """A forked worker keeps the pipe by which the server would learn that its core has ended."""
+    server = vllm(2, **SHORT)
+    eventually(lambda: server.collwatch("health").stdout.count("idle") == 3, "the last step to be over")
+    os.kill(server.pid_of(0), signal.SIGSTOP)
+    server.plant()
+    assert_names(server.handed_off(), 0, "stop")
+
+
 def test_the_dump_tells_an_engines_all_reduce_from_the_kernel_that_it_waits_for(vllm, tmp_path):
     dumps = ":".join(str(make_dump(tmp_path, kernel)) for kernel in ("cross_device_reduce_1stage", "endless_kernel"))
     server = vllm(

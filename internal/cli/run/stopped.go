@@ -61,6 +61,13 @@ func (c closer) lookAtStops(before map[snapshot.Process]stop) map[snapshot.Proce
 }
 
 func (c closer) judgeStop(worker snapshot.Process, s stop) stop {
+	// It cannot obey the order to end, and may hold open a pipe by which the server would learn of the others' end.
+	if ending := c.ended(); ending != nil {
+		if len(namedIn(ending.JSON, []snapshot.Process{worker})) > 0 {
+			c.kill(worker, membership.Stopped)
+		}
+		return s
+	}
 	given, _ := settings.Load(settings.Settings{}, c.getenv)
 	root, _ := flightrecorder.Root(c.getenv)
 	if s.acted || root.Path == "" || given.Timeout == core.Off {
@@ -87,9 +94,7 @@ func (c closer) judgeStop(worker snapshot.Process, s stop) stop {
 		Verdict: handoff.Verdict{Text: report.Text(verdict), Prints: true},
 	}
 	ending.JSON, _ = json.Marshal(verdict)
-	if c.ended() == nil {
-		c.handOff(ending)
-	}
+	c.handOff(ending)
 	c.kill(worker, membership.Stopped) // the engine sees that, and shuts down
 	return s
 }

@@ -1,7 +1,10 @@
 """Starts vLLM and SGLang from a kit, with a Llama of random weights, and sends them requests."""
 
+import contextlib
 import json
 import os
+import random
+import socket
 import sys
 import threading
 import urllib.request
@@ -9,7 +12,7 @@ from pathlib import Path
 
 from engines.served import PROGRAMS, Served
 from support.build_tree import BuildTree
-from support.job import Launcher, free_port
+from support.job import Launcher
 from support.process import eventually
 
 START_LIMIT = 240
@@ -53,6 +56,14 @@ _ENVIRONMENT = {
 }
 
 
+def _port() -> int:
+    """It is bound only a minute later, so it lies below those that the kernel hands out meanwhile."""
+    while True:
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", random.randrange(10000, 30000)))
+            return int(probe.getsockname()[1])
+
+
 def write_model(parent: Path, model: str = "tiny") -> Path:
     folder = parent / model
     folder.mkdir(exist_ok=True)
@@ -76,9 +87,9 @@ class Engine(Served):
         model: str = "tiny",
         **env: object,
     ):
-        self._engine, self._port = engine, free_port()
+        self._engine, self._port = engine, _port()
         folder = write_model(launch.folder, model)
-        start = ["serve", folder] if engine == "vllm" else ["--model-path", folder, "--nccl-port", free_port()]
+        start = ["serve", folder] if engine == "vllm" else ["--model-path", folder, "--nccl-port", _port()]
         options = f"{_SHARED} --port {self._port} {_OPTIONS[engine]} {options}"
         command = [sys.executable, PROGRAMS / f"{engine}_command.py", *start, *options.split()]
         super().__init__(build, launch, command, flags, environment(engine) | env)
@@ -123,7 +134,3 @@ class Engine(Served):
 
         for _ in range(2):
             threading.Thread(target=ask, daemon=True).start()
-
-    def pid_of(self, rank: int | None) -> int:
-        (pid,) = (process["pid"] for process in self.status()["processes"] if process["rank"] == rank)
-        return int(pid)

@@ -29,6 +29,10 @@ class Served:
     def status(self) -> dict[str, Any]:
         return json.loads(self.collwatch("status", "--json").stdout)
 
+    def pid_of(self, rank: int | None) -> int:
+        (pid,) = (process["pid"] for process in self.status()["processes"] if process["rank"] == rank)
+        return int(pid)
+
     def await_unhealthy(self) -> None:
         eventually(lambda: self.collwatch("health").code == 1, "health to fail", interval=0.3)
 
