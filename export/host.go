@@ -108,9 +108,7 @@ func (h *frontHost) Exit(code int) { C._exit(C.int(code)) }
 
 // Getenv goes through C, because Go's copy of the environment is the one from before main.
 func (h *frontHost) Getenv(name string) string {
-	cName := C.CString(name)
-	defer C.free(unsafe.Pointer(cName))
-	return C.GoString(C.getenv(cName))
+	return C.GoString(C.getenv(cString(name)))
 }
 
 func (h *frontHost) environ() (entries []string) {
@@ -121,9 +119,7 @@ func (h *frontHost) environ() (entries []string) {
 }
 
 func (h *frontHost) setError(message string) {
-	cMessage := C.CString(message)
-	defer C.free(unsafe.Pointer(cMessage))
-	C.front_set_error(h.front, cMessage)
+	C.front_set_error(h.front, cString(message))
 }
 
 func (h *frontHost) drainHook(hook C.collwatchDrainHook, user uintptr) func(time.Duration) bool {
@@ -145,3 +141,6 @@ func releaseHook(hook C.collwatchReleaseHook, user uintptr) func() {
 	}
 	return func() { C.run_release_hook(hook, C.uintptr_t(user)) }
 }
+
+// cString stays in Go's memory, since C.CString aborts the process if malloc fails.
+func cString(text string) *C.char { return (*C.char)(unsafe.Pointer(unsafe.StringData(text + "\x00"))) }

@@ -8,6 +8,7 @@ import "C"
 
 import (
 	"encoding/json"
+	"runtime"
 	"sync"
 	"unsafe"
 
@@ -15,11 +16,12 @@ import (
 	"github.com/collwatch/collwatch/watchdog"
 )
 
-// lent is the last verdict that the host has asked for, in C memory that is never freed.
+// lent is the last verdict that the host has asked for, in memory that is pinned for good.
 var lent struct {
 	sync.Mutex
 	of   *watchdog.Verdict
 	copy C.collwatchVerdict
+	pins runtime.Pinner
 }
 
 //export collwatchGoGetVerdict
@@ -43,16 +45,19 @@ func collwatchGoGetVerdict(out *C.collwatchVerdict) C.int {
 func copyToC(verdict *watchdog.Verdict) C.collwatchVerdict {
 	var parsed diagnose.Verdict
 	_ = json.Unmarshal(verdict.JSON, &parsed)
-	room := len(parsed.Culprits) + 1
-	block := (*C.int32_t)(C.calloc(C.size_t(room), C.sizeof_int32_t))
-	ranks := unsafe.Slice(block, room)[:0]
+	ranks := make([]C.int32_t, 0, len(parsed.Culprits)+1)
 	for _, culprit := range parsed.Culprits {
 		if culprit.Rank != nil {
 			ranks = append(ranks, C.int32_t(*culprit.Rank))
 		}
 	}
 	return C.collwatchVerdict{
-		kind: C.CString(string(parsed.Kind)), text: C.CString(verdict.Text), json: C.CString(string(verdict.JSON)),
-		culprits: block, nCulprits: C.size_t(len(ranks)),
+		kind: pinned(cString(string(parsed.Kind))), text: pinned(cString(verdict.Text)), json: pinned(cString(string(verdict.JSON))),
+		culprits: pinned(unsafe.SliceData(ranks)), nCulprits: C.size_t(len(ranks)),
 	}
+}
+
+func pinned[T any](memory *T) *T {
+	lent.pins.Pin(memory)
+	return memory
 }

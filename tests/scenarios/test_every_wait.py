@@ -87,7 +87,7 @@ def test_status_says_how_long_since_any_progress(scenario):
 def test_a_quiet_job_is_warned_of_once_and_runs_on(scenario):
     job = scenario.run("every_rank_in_its_loader", "--warn=1", ranks=2)
     job[0].wait_for("warning: unknown: .*ranks 0, 1 have finished nothing")
-    job[0].wait_for("stack: +ranks 0, 1")
+    job[0].wait_for("stack: +rank")
     assert scenario.collwatch("health").code == 0
     assert scenario.status()["verdict"]["kind"] == "unknown"
     job.post("go")

@@ -84,10 +84,7 @@ func (CUDA) NewMark() (core.Mark, error) {
 
 // LoadCounter implements capture.Driver.
 func (CUDA) LoadCounter() (capture.Kernel, error) {
-	ptx, name := C.CString(counterPTX), C.CString("collwatch_mark")
-	defer C.free(unsafe.Pointer(ptx))
-	defer C.free(unsafe.Pointer(name))
-	kernel := C.cw_load_kernel(ptx, name)
+	kernel := C.cw_load_kernel(cString(counterPTX), cString("collwatch_mark"))
 	return capture.Kernel(kernel.value), check("loading the counter kernel", kernel.result)
 }
 
@@ -223,3 +220,6 @@ func BusID(device int) string {
 	id := C.cw_bus_id_of(C.int(device))
 	return C.GoString(&id.text[0])
 }
+
+// cString stays in Go's memory, since C.CString aborts the process if malloc fails.
+func cString(text string) *C.char { return (*C.char)(unsafe.Pointer(unsafe.StringData(text + "\x00"))) }
