@@ -11,7 +11,7 @@ Usage: ./build.sh [COMMAND] [ARGUMENTS]
   quick      run the main tests in a few minutes; needs no GPU and no PyTorch
   test       set up the tools, then run the checks and tests; needs no GPU
   release-test
-             also run every variant, the other ways to install, aarch64 and Slurm
+             also run every variant, the other ways to install, aarch64, Slurm and Kubernetes
   lint       run only the static checks
   gpu-test   run the tests on this machine's GPU; ARGUMENTS go to pytest
   bench      run the benchmarks; ARGUMENTS go to tests/bench/run.py
@@ -118,7 +118,11 @@ case $command in
   test) check_and_test ;;
   release-test)
     use_system_packages release_packages
+    use_kubernetes
     check_and_test --release
+    for torch in test old-torch; do
+      (use_python_tools $torch && TEST_SERVER=tcpstore go test ./internal/job/store ./internal/job/cluster -skip "$sweeps")
+    done
     ;;
   lint)
     use_python_tools test
