@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"unsafe"
 
 	"github.com/collwatch/collwatch/core"
 )
@@ -24,9 +23,7 @@ type Comm struct {
 }
 
 func ncclSymbol(name string) C.uintptr_t {
-	cName := C.CString(name)
-	defer C.free(unsafe.Pointer(cName))
-	return C.cw_nccl_symbol(cName)
+	return C.cw_nccl_symbol(cString(name))
 }
 
 // OpenComm finds the functions of the NCCL that the host has loaded.
