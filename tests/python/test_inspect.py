@@ -121,3 +121,12 @@ def test_srun_overlap_inspects_every_node(build, launch, python):
     [suspect] = verdict["suspects"]
     assert (len(saved), suspect["rank"], suspect["host"], suspect["stack"][0]["function"]) == (3, 3, "node1", "idle")
     assert (verdict["waiting"]["ranks"], verdict["unseen"]["count"], job.running) == ("0-2,4,5", 0, True)
+
+
+@pytest.mark.release
+def test_a_stopped_rank_is_named_and_stays_stopped(build, host, stuck_job):
+    _, pid = stuck_job(1, 3)
+    host.run("kill", "-STOP", pid)
+    text = host.start([build.command, "inspect"]).wait().stdout
+    assert text.startswith("silent: rank 0 got stopped by a signal or a debugger")
+    assert host.run("ps", "-o", "stat=", pid).startswith("T")
