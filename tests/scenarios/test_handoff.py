@@ -59,6 +59,7 @@ def test_a_cpp_program_reads_the_verdict(scenario):
         ("device_stall", "lost", "fallen off the bus", "exclude"),
         ("device_stall", "hot", "throttled by heat", "retry"),
         ("device_stall", "hangs", "GPU 0 at 0000:A0:00.0", "retry"),
+        ("transport_stall", "nvlink", "3 of its 4 NVLinks are up", "exclude"),
         ("absent_rank", "ecc", "GPU-simulated-a0 at 0000:A0:00.0", "retry"),
         ("mismatch count", "none", "GPU-simulated-a0", "stop"),
     ],

@@ -41,6 +41,8 @@ def peer_skips_new_group():
 
 
 def trains_with_ddp(seconds):
+    import torch._dynamo  # DDP would, and on a busy host that is a long time without progress
+
     join()
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 2))
     for _ in range(10 * int(seconds)):
