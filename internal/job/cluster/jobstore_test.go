@@ -23,7 +23,7 @@ func underTorchrun(t *testing.T, address string, homes ...string) (ranks []*rank
 	job := newJob(t, "")
 	for number, home := range homes {
 		job.env = []string{"TORCHELASTIC_USE_AGENT_STORE", "True", "MASTER_ADDR", host, "MASTER_PORT", port, "GROUP_WORLD_SIZE", strconv.Itoa(len(homes)), "HOME", home}
-		r := job.bare(number, len(homes), elsewhere)
+		r := job.bare(number, len(homes), []place{here, elsewhere}[min(number, 1)])
 		r.Register("world", number, len(homes))
 		r.Poke()
 		ranks = append(ranks, r)
@@ -83,11 +83,22 @@ func TestEachHostDiagnosesAndSuspectsTheHostOfALostStore(t *testing.T) {
 	server.Stop()
 	stall(ranks...)
 	requireVerdict(t, "unknown: ", ranks...)
-	for _, r := range ranks {
-		assert.Contains(t, r.Heard().Verdicts[0], "suspect:  host "+here(nil, nil).Host+" has the job's store, which no longer answers")
-		assert.Empty(t, r.Heard().Notes)
-	}
+	assert.NotContains(t, ranks[0].Heard().Verdicts[0], "job's store")
+	assert.Contains(t, ranks[1].Heard().Verdicts[0], "suspect:  host "+ranks[0].process.Host+" has the job's store, which no longer answers")
+	assert.Empty(t, append(ranks[0].Heard().Notes, ranks[1].Heard().Notes...))
 	requireSpared(t, ranks...)
+}
+
+func TestTheStoresHostSuspectsItselfWhenItHearsNoOther(t *testing.T) {
+	server := storetest.StartTCPStore(t)
+	ranks := underTorchrun(t, server.Address, t.TempDir(), t.TempDir(), t.TempDir())
+	requireSettledIn(t, server.URL(), ranks...)
+	ranks[1].vanish()
+	ranks[2].vanish()
+	stall(ranks[0])
+	eventually(t, "the suspect", func() bool {
+		return strings.Contains(strings.Join(ranks[0].Heard().Verdicts, "\n"), "suspect:  host "+ranks[0].process.Host+" has the job's store, and hears from no other host")
+	})
 }
 
 func TestOnlyAStoreThatTheJobIsKnownToUseIsFound(t *testing.T) {

@@ -49,6 +49,8 @@ type Torch struct {
 	// ownHost is this host's name, and host the server's, once known.
 	ownHost string
 	host    atomic.String
+	// lastPut spares a heartbeat one request.
+	lastPut atomic.String
 }
 
 // NewTorch takes the name of this host, and a clock that starts at the time of day and is never set.
@@ -91,8 +93,7 @@ func (t *Torch) get(ctx context.Context, keys ...string) ([][]byte, error) {
 	return values[1:], nil
 }
 
-// write stores an item before it lists it, so that a name which is listed can be read. Every
-// write looks at the list, and so makes up for a writer that died in between.
+// write stores an item, and lists it unless it is. So each of the rivals for a name makes up for a winner that died in between.
 func (t *Torch) write(ctx context.Context, table Table, name string, value []byte, replace bool) (stored bool, err error) {
 	if !t.clock.isSet() {
 		if _, err = t.get(ctx); err != nil {
@@ -114,10 +115,7 @@ func (t *Torch) write(ctx context.Context, table Table, name string, value []byt
 		stored, values = bytes.Equal(values[0], item), values[1:]
 	}
 	t.clock.follow(values[0])
-	if len(values[1]) == 0 && table.Kind == Ranks {
-		err = t.edit(ctx, jobsKey, nil, adding(table.Job))
-	}
-	err = cmp.Or(err, t.edit(ctx, list, values[1], adding(name)), t.learnHost(ctx, values[2]))
+	err = cmp.Or(t.enlist(ctx, table, name, values[1]), t.learnHost(ctx, values[2]))
 	return stored && err == nil, err
 }
 
@@ -140,8 +138,18 @@ func (t *Torch) Host() string {
 // since nothing expires, a restart must find what the last attempt left, to trim it.
 func (t *Torch) JobKey(string, string) string { return "job" }
 
-// Put implements Tables.
+// Put implements Tables. It lists a name first, so that an entry which can be read is also found. Create
+// does so last, since a message that is listed is read only once.
 func (t *Torch) Put(ctx context.Context, table Table, name string, value []byte) error {
+	if key := itemKey(table, name); t.lastPut.Swap(key) != key {
+		lists, err := t.get(ctx, listOf(table, name))
+		if err == nil {
+			err = t.enlist(ctx, table, name, lists[0])
+		}
+		if err != nil {
+			return err
+		}
+	}
 	_, err := t.write(ctx, table, name, value, true)
 	return err
 }

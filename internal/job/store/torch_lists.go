@@ -47,6 +47,16 @@ func removing(name string) func([]string) []string {
 	}
 }
 
+// enlist adds a name to its list, which was last seen as list, and a job's first rank adds the job.
+func (t *Torch) enlist(ctx context.Context, table Table, name string, list []byte) error {
+	if len(list) == 0 && table.Kind == Ranks {
+		if err := t.edit(ctx, jobsKey, nil, adding(table.Job)); err != nil {
+			return err
+		}
+	}
+	return t.edit(ctx, listOf(table, name), list, adding(name))
+}
+
 // edit changes a list that was last seen as list. It tries again only after another writer has succeeded.
 func (t *Torch) edit(ctx context.Context, key string, list []byte, change func([]string) []string) error {
 	for {

@@ -105,7 +105,7 @@ func TestTCPStoreTakesWhatOthersHaveWrittenAsData(t *testing.T) {
 func TestTCPStoreIsSentNoValueThatItWouldRefuse(t *testing.T) {
 	s := open(t, storetest.StartTCPStore(t).URL())
 	require.ErrorContains(t, s.Put(t.Context(), table, "a", make([]byte, tcpstore.MaxValue)), "more than a TCPStore takes")
-	checkEmpty(t, s)
+	checkRoundTrip(t, s)
 }
 
 func TestTCPStoreWithTLSOrOfTheOldKindIsLeftAlone(t *testing.T) {

@@ -30,7 +30,10 @@ for line in sys.stdin:
         # By itself it would listen on every address, and ask DNS for the name of each client.
         listener = socket.create_server(("127.0.0.1", 0))
         options = {"is_master": True, "wait_for_workers": False, **(unfit if word == "unfit" else {})}
-        store = TCPStore(*listener.getsockname(), master_listen_fd=listener.detach(), **options)
+        try:
+            store = TCPStore(*listener.getsockname(), master_listen_fd=listener.detach(), **options)
+        except NotImplementedError:  # PyTorch 2.4
+            store = TCPStore("127.0.0.1", 0, **options)
         stores[store.port] = store
         print(store.port, flush=True)
         del store
