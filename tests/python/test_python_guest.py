@@ -34,7 +34,7 @@ def test_the_host_is_unharmed(launch, python, scenario):
 @pytest.mark.parametrize("of", ["threads", "files"])
 @pytest.mark.parametrize(("spare", "when"), [*((spare, "before") for spare in (0, 1, 3, 6, 10, 14)), (0, "after")])
 def test_a_process_at_its_limit_runs_on(launch, python, of, spare, when):
-    process = launch.run(python("guest", "at_the_limit", of, spare, when))
+    process = launch.run(python("guest", "at_the_limit", of, spare, when), {"TMPDIR": launch.folder})
     assert process.code == 0
 
 
