@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -41,41 +42,50 @@ for line in sys.stdin:
     print(count, flush=True)
 `
 
-// BenchmarkHealthyRanksInTheJobsStore has 4,096 ranks poll and publish at the default pace, each on its own
-// connection, and the first review the others. An op is one heartbeat with that load, between two halves without.
+// BenchmarkHealthyRanksInTheJobsStore has 4,096 ranks poll and publish at the default pace, each on its own connection,
+// and the first review the others. They stand for other hosts, and must not slow this one by their own work. So they have
+// a core apart from the server and PyTorch's client, and as a control they do the same to a second server on that core.
 func BenchmarkHealthyRanksInTheJobsStore(b *testing.B) {
-	const size, pace = 4096, protocol.Pace(time.Minute)
+	const pace = protocol.Pace(time.Minute)
+	control := storetest.StartTCPStore(b)
+	apart := threadsOf(control.PID)
 	server := storetest.StartTCPStore(b)
 	ask, asker := startOwnRequests(b, server)
 	ask(time.Second)
-	// The ranks stand for other hosts, so they get a core of their own.
-	pin(b, 0, server.PID, asker)
-	pin(b, 1, os.Getpid())
-	ranks := make([]client, size)
-	for i, input := range jobgen.Stalled(size) {
-		open, err := store.Parse(server.URL(), storetest.Env())
-		require.NoError(b, err)
-		opened, snap := open(), input.Snapshot
-		defer opened.Close()
-		snap.Process.ID, snap.Stall = fmt.Sprintf("%016x", rand.Uint64()), nil
-		ranks[i] = client{Job{opened, "job"}, snap.Process, host{take: func() *snapshot.Snapshot { return snap }}}
-		require.NoError(b, ranks[i].publish(b.Context(), protocol.Publish{Register: true, Brief: true}))
-	}
+	pin(b, 0, slices.Concat(threadsOf(server.PID), threadsOf(asker)))
+	pin(b, 1, slices.Concat(apart, threadsOf(os.Getpid())))
+	ranks, controls := registerRanks(b, server), registerRanks(b, control)
 
-	var bare, loaded, busy float64
+	var bare, loaded float64
 	for b.Loop() {
-		bare += ask(pace.Heartbeat() / 2)
-		stop := beHealthy(b, ranks, pace)
-		loaded += ask(pace.Heartbeat())
-		before := processorSeconds(b, server.PID)
-		time.Sleep(pace.Heartbeat())
-		busy += (processorSeconds(b, server.PID) - before) / pace.Heartbeat().Seconds()
+		stop := beHealthy(b, controls, pace)
+		bare += ask(pace.Heartbeat())
 		stop()
-		bare += ask(pace.Heartbeat() / 2)
+		stop = beHealthy(b, ranks, pace)
+		loaded += ask(pace.Heartbeat())
+		stop()
 	}
 	b.ReportMetric(100*(bare/loaded-1), "%slower")
-	b.ReportMetric(100*busy/float64(b.N), "%server-core")
 	b.ReportMetric(float64(pace.Heartbeat().Microseconds())*float64(b.N)/bare, "µs/own-request")
+
+	defer beHealthy(b, ranks, pace)()
+	before := processorSeconds(b, server.PID)
+	time.Sleep(pace.Heartbeat())
+	b.ReportMetric(100*(processorSeconds(b, server.PID)-before)/pace.Heartbeat().Seconds(), "%server-core")
+}
+
+func registerRanks(b *testing.B, server storetest.TCPStore) (ranks []client) {
+	open, err := store.Parse(server.URL(), storetest.Env())
+	require.NoError(b, err)
+	for _, input := range jobgen.Stalled(4096) {
+		opened, snap := open(), input.Snapshot
+		b.Cleanup(func() { _ = opened.Close() })
+		snap.Process.ID, snap.Stall = fmt.Sprintf("%016x", rand.Uint64()), nil
+		c := client{Job{opened, "job"}, snap.Process, host{take: func() *snapshot.Snapshot { return snap }}}
+		require.NoError(b, c.publish(b.Context(), protocol.Publish{Register: true, Brief: true}))
+		ranks = append(ranks, c)
+	}
+	return ranks
 }
 
 func beHealthy(b *testing.B, ranks []client, pace protocol.Pace) (stop func()) {
@@ -136,22 +146,25 @@ func startOwnRequests(b *testing.B, server storetest.TCPStore) (ask func(time.Du
 	}, python.Process.Pid
 }
 
-// pin keeps processes on one core until the benchmark ends.
-func pin(b *testing.B, core int, pids ...int) {
-	var all, one unix.CPUSet
-	require.NoError(b, unix.SchedGetaffinity(0, &all))
-	one.Set(core)
-	allow := func(cores *unix.CPUSet) {
-		for _, pid := range pids {
-			threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
-			for _, thread := range threads {
-				id, _ := strconv.Atoi(thread.Name())
-				require.NoError(b, unix.SchedSetaffinity(id, cores))
-			}
-		}
+func threadsOf(pid int) (ids []int) {
+	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+	for _, thread := range threads {
+		id, _ := strconv.Atoi(thread.Name())
+		ids = append(ids, id)
 	}
-	allow(&one)
-	b.Cleanup(func() { allow(&all) })
+	return ids
+}
+
+// pin keeps threads on one core until the benchmark ends.
+func pin(b *testing.B, core int, threads []int) {
+	var one unix.CPUSet
+	one.Set(core)
+	for _, id := range threads {
+		var before unix.CPUSet
+		require.NoError(b, unix.SchedGetaffinity(id, &before))
+		require.NoError(b, unix.SchedSetaffinity(id, &one))
+		b.Cleanup(func() { _ = unix.SchedSetaffinity(id, &before) })
+	}
 }
 
 func processorSeconds(b *testing.B, pid int) (seconds float64) {
