@@ -1,10 +1,9 @@
-/* One rank runs an all-reduce eagerly, then captures and replays it, all watched from C.
- * In your own program, include cuda.h and nccl.h in place of nccl_api.h. */
+/* One rank runs an all-reduce eagerly, then captures and replays it, all watched from C. */
 #include <collwatch.h>
+#include <cuda.h>
+#include <nccl.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-#include "nccl_api.h"
 
 #define CHECK(call) ((call) == 0 ? (void)0 : fail(#call))
 #define WATCH(call) ((call) == collwatchSuccess ? (void)0 : fail(collwatchGetLastError()))

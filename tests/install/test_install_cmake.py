@@ -24,9 +24,10 @@ def test_add_subdirectory(launch, tmp_path):
 def test_pkg_config_and_the_soname(launch, prefix, tmp_path):
     env = os.environ | {"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
     flags = shlex.split(shell("pkg-config", "--cflags", "--libs", "collwatch", env=env))
-    shell("cc", CONSUMER / "main.c", *flags, "-o", tmp_path / "main")
+    libdir = shell("pkg-config", "--variable=libdir", "collwatch", env=env).strip()
+    shell("cc", CONSUMER / "main.c", *flags, f"-Wl,-rpath,{libdir}", "-o", tmp_path / "main")
     assert "[libcollwatch.so.1]" in shell("readelf", "--dynamic", tmp_path / "main")
-    assert_consumer_works(launch, tmp_path / "main", env={"LD_LIBRARY_PATH": prefix / "lib"})
+    assert_consumer_works(launch, tmp_path / "main")
 
 
 def test_the_moved_command_finds_its_own_files(launch, prefix):
@@ -41,7 +42,7 @@ def test_the_moved_command_finds_its_own_files(launch, prefix):
 @pytest.mark.parametrize("release", sorted((Path(__file__).parent / "released").glob("*")), ids=lambda path: path.name)
 def test_a_program_built_against_a_released_header(launch, prefix, tmp_path, release):
     shell("cc", CONSUMER / "main.c", "-I", release, "-L", prefix / "lib", "-lcollwatch", "-o", tmp_path / "main")
-    assert_consumer_works(launch, tmp_path / "main", env={"LD_LIBRARY_PATH": prefix / "lib"})
+    assert_consumer_works(launch, tmp_path / "main")
     declared = set(re.findall(r"^\w[\w *]* (collwatch\w+)\(", (release / "collwatch.h").read_text(), re.MULTILINE))
     exported = shell("nm", "--dynamic", "--defined-only", prefix / "lib/libcollwatch.so.1")
     assert len(declared) > 20

@@ -1,0 +1,4 @@
+/* Stands in for NVIDIA's nccl.h, so that the examples build with either. */
+#pragma once
+
+#include "nccl_api.h"
