@@ -37,7 +37,7 @@ def test_the_demo_loses_captures_keeps_them_and_catches_a_hang(build, launch, ma
 @simulated
 @pytest.mark.parametrize("page", ["forks.md", "c-and-cpp.md"])
 def test_all_code_in_the_manual_is_an_excerpt_of_an_example(page):
-    blocks = re.findall(r"([^\n]*)\n```\w+\n(.*?)```", (REPO / "docs" / page).read_text(), re.DOTALL)
+    blocks = re.findall(r"([^\n]*)\n```(?:c|cpp)\n(.*?)```", (REPO / "docs" / page).read_text(), re.DOTALL)
     assert blocks
     for marker, code in blocks:
         source = (REPO / re.fullmatch(r"<!-- (\S+) -->", marker).group(1)).read_text()

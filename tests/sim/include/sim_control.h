@@ -1,6 +1,6 @@
 /* Faults and counts that only the simulator has. A program that also runs on a real
  * GPU finds these functions with dlsym(RTLD_DEFAULT, ...), and gets NULL there.
- * The SIM_ variables are listed in docs/simulator.md.
+ * The SIM_ variables are listed in docs/dev/simulator.md.
  */
 #ifndef COLLWATCH_SIM_CONTROL_H_
 #define COLLWATCH_SIM_CONTROL_H_
