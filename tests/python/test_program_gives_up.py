@@ -68,9 +68,13 @@ def test_any_other_code_is_the_commands_own(framework, tmp_path, code):
     assert is_running(workers[2])
 
 
-def test_a_rank_that_is_writing_is_left_to_finish(framework, tmp_path):
-    process = framework("writes", "--warn=1")
+@pytest.mark.parametrize("work", ["writes", "computes", "enters_a_phase"])
+def test_a_rank_with_work_in_hand_is_left_to_finish(framework, tmp_path, work):
+    process = framework(work, "--warn=1")
     workers = stalled(process, tmp_path)
+    if work == "enters_a_phase":
+        (tmp_path / "phase").touch()
+        process.wait_for("in_phase")
     assert give_up(process, tmp_path, 1) == 75
     assert list(map(is_running, workers)) == [False, False, True]
 

@@ -1,12 +1,14 @@
 package run
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"sync"
 	"syscall"
 	"time"
 
+	"github.com/collwatch/collwatch/internal/job/cluster"
 	"github.com/collwatch/collwatch/internal/job/membership"
 	"github.com/collwatch/collwatch/internal/process/flightrecorder"
 	"github.com/collwatch/collwatch/internal/process/handoff"
@@ -44,10 +46,19 @@ func (c closer) killLeftovers(ending handoff.Ending, stalled []snapshot.Process,
 	killing.Wait()
 }
 
+// isAtWork does not count the CPU of a rank that is blocked, since a wait for the GPU spins.
+func (c closer) isAtWork(rank snapshot.Process) bool {
+	a := cmp.Or(c.helper.ActivityOf(rank.PID), &snapshot.Activity{})
+	root, _ := flightrecorder.Root(c.getenv)
+	records, _ := flightrecorder.Current(root)
+	record := cluster.RecordOf(rank, records)
+	return record.IsInPhase() || a.File != "" || a.ThreadWorks || a.ChildDoes != "" ||
+		a.Own == snapshot.Writing || a.Own != "" && !record.IsBlocked()
+}
+
 func (c closer) kill(rank snapshot.Process, presence membership.Presence) {
-	if a := c.helper.ActivityOf(rank.PID); presence == membership.Alive && a != nil &&
-		(a.File != "" || a.Own == snapshot.Writing || a.ChildDoes == snapshot.Writing) {
-		c.note("pid %d has outlived the command, and is left to finish writing", rank.PID)
+	if presence == membership.Alive && c.isAtWork(rank) {
+		c.note("pid %d has outlived the command, and is left to finish its work", rank.PID)
 		return
 	}
 	isThere := func() bool { return flightrecorder.Probe(rank) != membership.Gone }

@@ -23,19 +23,25 @@ func holdsUp(m *membership.Member, root folder.Root) bool {
 	return m.Server != nil || slices.ContainsFunc(peers.Siblings(), hasStalled)
 }
 
+// RecordOf is empty unless the process is being watched.
+func RecordOf(process snapshot.Process, records []*snapshot.Snapshot) *snapshot.Snapshot {
+	for _, s := range records {
+		if p := s.Process; p.PID == process.PID && p.PIDSpace == process.PIDSpace && p.StartTicks == process.StartTicks && s.State == snapshot.Running {
+			return s
+		}
+	}
+	return &snapshot.Snapshot{}
+}
+
 // StoppedAtWork returns the last record of a server's process that was stopped while it had requests, and the verdict
 // on its replica. The record is nil for any other process, and for one that a peer's own deadline covers.
 func StoppedAtWork(root folder.Root, stopped snapshot.Process) (*snapshot.Snapshot, diagnose.Verdict) {
 	records, _ := flightrecorder.Current(root)
-	at := slices.IndexFunc(records, func(s *snapshot.Snapshot) bool {
-		p := s.Process
-		return p.PID == stopped.PID && p.PIDSpace == stopped.PIDSpace && p.StartTicks == stopped.StartTicks && s.State == snapshot.Running
-	})
-	if at < 0 || records[at].Server == nil || !records[at].Server.Busy || records[at].IsInPhase() {
+	own := RecordOf(stopped, records)
+	if own.Server == nil || !own.Server.Busy || own.IsInPhase() {
 		return nil, diagnose.Verdict{}
 	}
 	var replica membership.Run
-	own := records[at]
 	for _, s := range records {
 		if s.Server == nil || s.Server.ID != own.Server.ID || s.Server.Replica != own.Server.Replica {
 			continue

@@ -40,6 +40,15 @@ def rank(fault: str) -> None:
             with open("checkpoint", "wb", buffering=0) as checkpoint:
                 checkpoint.write(b"weights")
                 idle()
+        while fault == "computes":
+            sum(range(1000))
+        if fault == "enters_a_phase":
+            import collwatch
+
+            wait_for("phase")
+            with collwatch.Phase("upload", 600):
+                show(in_phase=True)
+                idle()
         wait_for("go")
     comm.all_reduce()
     gpu.synchronize()
