@@ -137,6 +137,15 @@ def test_a_slow_load_warns_and_ends_nothing(vllm, tmp_path):
     assert "collwatch does not end it" in server.process.stderr
 
 
+def test_a_server_that_is_terminated_during_a_slow_load_keeps_its_code(vllm, tmp_path):
+    server = vllm(2, flags="--warn=1", TEST_FAULT="load", TEST_CULPRIT=1)
+    server.process.wait_for("verdict: absent")
+    time.sleep(0.5)
+    os.kill(server.process.pid, signal.SIGTERM)
+    assert server.process.wait().code == -signal.SIGTERM
+    assert not (tmp_path / "verdict.json").exists()
+
+
 def test_a_load_that_never_ends_needs_the_progress_timeout(vllm):
     server = vllm(1, flags="--warn=1 --progress-timeout=3", TEST_FAULT="load", TEST_CULPRIT=0)
     assert_names(server.handed_off(), 0, "load")

@@ -27,6 +27,12 @@ def test_torchrun_is_handed_off_when_pytorch_gives_up(launch, program, watched, 
     assert '"absent"' in (tmp_path / "hook").read_text()
 
 
+def test_a_program_that_has_got_over_its_timeout_keeps_its_code(launch, program, watched):
+    job = launch(watched(program("own_timeouts", "goes_on")), ranks=2).wait()
+    assert printed_verdicts(job.stderr)[0] == ("absent", [1])
+    assert job.codes == [1, 1]
+
+
 def test_a_group_that_cpp_connects_has_its_name_and_ends_after_its_timeout(launch, simulated):
     job = launch(simulated("nccl_lingers", 3, "own"), ranks=2).wait()
     assert job.codes == [75, 75]

@@ -25,6 +25,22 @@ type standing struct {
 	at  time.Time
 	// givenUp says that the stall has lasted until the program's own timeout. Its end is then no recovery.
 	givenUp bool
+	// stalledAt is when the stall was last seen, and finished counts the collectives up to a moment after that.
+	stalledAt time.Time
+	finished  uint64
+}
+
+// isOver is for a stall that has ended. One that the program has given up on is over once the program works on.
+func (s *standing) isOver(now *snapshot.Snapshot) bool {
+	var finished uint64
+	for _, group := range now.Groups {
+		finished += group.Finished
+	}
+	since := time.Since(s.stalledAt)
+	if since < echoWindow { // giving up releases what was queued
+		s.finished = finished
+	}
+	return !s.givenUp || finished > s.finished || since > handoff.StandsFor
 }
 
 // standBy keeps the verdict ready for a `collwatch run` whose command ends before collwatch acts.
@@ -36,14 +52,17 @@ func (m *Member) standBy() {
 		case v != nil && stall != nil:
 			// The program's clock starts a little before collwatch's.
 			told.givenUp = stall.OwnTimeoutMs > 0 && millis(stall.AgeMs)+seen.Age >= millis(stall.OwnTimeoutMs)/10*9
-			if v.Key != told.key || time.Since(told.at) >= handoff.RenewEvery {
+			told.stalledAt = time.Now()
+			// An engine may take any time to load, so whatever else ends it then is the cause.
+			loads := seen.Snapshot.Server != nil && seen.Snapshot.Server.TimeoutMs == 0 && !told.givenUp
+			if !loads && (v.Key != told.key || time.Since(told.at) >= handoff.RenewEvery) {
 				m.writer().Stand(m.ending(stall.Message, v))
 				told.key, told.at = v.Key, time.Now()
 			}
-		case v == nil || len(seen.Snapshot.Faults) == 0:
+		case (v == nil || len(seen.Snapshot.Faults) == 0) && told.isOver(seen.Snapshot):
 			m.standDown(&told)
 		}
-		if v == nil {
+		if v == nil && told.at.IsZero() {
 			// A verdict that comes meanwhile is for this goroutine or a new one, and not for both.
 			if m.handover.standingBy.Store(false); m.handover.latest.Load() == nil || m.handover.standingBy.Swap(true) {
 				return
@@ -53,8 +72,8 @@ func (m *Member) standBy() {
 		case <-time.After(standingPoll):
 		case <-m.stopped:
 			// The last snapshot keeps a stall that has only just ended.
-			if state := m.current().Snapshot.State; state == snapshot.Off ||
-				state == snapshot.Exited && millis(m.local.Snapshot().SinceProgressMs) < echoWindow {
+			if state := m.current().Snapshot.State; !told.givenUp && (state == snapshot.Off ||
+				state == snapshot.Exited && millis(m.local.Snapshot().SinceProgressMs) < echoWindow) {
 				m.standDown(&told)
 			}
 			return
@@ -62,9 +81,8 @@ func (m *Member) standBy() {
 	}
 }
 
-// standDown leaves a verdict that the program has given up under to expire.
 func (m *Member) standDown(told *standing) {
-	if !told.at.IsZero() && !told.givenUp {
+	if !told.at.IsZero() {
 		m.writer().Clear()
 	}
 	*told = standing{}

@@ -22,8 +22,8 @@ const (
 
 	// RenewEvery is how often a stalled process writes its Ending again.
 	RenewEvery = 15 * time.Second
-	// standsFor leaves a launcher the time to kill the other ranks, after the last renewal.
-	standsFor = 90 * time.Second
+	// StandsFor leaves a launcher the time to kill the other ranks, after the last renewal.
+	StandsFor = 90 * time.Second
 )
 
 func (w Writer) ownFile(folder string) string {
@@ -84,7 +84,7 @@ func Standing(run string) (ending *Ending, stalled []snapshot.Process) {
 	var oldest time.Time
 	prints := false
 	for _, f := range readAll[Ending](run, standingFolder) {
-		if time.Since(f.written) > standsFor {
+		if time.Since(f.written) > StandsFor {
 			continue
 		}
 		if ending == nil || f.written.Before(oldest) {

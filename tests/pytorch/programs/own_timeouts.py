@@ -1,5 +1,6 @@
 """Programs that give PyTorch a short timeout, and whose last rank hangs."""
 
+import contextlib
 import ctypes
 import os
 import struct
@@ -24,6 +25,22 @@ def gloo_gives_up(seconds: str) -> None:
     dist.group.WORLD.set_timeout(timedelta(seconds=int(seconds)))
     meet()
     idle() if IS_LAST else dist.all_reduce(torch.ones(1))
+
+
+def goes_on() -> None:
+    """It catches the timeout, works on in another group, and fails for a reason of its own."""
+    join()
+    probe = dist.new_group(timeout=timedelta(seconds=60))
+    probe.set_timeout(timedelta(seconds=4))
+    meet()
+    if not IS_LAST:
+        with contextlib.suppress(RuntimeError):
+            dist.all_reduce(torch.ones(1), group=probe)
+    meet()
+    for _ in range(30):
+        dist.all_reduce(torch.ones(1))
+        time.sleep(0.2)
+    raise ValueError("the loss is not a number")
 
 
 class LazyBackend:
