@@ -100,8 +100,8 @@ func hasMetEveryone(snap *snapshot.Snapshot) bool {
 	return size > 1 && slices.ContainsFunc(snap.Groups, func(g snapshot.Group) bool { return g.Size == size && g.Finished > 0 })
 }
 
-// isWorthAReview reports whether there are calls or times to compare, and no round to do it.
+// isWorthAReview reports whether there are calls or times to compare, or a silence to look into, and no round to do it.
 func isWorthAReview(own *snapshot.Snapshot) bool {
 	return own.JobSize() <= mostReviewed && !own.IsTroubled() &&
-		slices.ContainsFunc(own.Groups, func(g snapshot.Group) bool { return g.Digest != nil || own.Timing != nil && g.Size > 1 })
+		slices.ContainsFunc(own.Groups, func(g snapshot.Group) bool { return g.Digest != nil || (own.Timing != nil || own.Quiet) && g.Size > 1 })
 }
