@@ -48,6 +48,15 @@ def test_the_progress_timeout_spares_work_that_cannot_be_seen(launch, program, w
     assert "DistributedDataParallel calls gloo from C++" in job.stderr
 
 
+def test_ddp_on_gloo_is_warned_of_only_if_it_stands_still(launch, program, watched):
+    stuck, busy = (
+        launch(watched(program("gloo", "ddp_goes_on_or_stops", fault), warn=2), ranks=2) for fault in ("loader", "none")
+    )
+    stuck[0].wait_for(r"warning: unknown: .*finished nothing(.*\n)+.* in ddp_goes_on_or_stops")
+    assert busy.wait().codes == [0, 0]
+    assert "finished nothing" not in busy.stderr
+
+
 def test_destroy_process_group_has_a_deadline(launch, program, watched):
     process = launch.run(watched(program("gloo", "teardown_blocks"), timeout=3))
     assert process.code == 75

@@ -50,6 +50,19 @@ def trains_with_ddp(seconds):
         time.sleep(0.1)
 
 
+def ddp_goes_on_or_stops(fault):
+    import torch._dynamo  # as above
+
+    join()
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 2))
+    until = time.monotonic() + 6
+    while time.monotonic() < until and fault == "none":
+        model(torch.ones(2))
+    if RANK == 1 and fault == "loader":
+        idle()
+    model(torch.ones(2)).sum().backward()
+
+
 def teardown_blocks():
     alone()
     dist.ProcessGroup.shutdown = lambda _: idle()
