@@ -93,3 +93,11 @@ func TestAnEngineIsBusyBetweenTwoStepsAndKeepsItsFirstException(t *testing.T) {
 	}
 	assert.Equal(t, "cause", r.ServerView().Raised.Exception)
 }
+
+// An engine gives a step up by ending, so one that returns has recovered, however late.
+func TestAStepIsNotOneThatTheProgramMayGiveUpAndOutlive(t *testing.T) {
+	r := newServer(300*time.Second, false)
+	r.ObserveStep(2*oneStep + inStep)
+	r.pass(299 * time.Second)
+	assert.Zero(t, r.Snapshot(time.Now()).Stall.OwnTimeoutMs)
+}

@@ -33,9 +33,6 @@ func (r *Registry) Snapshot(wall time.Time) *snapshot.Snapshot {
 		if worst.group != nil {
 			view.Stall.OwnTimeoutMs = worst.group.own.After.Milliseconds()
 		}
-		if r.server != nil && !r.isStarting() {
-			view.Stall.OwnTimeoutMs = cmp.Or(r.server.OwnTimeoutMs, view.Stall.OwnTimeoutMs)
-		}
 	}
 	for _, call := range r.hostCalls {
 		if call.kind == bracketed {

@@ -65,6 +65,7 @@ def finish(server, tmp_path):
     ("ranks", "fault", "env", "flags"),
     [
         pytest.param(2, "sleep", SHORT, "", id="the engine's timeout comes first"),
+        pytest.param(2, "sleep", SHORT, "--action=report", id="the engine ends it"),
         pytest.param(2, "sleep", SHORT | OWN_KERNEL, "--timeout=60", id="its own all-reduce"),
         pytest.param(2, "raise", SHORT | OWN_KERNEL, "", id="a caught exception"),
         pytest.param(2, "stop", SHORT | OWN_KERNEL, "", id="a stopped worker"),
