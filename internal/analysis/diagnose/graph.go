@@ -186,6 +186,9 @@ func (g *graph) expandRank(r *Rank) {
 	if p.NCCLError() != nil {
 		r.possible = append(r.possible, &g.firstToFail)
 	}
+	if r.differsIn != nil && len(r.certain) == 0 {
+		r.possible = append(r.possible, &r.differsIn.vertex)
+	}
 	unseenWait := len(p.HostCalls) > 0 || p.Partial || r.sharesAHostWait()
 	if r.Stuck.Where != Nowhere && !p.Frozen && !r.hasBrokenGPU() || len(r.certain) == 0 && unseenWait {
 		r.possible = append(r.possible, &g.anyone)

@@ -57,6 +57,8 @@ type Rank struct {
 	Failure Kind
 	// Wanted is the most telling of the places where others wait for it, or nil.
 	Wanted *Absence
+	// differsIn is a peer's unfinished transfer whose other half it has issued with another size. That may hold it too.
+	differsIn *Operation
 
 	// Stalled says that it waits, and that the wait matters.
 	Stalled bool

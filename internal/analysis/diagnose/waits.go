@@ -238,7 +238,9 @@ func (s *Member) transferOperation(work *snapshot.Work, op snapshot.Op) *Operati
 	m.add(peer, st)
 	if st != queued {
 		m.difference = s.findTransferMismatch(peer, op)
-		m.differs = m.difference != nil
+		if m.differs = m.difference != nil; m.differs {
+			peer.Owner.differsIn = m
+		}
 	}
 	return m
 }

@@ -18,6 +18,7 @@ import (
 )
 
 var jobs = flag.Uint64("jobs", 1000, "how many seeds TestGeneratedJobsAsDumps tries")
+var first = flag.Uint64("first", 0, "the first of those seeds")
 
 func decodeAll(t *testing.T, files map[int][]byte) map[int]*torchdump.Dump {
 	t.Helper()
@@ -62,7 +63,7 @@ func describe(seed uint64, job *jobgen.Job, verdicts ...diagnose.Verdict) string
 
 func TestGeneratedJobsAsDumps(t *testing.T) {
 	planted, found := map[jobgen.FaultKind]int{}, map[jobgen.FaultKind]int{}
-	for seed, job := range generated(0, *jobs) {
+	for seed, job := range generated(*first, *first+*jobs) {
 		v := judgeDumps(t, decodeAll(t, job.Dumps(jobgen.RandomRecorder(seed))))
 		assert.Empty(t, job.Innocents(v), describe(seed, job, v))
 		if job.Hangs() && !jobgen.RandomRecorder(seed).NewBackend {
@@ -84,6 +85,14 @@ func TestGeneratedJobsAsDumps(t *testing.T) {
 	} {
 		assert.GreaterOrEqual(t, float64(found[kind]), share*float64(planted[kind]), kind)
 	}
+}
+
+// The sender's dump does not show that it is held by a receive of another size.
+func TestASideOfAMismatchIsNotCalledAbsent(t *testing.T) {
+	const seed = 4079
+	v := judgeDumps(t, decodeAll(t, jobgen.Random(seed).Dumps(jobgen.RandomRecorder(seed))))
+	assert.Equal(t, diagnose.Mismatch, v.Kind)
+	assert.Empty(t, v.Culprits)
 }
 
 func TestHealthyJobsAsDumps(t *testing.T) {
