@@ -28,7 +28,9 @@ func culpritRanks(v diagnose.Verdict) []int {
 
 func suspectRanks(v diagnose.Verdict) (ranks []int) {
 	for _, c := range v.Suspects {
-		ranks = append(ranks, *c.Rank)
+		if c.Rank != nil {
+			ranks = append(ranks, *c.Rank)
+		}
 	}
 	return ranks
 }

@@ -212,6 +212,13 @@ func (g *graph) mayHaveLostTheStore(r *Rank) bool {
 	return r.Failure == SilentRank && p.Liveness == Silent && g.lastOnHost[p.Process.Host] < p.TakenAt+3*p.IntervalMs
 }
 
+// mayBeCutOff reports whether only the host that runs the store still reports. It may be the one whose link is dead.
+func (g *graph) mayBeCutOff() bool {
+	return !slices.ContainsFunc(g.processes, func(p *Process) bool {
+		return p.Liveness == Alive && (p.JobStore == nil || p.JobStore.Host != p.Process.Host)
+	}) && !g.isOver()
+}
+
 func (g *graph) expandOperation(m *Operation) {
 	endsAt := func(f *Finding) { m.certain = append(m.certain, &vertex{end: f}) }
 	for _, a := range m.Absences {
@@ -368,7 +375,8 @@ func (g *graph) mayWaitForTheUnknown(v *vertex, component []*vertex) bool {
 	isVague := func(v *vertex) bool { return v.operation != nil && v.operation.vague }
 	gaveUp := v.rank != nil && v.rank.Failure == DeviceFault
 	listens := func(other *vertex) bool { return other != v && other.rank != nil && other.rank.mayOnlyListen() }
-	return len(v.possible) > 0 && !g.complete || slices.ContainsFunc(component, listens) || gaveUp && slices.ContainsFunc(component, isVague)
+	mayBeReachable := v.rank != nil && g.mayHaveLostTheStore(v.rank) && g.mayBeCutOff()
+	return len(v.possible) > 0 && !g.complete || mayBeReachable || slices.ContainsFunc(component, listens) || gaveUp && slices.ContainsFunc(component, isVague)
 }
 
 // disagreementsIn finds the ranks that are out of step with each other in a component with no way out.

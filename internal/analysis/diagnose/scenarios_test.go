@@ -390,6 +390,7 @@ func TestScenarios(t *testing.T) {
 		"a kernel gives up on a peer that is past the same mark": {job: job(rank{pending("a", snapshot.Reached, sum), faultAfter(30_000)}, rank{pending("a", snapshot.Reached, sum)}), kind: diagnose.Unknown, suspects: []int{1, 0}},
 		"two sleepers have listeners from the start":             {job: job(rank{inA}, rank{pending("b", snapshot.Blocked, recv(0))}, rank{pending("b", snapshot.Blocked, recv(0))}), kind: diagnose.Cycle, suspects: []int{1, 2, 0}},
 		"a kernel waits for a sleeper that has a listener":       {job: job(rank{inOwnKernel}, rank{pending("b", snapshot.Blocked, recv(0))}), kind: diagnose.Unknown, suspects: []int{0}},
+		"only the store's own host reports":                      {job: onHosts(rank{inA, view(func(s *snapshot.Snapshot) { s.JobStore = &snapshot.JobStore{Host: "node0"} })}, rank{liveness(diagnose.Silent, 60_000)}), kind: diagnose.SilentRank, suspects: []int{1}},
 		"a late rank is saving":                                  {job: job(rank{inA}, rank{doing(snapshot.Activity{Own: snapshot.Writing, File: "/data/step9.pt"})}), kind: diagnose.Absent, culprits: []int{1}},
 		"a late rank's child computes":                           {job: job(rank{inA}, rank{doing(snapshot.Activity{Children: 2, Child: 7, ChildDoes: snapshot.Computing})}), kind: diagnose.Absent, culprits: []int{1}},
 		"a late rank does nothing":                               {job: job(rank{inA}, rank{doing(snapshot.Activity{Children: 2})}), kind: diagnose.Absent, culprits: []int{1}},
