@@ -3,6 +3,7 @@ package watchdog
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/collwatch/collwatch/core"
@@ -12,7 +13,8 @@ import (
 
 const (
 	linesBuffered = 256
-	flushLimit    = 100 * time.Millisecond
+	// For the second half of a flush, lines no longer wait to learn whether another rank prints them.
+	flushLimit = 200 * time.Millisecond
 )
 
 // SharedLog is a Host whose standard error other ranks may write to as well. Its methods may block.
@@ -27,6 +29,9 @@ type SharedLog interface {
 type printer struct {
 	host  Host
 	lines chan line
+	// hurried is closed once a flush has found the shared log slow.
+	hurried chan struct{}
+	hurry   func()
 	// warned says that the present stall's warning was this rank's to print.
 	warned bool
 }
@@ -39,7 +44,9 @@ type line struct {
 }
 
 func newPrinter(host Host) *printer {
-	return &printer{host: host, lines: make(chan line, linesBuffered)}
+	p := &printer{host: host, lines: make(chan line, linesBuffered), hurried: make(chan struct{})}
+	p.hurry = sync.OnceFunc(func() { close(p.hurried) })
+	return p
 }
 
 func (p *printer) run() {
@@ -57,36 +64,49 @@ func (p *printer) run() {
 func (p *printer) print(l line) {
 	text := fmt.Sprintf("%s: %s: %s\n", l.prefix, l.label, report.PrintableLines(l.message))
 	if log, isShared := p.host.(SharedLog); isShared {
-		if !p.speaks(log, l) {
+		claim := func(topic string) bool { return unlessHurried(p, true, func() bool { return log.Claim(topic) }) }
+		if !p.speaks(claim, l) {
 			return
 		}
-		text = log.Break(l.label != "note" && l.label != "watching") + text
+		text = unlessHurried(p, "", func() string { return log.Break(l.label != "note" && l.label != "watching") }) + text
 	}
 	p.host.Print(text)
 }
 
+// unlessHurried gives up on a disk for a process that is about to end: a line said twice is better than one lost.
+func unlessHurried[T any](p *printer, fallback T, ask func() T) T {
+	answer := make(chan T, 1)
+	go func() { answer <- ask() }()
+	select {
+	case given := <-answer:
+		return given
+	case <-p.hurried:
+		return fallback
+	}
+}
+
 // speaks leaves to one rank what all of them have to say.
-func (p *printer) speaks(log SharedLog, l line) (speaks bool) {
+func (p *printer) speaks(claim func(topic string) bool, l line) (speaks bool) {
 	switch isWhole := strings.Contains(l.message, "\n"); {
 	case isWhole && l.label == "verdict":
-		log.Claim(l.label)
+		claim(l.label)
 		return true
 	case isWhole:
 		return true
 	case l.label == "warning":
-		speaks = log.Claim(l.label)
+		speaks = claim(l.label)
 		p.warned = p.warned || speaks
 		return speaks
 	case l.label == "all clear":
 		speaks, p.warned = p.warned, false
 		return speaks
 	case l.label == "timeout" || l.label == "failure":
-		log.Claim("NCCL error") // the exit will cause them
-		return log.Claim("ending")
+		claim("NCCL error") // the exit will cause them
+		return claim("ending")
 	case l.label == "verdict" || l.label == "NCCL error":
-		return log.Claim(l.label)
+		return claim(l.label)
 	case l.label == "note":
-		return log.Claim(l.message)
+		return claim(l.message)
 	}
 	return true
 }
@@ -104,6 +124,7 @@ func (p *printer) close() { p.sync(true) }
 func (p *printer) sync(last bool) {
 	done := make(chan struct{})
 	p.send(line{done: done, last: last})
+	defer time.AfterFunc(flushLimit/2, p.hurry).Stop()
 	select {
 	case <-done:
 	case <-time.After(flushLimit):

@@ -60,8 +60,9 @@ func (l Log) Claim(topic string) (won bool) {
 		defer func() { _ = unix.Flock(int(file.Fd()), unix.LOCK_UN) }() // a forked child would keep the lock
 		var speaker int
 		var nanoseconds int64
-		if _, err := fmt.Fscan(file, &speaker, &nanoseconds); err != nil {
-			l.sweep()
+		// A sweep reads the whole folder, so only one new topic in 64 starts one, and no line waits for it.
+		if _, err := fmt.Fscan(file, &speaker, &nanoseconds); err != nil && name[0]%64 == 0 {
+			go l.sweep()
 		}
 		said := time.Unix(0, nanoseconds)
 		if won = speaker == l.Speaker || said.Before(l.Since) || time.Since(said).Abs() > echoFor; won {
