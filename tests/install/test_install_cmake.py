@@ -42,7 +42,7 @@ def test_the_moved_command_finds_its_own_files(launch, prefix):
 @pytest.mark.parametrize("release", sorted((Path(__file__).parent / "released").glob("*")), ids=lambda path: path.name)
 def test_a_program_built_against_a_released_header(launch, prefix, tmp_path, release):
     shell("cc", CONSUMER / "main.c", "-I", release, "-L", prefix / "lib", "-lcollwatch", "-o", tmp_path / "main")
-    assert_consumer_works(launch, tmp_path / "main")
+    assert_consumer_works(launch, tmp_path / "main", env={"LD_LIBRARY_PATH": prefix / "lib"})
     declared = set(re.findall(r"^\w[\w *]* (collwatch\w+)\(", (release / "collwatch.h").read_text(), re.MULTILINE))
     exported = shell("nm", "--dynamic", "--defined-only", prefix / "lib/libcollwatch.so.1")
     assert len(declared) > 20
