@@ -105,7 +105,9 @@ def test_a_host_that_is_cut_off_diagnoses_alone_and_the_others_together(job):
     job.training.post("hang-1")
     for run in runs:
         run.wait_for("collwatch.*: note: ending the process with code 75")
-    assert [printed_verdicts(run.stderr)[0] for run in runs] == [("absent", [1]), ("absent", [1]), ("unknown", [])]
+    assert [printed_verdicts(run.stderr)[0] for run in runs[:2]] == [("absent", [1])] * 2
+    assert printed_verdicts(runs[2].stderr)[-1] == ("transport", [])
+    assert "port eth0 of node2 (rank 2) is down" in runs[2].stderr
 
 
 @release

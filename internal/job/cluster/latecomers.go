@@ -29,6 +29,9 @@ func (m *Member) endLatecomers(failure protocol.Fail) {
 		return
 	}
 	for _, late := range launcher.Latecomers(own, m.neighbours.All) {
+		if !slices.Contains(own.Latecomers, late) {
+			continue // a peer that is ending looks unwatched for a moment
+		}
 		// A collwatch run of its own would take the kill for somebody else's.
 		if getenv := launcher.GetenvOf(late.PID); getenv(handoff.RunDirVariable) != m.config.Getenv(handoff.RunDirVariable) {
 			handoff.Writer{Getenv: getenv}.End(handoff.Ending{Reason: failure.Reason, Verdict: handoff.Verdict{Text: m.verdict().Text}})

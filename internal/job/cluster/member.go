@@ -111,7 +111,7 @@ func join(cfg Config, local Local, process snapshot.Process, started time.Time, 
 	m := &Member{source: &source{local: local, place: place, process: process, started: started}, config: cfg, stop: stop, stopped: ctx.Done()}
 	m.inspector.helper, m.poke = cfg.Helper, m.Poke
 	m.recorder = &recorder{source: m.source, file: flightrecorder.New(root, folder.UserJobKey(place.Job, place.Attempt), process), wake: make(chan struct{}, 1)}
-	m.neighbours = &neighbours{m.recorder.file, impatient.Caller{Go: local.Go}}
+	m.neighbours = &neighbours{file: m.recorder.file, disk: impatient.Caller{Go: local.Go}}
 	m.loop = &loop{Member: m, candidates: stores, events: make(chan delivery, 8), wake: make(chan struct{}, 1)}
 	m.spawn(func() { m.loop.run(ctx) })
 	m.spawn(func() { m.recorder.run(ctx, func() { m.spawn(func() { flightrecorder.Sweep(ctx, root) }) }) })

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"sync"
 	"time"
 
 	"github.com/collwatch/collwatch/internal/process/flightrecorder"
@@ -16,13 +17,29 @@ const readLimit = 500 * time.Millisecond
 type neighbours struct {
 	file *flightrecorder.Recorder
 	disk impatient.Caller
+
+	mu sync.Mutex
+	// departed keeps what a late read has found, since each death is found only once.
+	departed []*snapshot.Snapshot
 }
 
 func (n *neighbours) Sibling(p snapshot.Process) *snapshot.Snapshot {
 	return readInTime(n, func() *snapshot.Snapshot { return n.file.Sibling(p) })
 }
 
-func (n *neighbours) Departed() []*snapshot.Snapshot { return readInTime(n, n.file.Departed) }
+func (n *neighbours) Departed() (departed []*snapshot.Snapshot) {
+	readInTime(n, func() bool {
+		found := n.file.Departed()
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.departed = append(n.departed, found...)
+		return true
+	})
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	departed, n.departed = n.departed, nil
+	return departed
+}
 
 func (n *neighbours) All() []*snapshot.Snapshot { return readInTime(n, n.file.Siblings) }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/collwatch/collwatch/internal/job/protocol"
 	"github.com/collwatch/collwatch/internal/job/store"
+	"github.com/collwatch/collwatch/internal/process/impatient"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
@@ -61,6 +62,17 @@ func TestADeadNeighbourIsProvenBeforeWarn(t *testing.T) {
 		requireFailure(t, "the wait cannot end: rank 1", ranks[0], ranks[2])
 		assert.Equal(t, uint64(4), job.entry(ranks[1]).Groups[0].Finished)
 	})
+}
+
+func TestADeathThatIsReadLateIsStillReported(t *testing.T) {
+	job := newJob(t, t.TempDir())
+	ranks := job.launch("tp", here, withBody)
+	ranks[0].vanish()
+	ranks[1].kill(t)
+	slowly := func(task func()) { time.AfterFunc(2*readLimit, task) }
+	n := &neighbours{file: ranks[0].recorder.file, disk: impatient.Caller{Go: slowly}}
+	require.Empty(t, n.Departed())
+	eventually(t, "the death", func() bool { return len(n.Departed()) == 1 })
 }
 
 func TestAStoppedOrSilentRankIsNamedButNotProvenDead(t *testing.T) {

@@ -51,8 +51,10 @@ func parentOf(pid int) int {
 
 func residentPages(pid int) int { return secondNumber(procFile(pid, "statm")) }
 
+// isWatched is true of a process that is exiting too, whose maps are empty.
 func isWatched(pid int) bool {
-	return bytes.Contains(procFile(pid, "maps"), []byte("/libcollwatch-go.so"))
+	maps := procFile(pid, "maps")
+	return len(maps) == 0 || bytes.Contains(maps, []byte("/libcollwatch-go.so"))
 }
 
 // family has each process's children.
