@@ -24,7 +24,7 @@ def run_engine_core(size: int, replica: int, instance: int) -> None:
     try:
         for _ in range(3):
             core._process_engine_step()
-        print(f"core_{replica}={os.getpid()}", flush=True)
+        os.write(1, f"core_{replica}={os.getpid()}\n".encode())  # in one piece, beside other processes
         while not Path("plant").exists():
             time.sleep(0.02)
         while not Path("finish").exists():

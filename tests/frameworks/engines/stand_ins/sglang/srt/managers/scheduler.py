@@ -33,4 +33,4 @@ def run_scheduler_process(server_args: Any, tp_rank: int, dp_rank: int | None) -
         scheduler.run_batch()
         scheduler.process_batch_result()
         if step == 0:
-            print(f"scheduler_{tp_rank}={os.getpid()}", flush=True)
+            os.write(1, f"scheduler_{tp_rank}={os.getpid()}\n".encode())  # in one piece, beside other processes
