@@ -29,7 +29,8 @@ func TestAMismatchThatStandsStillEndsWithinTwentySeconds(t *testing.T) {
 			ranks[2].Issue(snapshot.AllGather, 0)
 			time.Sleep(9 * time.Second)
 			requireUndisturbed(t, ranks...)
-			time.Sleep(9 * time.Second)
+			time.Sleep(11 * time.Second)
+			synctest.Wait()
 			for _, r := range ranks {
 				if heard := r.Heard(); assert.Len(t, heard.Failures, 1, late) && assert.Len(t, heard.Verdicts, 1) {
 					assert.Contains(t, heard.Verdicts[0], "mismatch: rank 2")
