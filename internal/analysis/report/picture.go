@@ -201,31 +201,47 @@ func groupViews(ranks []*diagnose.Rank, origins []*diagnose.Finding) (views []Gr
 			roles[m.Member.In] = diagnose.AtFault
 		}
 	}
-	// The PyTorch adapter has a group of its own for a process group's meetings, under the same name.
 	type identity struct {
 		name    string
 		members diagnose.RankSet
 	}
-	seen, listedAt := map[*diagnose.Group]bool{}, map[identity]int{}
-	for _, meetingsOnly := range []bool{false, true} {
-		for _, r := range ranks {
-			for _, s := range r.Members {
-				g := s.In
-				if seen[g] || hasOnlyMeetings(g) != meetingsOnly {
-					continue
-				}
-				seen[g] = true
-				view := GroupView{g.Name, setOf(diagnose.Owners(g.Present)), g.Unseen, positions(g), cmp.Or(roles[g], diagnose.Bystander)}
-				at, listed := listedAt[identity{view.Name, view.Members}]
-				if !meetingsOnly || !listed && roles[g] != "" {
-					listedAt[identity{view.Name, view.Members}], views = len(views), append(views, view)
-				} else if listed && roles[g] != "" && views[at].Role == diagnose.Bystander {
-					views[at] = view
-				}
-			}
+	listedAt := map[identity]int{}
+	viewOf := func(g *diagnose.Group) GroupView {
+		return GroupView{g.Name, setOf(diagnose.Owners(g.Present)), g.Unseen, positions(g), cmp.Or(roles[g], diagnose.Bystander)}
+	}
+	list := func(view GroupView) {
+		listedAt[identity{view.Name, view.Members}], views = len(views), append(views, view)
+	}
+	var stalledMeetings []*diagnose.Group
+	for _, g := range groupsOf(ranks) {
+		if !hasOnlyMeetings(g) {
+			list(viewOf(g))
+		} else if roles[g] != "" {
+			stalledMeetings = append(stalledMeetings, g)
+		}
+	}
+	// The PyTorch adapter has a group of its own for a process group's meetings, under the same name.
+	for _, g := range stalledMeetings {
+		view := viewOf(g)
+		if at, listed := listedAt[identity{view.Name, view.Members}]; !listed {
+			list(view)
+		} else if views[at].Role == diagnose.Bystander {
+			views[at] = view
 		}
 	}
 	return views
+}
+
+func groupsOf(ranks []*diagnose.Rank) (groups []*diagnose.Group) {
+	seen := map[*diagnose.Group]bool{}
+	for _, r := range ranks {
+		for _, s := range r.Members {
+			if !seen[s.In] {
+				seen[s.In], groups = true, append(groups, s.In)
+			}
+		}
+	}
+	return groups
 }
 
 func hasOnlyMeetings(g *diagnose.Group) bool {

@@ -25,8 +25,6 @@ type loop struct {
 	node   *protocol.Node
 	client client
 	stores *store.Fallback
-	// opened is stores, for goroutines that the loop has not started.
-	opened atomic.Pointer[store.Fallback]
 	// consulting and parting are closed at the next Consulted and Done.
 	consulting, parting []chan struct{}
 }
@@ -112,7 +110,6 @@ func (l *loop) connect(ctx context.Context) {
 		warn := func(message string) { l.local.Apply(protocol.Warn{Message: message}) }
 		l.stores = l.openStores(l.candidates)
 		l.client, config.Store = client{Job{Store: l.stores}, l.process, host{l.take, warn, flightrecorder.Probe, l.neighbours}}, l.stores.String()
-		l.opened.Store(l.stores)
 		l.spawn(func() { l.tendStores(ctx) })
 		l.spawn(func() { l.doChores(ctx) })
 	}

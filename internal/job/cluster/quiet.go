@@ -9,8 +9,6 @@ import (
 	"github.com/collwatch/collwatch/internal/analysis/report"
 	"github.com/collwatch/collwatch/internal/job/membership"
 	"github.com/collwatch/collwatch/internal/job/protocol"
-	"github.com/collwatch/collwatch/internal/job/store"
-	"github.com/collwatch/collwatch/internal/job/store/folder"
 )
 
 // reviewQuiet warns of a run in which no rank has finished anything for unusually long. It does so once
@@ -24,7 +22,7 @@ func (c client) reviewQuiet(ctx context.Context, run membership.Run, entries []p
 	if !found.Quiet || slices.ContainsFunc(found.Ranks, mayWorkUnseen) {
 		return nil
 	}
-	won, err := c.post(ctx, store.Messages, protocol.WarnedKind+"-"+folder.JobKey(c.self.ID+" quiet", position(found.Ranks[0])), struct{}{})
+	won, err := c.claimWarning(ctx, c.self.ID+" quiet", position(found.Ranks[0]))
 	if won {
 		c.warn(report.Text(report.Verdict(found)))
 	}

@@ -47,15 +47,12 @@ func (c client) review(ctx context.Context, ids []string) (keep bool, err error)
 	if key == "" {
 		return false, nil
 	}
-	claim := func(what string) (bool, error) {
-		return c.post(ctx, store.Messages, protocol.WarnedKind+"-"+folder.JobKey(what, ""), struct{}{})
-	}
 	if members[at].State == snapshot.Running {
-		if first, _ := claim(key + " lines"); first && c.askForLines(ctx, run, found.Findings[0].Difference) == nil {
+		if first, _ := c.claimWarning(ctx, key+" lines", ""); first && c.askForLines(ctx, run, found.Findings[0].Difference) == nil {
 			_, found = diagnose.Disagreement(run.Inputs())
 		}
 	}
-	if won, err := claim(key); !won {
+	if won, err := c.claimWarning(ctx, key, ""); !won {
 		return true, err
 	}
 	warning := report.Text(report.Verdict(found))
@@ -64,6 +61,11 @@ func (c client) review(ctx context.Context, ids []string) (keep bool, err error)
 	}
 	c.warn(warning)
 	return true, nil
+}
+
+// claimWarning is won by the first process to ask, for each subject and occasion.
+func (c client) claimWarning(ctx context.Context, subject, occasion string) (won bool, err error) {
+	return c.post(ctx, store.Messages, protocol.WarnedKind+"-"+folder.JobKey(subject, occasion), struct{}{})
 }
 
 func runOf(own *membership.Member, members []*membership.Member) membership.Run {

@@ -9,6 +9,7 @@ import (
 	"github.com/collwatch/collwatch/internal/job/protocol"
 	"github.com/collwatch/collwatch/internal/job/store"
 	"github.com/collwatch/collwatch/internal/process/handoff"
+	"github.com/collwatch/collwatch/internal/process/impatient"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
@@ -100,16 +101,11 @@ func ClaimHook(ending handoff.Ending, getenv func(string) string) bool {
 	}
 	shared := open()
 	defer shared.Close()
-	answer := make(chan bool, 1)
 	ctx, cancel := context.WithTimeout(context.Background(), claimLimit)
 	defer cancel()
-	go func() { answer <- Job{shared, ending.Key}.claimHook(ctx, ending.Run) }()
-	select {
-	case won := <-answer:
-		return won
-	case <-ctx.Done():
-		return true
-	}
+	caller := impatient.Caller{Go: func(task func()) { go task() }}
+	won, err := impatient.Call(&caller, claimLimit, func() (bool, error) { return Job{shared, ending.Key}.claimHook(ctx, ending.Run), nil })
+	return won || err != nil
 }
 
 // claimHook takes a store that fails for a win, since twice is better than never.

@@ -85,10 +85,7 @@ func (h Helper) Observe(pid int, span time.Duration) *snapshot.Sight {
 }
 
 // Activity is nil if the helper does not answer.
-func (h Helper) Activity() (found *snapshot.Activity) {
-	_ = h.run(ActivityTask, Request{Limit: inspectLimit, PID: os.Getpid()}, &found)
-	return found
-}
+func (h Helper) Activity() *snapshot.Activity { return h.ActivityOf(os.Getpid()) }
 
 // AskAboutGPUs fills in what NVML answers in time.
 func (h Helper) AskAboutGPUs(gpus []snapshot.GPU) []snapshot.GPU {
