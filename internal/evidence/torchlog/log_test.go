@@ -46,6 +46,12 @@ func isTold(rank, enqueued, completed int) string {
 		"the debug info. Last enqueued NCCL work: %d, last completed NCCL work: %d.This is most likely caused by incorrect usages\n", world, rank, enqueued, completed)
 }
 
+// givesUp is what PyTorch 2.16 prints.
+func givesUp(rank int, group string, groupRank int) string {
+	label := prefix(rank) + fmt.Sprintf("[TC][rank=%d][name=%s] ", groupRank, group)
+	return label + "Operation timed out after 600533 ms\n" + label + "Aborting process on rank 0 due to timeout - timeout watchdog detected operation timeout\n"
+}
+
 // bare is all that PyTorch 2.1 prints.
 func bare(rank, seq int, operation string) string {
 	return "[E ProcessGroupNCCL.cpp:475] " + work(rank, seq, operation, 1024)
@@ -124,6 +130,11 @@ func TestWhatALogProves(t *testing.T) {
 		"lines run together":       {log: strings.ReplaceAll(waits(0, 1)+isTold(2, 4, 4), "\n[rank", "\r[rank"), kind: diagnose.Absent, culprits: []int{2}},
 		"a rank logged nothing":    {log: waits(0, 1, 3), kind: diagnose.Unknown, suspects: []int{2}},
 		"the last may be missing":  {log: waits(0, 1, 2), kind: diagnose.Unknown, says: "whether any other rank is missing"},
+		"2.16, and a gap":          {log: givesUp(0, "0", 0) + givesUp(2, "0", 2), kind: diagnose.Unknown, suspects: []int{1}},
+		"2.16, with no prefixes":   {log: withoutRanks(givesUp(0, "0", 0) + givesUp(2, "0", 2)), kind: diagnose.Unknown, suspects: []int{1}},
+		"2.16, in subgroups":       {log: givesUp(0, "3", 0) + givesUp(1, "3", 1) + givesUp(3, "4", 1), kind: diagnose.Unknown, suspects: []int{2}},
+		"2.16, folded by Ray":      {log: givesUp(0, "0", 0) + folded(2, givesUp(2, "0", 2)), kind: diagnose.Unknown},
+		"2.16, after a crash":      {log: raises(1, "ValueError: bad") + givesUp(0, "0", 0), kind: diagnose.ExitedRank, culprits: []int{1}},
 		"a late rank waits too": {log: waits(0, 1) + isTold(2, 4, 4) + isTold(3, 4, 4) + timesOut(2, "PG ID 1 PG GUID 2", 0, 9, "ALLREDUCE", 8),
 			kind: diagnose.Unknown, suspects: []int{3}},
 		"one waits for all the others":             {log: waits(0) + isTold(1, 4, 4) + isTold(2, 4, 4), kind: diagnose.Unknown, suspects: []int{1, 2}},

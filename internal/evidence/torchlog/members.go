@@ -148,3 +148,12 @@ func (j *job) admitTheRest(g *group) {
 		g.ranks = nil // they may only have had their lines left out
 	}
 }
+
+// admitTheSilent is admitTheRest for a log that names no group.
+func (j *job) admitTheSilent() {
+	if len(j.groups) == 0 && !j.thinned && j.size <= 2*len(j.ranks) {
+		for number := range j.size {
+			j.rank(number)
+		}
+	}
+}

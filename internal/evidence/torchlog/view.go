@@ -49,6 +49,7 @@ func Assemble(lines []*Line) *Hang {
 			j.admitTheRest(g)
 		}
 	}
+	j.admitTheSilent()
 	views := map[*rank]*view{}
 	for _, r := range j.ranks {
 		if views[r], h.Waiting[r.number] = j.newView(r), r.waits(); r.crash != nil {

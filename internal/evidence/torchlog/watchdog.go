@@ -22,6 +22,8 @@ var (
 	failedWork = regexp.MustCompile(`work(?:sequenceid)?:(\d+)`)
 	signal     = regexp.MustCompile(`timeoutfrom(?:rank` + rankPattern + `|thislocalrank)`)
 	ownStart   = regexp.MustCompile(`^\[[EWIF][^\]]*\](?:\[PG[^\]]*\][^\[]*)?$`)
+	// gaveUp is all that the backend of PyTorch 2.16 says of a timeout or an error. The world is named 0.
+	gaveUp = regexp.MustCompile(`\[TC\]\[rank=` + rankPattern + `\]\[name=([^\]]{0,64})\](?:Operationtimedout|Abortingprocess)`)
 	// rayFold ends the last of several like lines. Its count includes that one.
 	rayFold = regexp.MustCompile(`\[repeated(\d{1,6})xacrosscluster\]`)
 )
@@ -72,7 +74,7 @@ func (m *message) append(text []byte) {
 func (s *Scanner) endMessage() {
 	m := s.message
 	s.message = message{rank: snapshot.Unknown, text: m.text[:0]}
-	if !containsAny(m.text, "Watchdogcaughtcollective", "astenqueuedwork", "astenqueuedNCCLwork", "Receivedadumpsignal", "detectedbywatchdog") {
+	if s.takeAlarm(m) || !containsAny(m.text, "Watchdogcaughtcollective", "astenqueuedwork", "astenqueuedNCCLwork", "Receivedadumpsignal", "detectedbywatchdog") {
 		return
 	}
 	text := string(m.text)
@@ -106,6 +108,24 @@ func (s *Scanner) endMessage() {
 		}
 		s.add(line)
 	}
+}
+
+// takeAlarm reports whether the message is one that names no work.
+func (s *Scanner) takeAlarm(m message) bool {
+	fields := gaveUp.FindSubmatch(m.text)
+	if fields == nil {
+		return false
+	}
+	line := newLine(m.rank, timeOf(m.text))
+	if string(fields[2]) == "0" {
+		line.rank = int(number(string(fields[1])))
+	}
+	if folded := rayFold.FindSubmatch(m.text); folded != nil {
+		line.folded = max(int(number(string(folded[1])))-1, 0)
+	}
+	line.alarm = line.rank
+	s.add(line)
+	return true
 }
 
 // parseMessage takes the fields of a timeout or of the counters, and the text on each side.
