@@ -104,8 +104,12 @@ func (f *Finding) inTheirWaits(ranks []*Rank) (blames []Blame) {
 }
 
 func suspectLoop(f *Finding) {
-	f.Suspects = byPattern(f.inTheirWaits(f.loop.ranks))
-	if len(f.Suspects) > 0 && !f.Suspects[0].LeftPattern {
+	if f.Suspects = f.inTheirWaits(f.loop.ranks); f.loop.throughReplays {
+		// A replay makes the calls that it always did.
+		slices.SortStableFunc(f.Suspects, trueFirst(func(b Blame) bool { return b.Rank.LastWait().Work.Graph == "" }))
+		return
+	}
+	if f.Suspects = byPattern(f.Suspects); len(f.Suspects) > 0 && !f.Suspects[0].LeftPattern {
 		slices.SortStableFunc(f.Suspects, trueFirst(func(b Blame) bool { return f.loop.mayBeIdle(b.Rank) }))
 		slices.SortStableFunc(f.Suspects, trueFirst(func(b Blame) bool { return b.Rank.mayOnlyListen() }))
 	}

@@ -15,6 +15,8 @@ type loop struct {
 	absences map[*Rank][]*Absence
 	// odd are the ranks that are outnumbered.
 	odd []*Rank
+	// throughReplays says that it closes only if a transfer between two replays is one that has yet to be made.
+	throughReplays bool
 }
 
 func newLoop(component []*vertex) *loop {
@@ -37,6 +39,10 @@ func newLoop(component []*vertex) *loop {
 
 // end is the loop, unless it runs through something that is no wait for a rank.
 func (l *loop) end() *Finding {
+	isReplayed := func(m *Operation) bool { return !m.open() && m.vague && m.Op.Kind.IsTransfer() }
+	if rest := slices.DeleteFunc(slices.Clone(l.operations), isReplayed); len(rest) > 0 && len(rest) < len(l.operations) {
+		l.operations, l.throughReplays = rest, true
+	}
 	if at := slices.IndexFunc(l.operations, func(m *Operation) bool { return !m.open() }); at >= 0 {
 		return &Finding{Operation: l.operations[at]}
 	}
@@ -175,7 +181,7 @@ func (l *loop) hasSkipped() bool {
 // programs post receives early and go on, so a rank that waits only in those may be stuck for a reason of its own.
 func (l *loop) mayBeNoDeadlock() bool {
 	anyCouldGoOn := slices.ContainsFunc(l.ranks, l.couldGoOn)
-	return slices.ContainsFunc(l.operations, func(m *Operation) bool {
+	return l.throughReplays || slices.ContainsFunc(l.operations, func(m *Operation) bool {
 		return m.vague && (m.Work.OpsOmitted > 0 || len(l.odd) == 0) || m.Op.Kind.IsTransfer() && m.Work.State == snapshot.Reached && (anyCouldGoOn || len(m.Work.Ops) > 1)
 	}) || len(l.ranks) > 1 && len(l.odd) == 0 && slices.ContainsFunc(l.ranks, l.mayBeIdle)
 }

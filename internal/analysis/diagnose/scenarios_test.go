@@ -329,6 +329,12 @@ func TestScenarios(t *testing.T) {
 		"last work was replayed": {job: job(rank{inB}, rank{finished("a", sum), inGroup("a", func(g *snapshot.Group) { g.Finished, g.Issued = 9, 9 })}),
 			kind: diagnose.Absent, culprits: []int{1}},
 		"eager against a replay": {job: job(rank{replaying}, rank{finished("a", sum), inA}), kind: diagnose.Unknown},
+		"an eager stage in a ring of replays": {job: job(
+			rank{pending("a", snapshot.Replaying, send(1), recv(2))},
+			rank{running(recv(0)), pending("a", snapshot.Queued, send(2)), inGroup("a", func(g *snapshot.Group) {
+				g.Pending[0].Ops[0].Seq, g.Links = 2, []snapshot.Link{{Peer: 0, RecvsFinished: 1, RecvsIssued: 2}}
+			})},
+			rank{pending("a", snapshot.Replaying, recv(1), send(0))}), kind: diagnose.Unknown, suspects: []int{1, 2}},
 		"an extra call, some calls ago": {job: job(
 			rank{finished("a", sum), finished("a", sum)}, rank{finished("a", odd), finished("a", sum), inA}, rank{finished("a", sum), finished("a", sum)}),
 			kind: diagnose.Mismatch, culprits: []int{1}},

@@ -180,6 +180,7 @@ func (s *Member) operationsOf(work *snapshot.Work) []*Operation {
 	}
 	// Of a batch's transfers that have met their other half, one stands for all.
 	var example *snapshot.Op
+	var isDone bool
 	ops := s.transfersOf(work)
 	for i, op := range ops {
 		if op.Peer == s.Rank && len(ops) > 2 && s.findTransferMismatch(s, op) == nil {
@@ -188,10 +189,11 @@ func (s *Member) operationsOf(work *snapshot.Work) []*Operation {
 		if met, done := s.isMet(op); !met {
 			operations = append(operations, s.transferOperation(work, op))
 		} else if example == nil || !done {
-			example = &ops[i]
+			example, isDone = &ops[i], done
 		}
 	}
-	if example != nil {
+	// A replay is rather in one of its other operations than in a transfer whose other half has finished.
+	if example != nil && (!isDone || work.Graph == "" || len(operations) == 0) {
 		operations = append(operations, s.transferOperation(work, *example))
 	}
 	if work.OpsOmitted > 0 {
