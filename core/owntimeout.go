@@ -5,6 +5,8 @@ import "time"
 const (
 	// ownGrace is what a program that has given up gets for its own report, such as PyTorch's dumps.
 	ownGrace = 5 * time.Second
+	// ownLead is how much earlier than collwatch's the program's clock may have started.
+	ownLead = 250 * time.Millisecond
 	// leastOwnWarn keeps a tiny timeout from setting the pace of the whole process.
 	leastOwnWarn = time.Second
 )
@@ -49,4 +51,17 @@ func (l limits) after(own OwnTimeout) limits {
 // isTimedByProgram is false for replays and for calls that have not returned, which no such program looks at.
 func (s stall) isTimedByProgram() bool {
 	return s.work != nil && s.work.lane != nil && s.group != nil && s.work.issuedAt > s.group.ownSince
+}
+
+// GraceLeft is the time until the deadline of a group's work that the program has given up on. It is 0 if there is none.
+func (r *Registry) GraceLeft(group *Group) (left time.Duration) {
+	r.eachWait(func(s stall) {
+		if s.group != group || !s.isTimedByProgram() || !group.own.Fatal {
+			return
+		}
+		if age := r.now - s.since; age >= group.own.After-ownLead && r.limitsOfStall(s).timeoutIsOwn && age < group.own.After+ownGrace {
+			left = max(left, group.own.After+ownGrace-age)
+		}
+	})
+	return left
 }

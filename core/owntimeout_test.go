@@ -75,3 +75,18 @@ func TestWithTheTimeoutOffTheProgramsOwnChangesNothing(t *testing.T) {
 	r.pass(0)
 	assert.Empty(t, r.pass(time.Hour))
 }
+
+func TestOnlyWorkPastAFatalTimeoutHasGraceLeft(t *testing.T) {
+	r := newRig()
+	fatal, survived := r.group("fatal", Inherit), r.group("survived", Inherit)
+	r.SetOwnTimeout(fatal, fatalAfter100)
+	r.SetOwnTimeout(survived, OwnTimeout{After: fatalAfter100.After})
+	r.start(r.submit(fatal, 1, allReduce))
+	r.start(r.submit(survived, 2, allReduce))
+	r.pass(0)
+
+	r.pass(99 * time.Second)
+	assert.Zero(t, r.GraceLeft(fatal))
+	r.pass(2 * time.Second)
+	assert.Equal(t, []time.Duration{4 * time.Second, 0}, []time.Duration{r.GraceLeft(fatal), r.GraceLeft(survived)})
+}

@@ -72,7 +72,7 @@ func (o *owners) forget(group core.GroupID) {
 }
 
 // collwatchGoOwner describes an owner anew, or without a name forgets it. One that lingers is a backend
-// of PyTorch that takes a minute to end the process after its timeout.
+// of PyTorch that takes 15 s or more to end the process after its timeout.
 //
 //export collwatchGoOwner
 func collwatchGoOwner(id C.uint64_t, name *C.char, config C.uintptr_t, timeoutMs C.int64_t, lingers C.int) C.int {

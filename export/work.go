@@ -17,6 +17,9 @@ import (
 //export collwatchGoHostCallBegin
 func collwatchGoHostCallBegin(work C.uint64_t, group C.collwatchGroup, name *C.char) C.int {
 	return call(func(e *watchdog.Engine) error {
+		if label(name) == "ncclCommAbort" {
+			e.HoldRelease(core.GroupID(group))
+		}
 		programTimeouts.Load().beginHostCall(e, core.WorkID(work), core.GroupID(group))
 		defer programTimeouts.Load().spareTeardown(e, core.WorkID(work), core.GroupID(group), label(name))
 		return e.BeginHostCall(core.WorkID(work), core.GroupID(group), label(name))

@@ -76,6 +76,19 @@ func (e *Engine) timedOut(finding core.Finding) {
 	e.act(cause{reason: finding.Message, group: finding.Group, stuckOnHost: !finding.OnGPU, unposted: true, timedOut: true})
 }
 
+// HoldRelease keeps a program that has given up on a group's work from releasing it before the deadline,
+// which would wipe out the evidence and let the program run on with wrong numbers.
+func (e *Engine) HoldRelease(id core.GroupID) {
+	var left time.Duration
+	_ = e.WithGroup(id, func(registry *core.Registry, group *core.Group) { left = registry.GraceLeft(group) })
+	if left > 0 && e.Action() == core.Exit {
+		e.await(e.stop, left+time.Second)
+	}
+	if e.exiting.Load() {
+		e.await(nil, core.Off)
+	}
+}
+
 // reportFault announces an error from CUDA or NCCL, and if it has stranded work, schedules
 // the action. The lock is held.
 func (e *Engine) reportFault(registry *core.Registry, label string, c cause) {

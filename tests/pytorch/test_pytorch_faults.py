@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support.job import free_port
 from support.process import eventually
-from support.scenario import lateness
+from support.scenario import lateness, printed_verdicts
 
 pytestmark = pytest.mark.gpu_only
 
@@ -17,9 +17,31 @@ pytestmark = pytest.mark.gpu_only
 TIMEOUT = 10
 
 
+def torchrun(command, ranks):
+    place = ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    return [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}", *place, *command[1:]]
+
+
+def test_pytorchs_own_timeout_is_handed_off(launch, program, watched, figure, tmp_path):
+    command = torchrun(program("faults", "past_own_timeout", TIMEOUT), ranks=3)
+    process = launch.run(watched(command), {"RENDEZVOUS_DIR": tmp_path})
+    late = lateness(process, TIMEOUT)
+    figure("seconds from PyTorch's timeout to the end", late)
+    assert process.code == 75
+    assert printed_verdicts(process.stderr.split("collwatch: ended: ")[1]) == [("absent", [1])]
+    assert -1 < late < 15
+
+
+def test_a_bare_jobs_log_gives_the_absent_rank(launch, program, build, tmp_path):
+    command = torchrun(program("faults", "past_own_timeout", 3), ranks=3)
+    process = launch.run(command, {"RENDEZVOUS_DIR": tmp_path, "TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC": 500})
+    (tmp_path / "job.log").write_text(process.stderr)
+    verdict = json.loads(launch.run([build.command, "diagnose", "--json", "job.log"]).stdout)
+    assert [rank["rank"] for rank in verdict["culprits"] or verdict["suspects"]] == [1]
+
+
 def test_a_replay_hang_ends_a_torchrun_job(launch, program, watched, figure, tmp_path):
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    command = [*torchrun, f"--master-port={free_port()}", *program("faults", "skipped_replay")[1:]]
+    command = torchrun(program("faults", "skipped_replay"), ranks=2)
     process = launch.start(watched(command, timeout=TIMEOUT), {"RENDEZVOUS_DIR": tmp_path})
     deadline = float(process.wait_for(r"^stuck_at=(.*)$").group(1)) + TIMEOUT
     workers = [Path("/proc", (tmp_path / f"pid-{rank}").read_text()) for rank in range(2)]
@@ -51,7 +73,8 @@ def test_abort_raises_before_the_result_is_used(launch, program, watched, how):
     if how == "eager":
         assert (job.codes, job[0].value("destroying"), job[0].value("usable")) == ([0, 0], "None", "256.0")
     else:
-        assert job.codes == [1, 1]
+        # Each has a `collwatch run` of its own, and only one of those has seen a stall.
+        assert job.codes == [75, 1]
 
 
 @pytest.mark.parametrize(

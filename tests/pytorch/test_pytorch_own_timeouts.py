@@ -41,6 +41,17 @@ def test_a_group_that_cpp_connects_has_its_name_and_ends_after_its_timeout(launc
     assert printed_verdicts(job.stderr)[-1] == ("absent", [1])
 
 
+def test_pytorchs_abort_at_its_timeout_releases_nothing(launch, simulated):
+    job = launch(simulated("nccl_is_aborted", 4, 4.5), ranks=2).wait()
+    assert (job.codes, "released" in job.stdout) == ([75, 75], False)
+    assert -0.1 < lateness(job[0], 4 + GRACE) < SLACK
+    assert printed_verdicts(job.stderr)[-1] == ("absent", [1])
+
+
+def test_the_programs_abort_before_that_timeout_goes_through(launch, simulated):
+    launch(simulated("nccl_is_aborted", 8, 5), ranks=2)[0].wait_for("released")
+
+
 def test_that_timeout_is_not_another_communicators(launch, simulated):
     job = launch(simulated("nccl_lingers", 1, "other"), ranks=2)
     job[0].wait_for("outlived")

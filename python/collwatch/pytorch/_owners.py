@@ -19,6 +19,7 @@ from ._backends import cuda_backend, uses_nccl
 from ._guard import or_note
 
 _UNKNOWN = "a process group's name and timeout are not known"
+_LINGERING = ("nccl", "nccl2", "nccl-lazy")
 _MILLISECOND = timedelta(milliseconds=1)
 _numbers = itertools.count(1)
 
@@ -37,7 +38,8 @@ class Owner:
         with contextlib.suppress(AttributeError, RuntimeError):
             backend = cuda_backend(group) if uses_nccl(group) else group._get_backend(torch.device("cpu"))
             self._options = backend.options
-            self._lingers = backend.name() == "nccl"  # from 2.16 on it is another, which ends the process at once
+            # A group that can be reconfigured outlives its timeout.
+            self._lingers = backend.name() in _LINGERING and not getattr(self._options, "enable_reconfigure", False)
             self._config = self._options.config.unsafe_get_ptr()
 
     def tell(self, at_least: timedelta, extension: timedelta) -> None:

@@ -3,6 +3,7 @@
 import io
 import os
 import signal
+from datetime import timedelta
 
 import torch
 import torch.distributed as dist
@@ -91,6 +92,14 @@ def one_rank_fails(fault):
         else:
             os.kill(os.getpid(), signal.Signals[fault])
     finish(dist.all_reduce, data)
+    idle()
+
+
+def past_own_timeout(seconds):
+    data = ones(join())
+    dist.distributed_c10d._set_pg_timeout(timedelta(seconds=int(seconds)))
+    start_clock()
+    finish(idle if RANK == 1 else lambda: dist.all_reduce(data))
     idle()
 
 

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import struct
+import threading
 import time
 from datetime import timedelta
 from types import SimpleNamespace
@@ -44,7 +45,7 @@ def goes_on() -> None:
 
 
 class LazyBackend:
-    """Stands in for NCCL's backend before PyTorch 2.16, which makes its communicator from C++ at the first use."""
+    """Stands in for NCCL's backend, which makes its communicator from C++ at the first use."""
 
     def __init__(self, timeout: timedelta) -> None:
         undefined = -(2**31)
@@ -59,8 +60,8 @@ class LazyBackend:
         return "nccl"
 
 
-def nccl_lingers(seconds: str, hung: str) -> None:
-    """The simulator has two communicators, of which PyTorch's group owns one."""
+def owned_and_other(seconds: str):
+    """The simulator has two communicators, of which PyTorch's group owns one. The last rank uses neither."""
     from collwatch.pytorch import _owners
     from rig import Communicator, Gpu
 
@@ -75,11 +76,26 @@ def nccl_lingers(seconds: str, hung: str) -> None:
     start_clock()
     if IS_LAST:
         idle()
+    return gpu, comms
+
+
+def nccl_lingers(seconds: str, hung: str) -> None:
+    gpu, comms = owned_and_other(seconds)
     comms[hung].all_reduce()
     while hung == "other":
         time.sleep(int(seconds) + 7)
         show(outlived=True)
     gpu.synchronize()
+
+
+def nccl_is_aborted(seconds: str, aborted_after: str) -> None:
+    """From 2.16 on, PyTorch aborts the communicator and ends the process only 15 s later."""
+    gpu, comms = owned_and_other(seconds)
+    comms["own"].all_reduce()
+    threading.Timer(float(aborted_after), comms["own"].abort).start()
+    gpu.synchronize()
+    show(released=True)
+    idle()
 
 
 def in_pods() -> None:
