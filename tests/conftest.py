@@ -16,6 +16,7 @@ from support.scenario import Scenarios  # noqa: E402
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="use the real CUDA driver and NCCL")
     parser.addoption("--quick", action="store_true", help="run one variant of each test, and none that is slow")
+    parser.addoption("--measure", action="store_true", help="with --gpu, run the frameworks' benchmarks, and no test")
     parser.addoption(
         "--release", action="store_true", help="run every variant, and the tests that are kept for a release"
     )
@@ -24,6 +25,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "simulator_only: left out with --gpu")
     config.addinivalue_line("markers", "gpu_only: runs only with --gpu")
+    config.addinivalue_line("markers", "measures: a benchmark, which runs only with --measure")
     config.addinivalue_line("markers", "slow: takes long or needs other software, so it is left out with --quick")
     config.addinivalue_line("markers", "release: rebuilds the product or needs Slurm, so it runs only with --release")
 

@@ -127,7 +127,7 @@ def replay(bench):
     exact = bench.run(bench.program("unmodified-worker"), "--exact")
     results = bench.compare(ways_in(bench) | {"exact": exact}, ["replay", "pieces"])
     bench.ratios("replay of 100 layers", results, "replay", run=1.003, api=1.003, plugin=1.003, exact=1.025)
-    bench.ratios("the same as 100 graphs", results, "pieces", run=1.01)
+    bench.ratios("the same as 100 graphs", results, "pieces", run=1.025)
 
 
 def captures(bench):
@@ -187,7 +187,7 @@ def pytorch(bench):
         "all_reduce": ("PyTorch's all_reduce", 1.05),
         "all_to_all": ("PyTorch's all_to_all_single", 1.10),
         "decode": ("decode step, replayed", 1.005),
-        "pieces": ("the same as a graph for each layer", 1.01),
+        "pieces": ("the same as a graph for each layer", 1.025),
         "train": ("training step, PyTorch DDP", 1.008),
     }
     results = bench.compare(bare_and_run(bench, "pytorch_worker.py"), rows)

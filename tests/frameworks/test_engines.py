@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import random
 import re
 import signal
 import statistics
@@ -15,7 +16,9 @@ from typing import NamedTuple
 
 import pytest
 from engines.real import START_LIMIT, Engine, environment, write_model
-from engines.served import PROGRAMS, Served, assert_names
+from engines.served import PROGRAMS, SLEEPS, Served, assert_names
+from support.inspection import Inspector, first_named
+from support.pairs import ratio
 from support.process import eventually
 
 pytestmark = [
@@ -66,7 +69,7 @@ class Case(NamedTuple):
 FAULTS = {
     "nccl_sleep": Case("vllm", f"{QUICK} {NCCL}", "sleep", 1, "--timeout=60"),
     "nccl_spin": Case("vllm", f"{QUICK} {NCCL}", "spin", 1),
-    "own_spin": Case("vllm", f"{QUICK} {OWN}", "spin", 1, "--gpu-dump", env=SHORT),
+    "own_spin": Case("vllm", f"{QUICK} {OWN}", "spin", 1),
     "own_eager": Case("vllm", f"--enforce-eager {OWN}", "sleep", 1),
     # Compiled as usual, with a prompt that is too long for any graph.
     "own_prefill": Case(
@@ -120,6 +123,30 @@ def test_a_load_that_does_not_end_is_named(engine):
     assert "COLLWATCH_PROGRESS_TIMEOUT" in server.process.lines("ended")[0]
 
 
+@pytest.mark.parametrize("options", [OWN, NCCL], ids=["own", "nccl"])
+def test_inspect_names_the_stuck_worker_of_a_bare_vllm(build, launch, engine, figure, options):
+    inspector = Inspector(build, launch)
+    with running():
+        with starting():
+            fault = {"TEST_FAULT": "sleep", "TEST_CULPRIT": 1}
+            server = engine("vllm", f"{QUICK} {options}", None, **FORKS, **fault, **inspector.env).await_start()
+            assert server.generate(8)
+        idle = inspector.verdict(server.process.pid)
+        with all_started():
+            server.plant()
+        server.keep_asking(200, 6)
+        time.sleep(4)
+        verdict = inspector.verdict(server.process.pid)
+        figure("idle", idle["summary"])
+        figure("inspect", verdict["summary"])
+        figure("RAS alone", inspector.verdict_of_ras_alone()["summary"])
+        assert server.process.running
+        server.process.kill()
+    assert idle["culprits"] + idle.get("suspects", []) == []
+    rank, lines = first_named(verdict)
+    assert rank == 1 and SLEEPS in lines
+
+
 @pytest.mark.parametrize("name", ["vllm", "sglang"])
 def test_two_ranks_give_the_bare_tokens_and_idle_in_silence(engine, name):
     options = f"{QUICK} {OWN} --enable-sleep-mode" if name == "vllm" else "--tp-size 2"
@@ -154,6 +181,7 @@ def test_a_script_that_uses_vllm_ends_in_silence(build, launch, tmp_path):
     assert (script.findings(), len(script.process.lines("watching"))) == ([], 1)
 
 
+@pytest.mark.measures
 def test_tokens_a_second(engine, figure):
     """The second bare server is the control. They take turns, so that each has the GPU to itself."""
     flags = {"bare": None, "control": None, "watched": ""}
@@ -162,12 +190,12 @@ def test_tokens_a_second(engine, figure):
     assert first[0] and first[0] == first[2]
     rates = {(batch, name): [] for batch in (1, 32) for name in servers}
     with alone():
-        for turn in range(12):
-            for batch, name in list(rates)[:: 1 if turn % 2 else -1]:
+        for _ in range(30):
+            for batch, name in random.sample(list(rates), len(rates)):
                 began = time.perf_counter()
-                assert servers[name].generate(100, batch)
-                rates[batch, name].append(100 * batch / (time.perf_counter() - began))
-    for (batch, name), taken in rates.items():
-        figure(f"batch {batch}, {name}", f"{statistics.median(taken):.0f} ({min(taken):.0f} to {max(taken):.0f})")
+                assert servers[name].generate(48, batch)
+                rates[batch, name].append(48 * batch / (time.perf_counter() - began))
+    for (batch, name), own in rates.items():
+        figure(f"batch {batch}, {name}", f"{statistics.median(own):.0f}, {ratio(own, rates[batch, 'bare'])}")
     assert servers["watched"].findings() == []
     assert "watching" in servers["watched"].process.stderr

@@ -5,13 +5,18 @@ trainers/build_kit.py makes the folder that TEST_TRAINER_KIT names. The ranks sh
 
 import json
 import os
+import random
 import re
+import statistics
 import sys
+import time
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from support.inspection import Inspector, first_named
 from support.job import free_port
+from support.pairs import ratio
 from support.source import marked_line
 
 pytestmark = [
@@ -108,3 +113,33 @@ def test_a_healthy_job_is_silent_and_has_the_bare_loss(start, name):
     assert re.findall(r"^collwatch.*?: ([\w ]+): ", job.stderr, re.MULTILINE) == ["watching"]
     losses = [f"loss{rank}" for rank in range(case.ranks)]
     assert list(map(job.value, losses)) == list(map(bare.value, losses))
+
+
+def test_inspect_names_the_stuck_rank_of_a_bare_torchtitan(build, launch, start, figure):
+    inspector = Inspector(build, launch)
+    job = start(Case(TITAN, 3), watched=False, env={"TEST_FAULT": "loader 1", **inspector.env})
+    job.wait_for("stuck_at=", START_LIMIT)
+    time.sleep(3)
+    verdict = inspector.verdict(job.pid)
+    figure("inspect", verdict["summary"])
+    figure("RAS alone", inspector.verdict_of_ras_alone()["summary"])
+    rank, lines = first_named(verdict)
+    assert rank == 1 and marked_line(PROGRAMS / "planted.py", "loader") in lines
+    assert job.running
+
+
+@pytest.mark.measures
+def test_seconds_a_step(start, tmp_path, figure):
+    """The second bare job is the control. Run it with -n 0, so that each has the GPU to itself in its turn."""
+    case, steps = Case(TITAN.replace("steps=4", "steps=80"), 2), range(1, 81)
+    jobs = {name: start(case, name == "watched", {"TEST_TURNS": name}) for name in ("bare", "control", "watched")}
+    took = {name: [] for name in jobs}
+    for step in steps:
+        for name in random.sample(list(jobs), len(jobs)):
+            (tmp_path / f"{name}-{step}").touch()
+            ranks = [jobs[name].wait_for(rf"^step{step}_{rank}=(.*)\n", START_LIMIT) for rank in range(case.ranks)]
+            took[name].append(max(float(found[1]) for found in ranks))
+    for name, own in took.items():
+        figure(name, f"{statistics.median(own) * 1000:.1f} ms, {ratio(own, took['bare'])}")
+    assert [job.wait().code for job in jobs.values()] == [0] * 3
+    assert re.findall(r"^collwatch.*?: ([\w ]+): ", jobs["watched"].stderr, re.MULTILINE) == ["watching"]

@@ -37,6 +37,7 @@ def first_variants(items):
 def choose(config, items):
     on_gpu = config.getoption("--gpu")
     items = [item for item in items if not item.get_closest_marker("simulator_only" if on_gpu else "gpu_only")]
+    items = [item for item in items if bool(item.get_closest_marker("measures")) == config.getoption("--measure")]
     if on_gpu or config.getoption("--release"):
         return items
     items = [item for item in items if not item.get_closest_marker("release")]

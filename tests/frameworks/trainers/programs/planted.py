@@ -1,8 +1,11 @@
 """Lets a launcher's ranks share one GPU, and has one of them go wrong. Import it before the framework."""
 
+import contextlib
 import os
 import time
+from collections.abc import Iterator
 from datetime import timedelta
+from pathlib import Path
 
 RANK = int(os.environ["RANK"])
 STEPS, FAULTY_STEP = 4, 3
@@ -23,6 +26,21 @@ def is_due(fault: str, step: int) -> bool:
 def read_shard(step: int) -> None:
     if is_due("loader", step):
         time.sleep(3600)  # loader
+
+
+@contextlib.contextmanager
+def in_turn(step: int) -> Iterator[None]:
+    """Jobs that are compared run one step at a time, when the test says so."""
+    import torch
+
+    name = os.environ.get("TEST_TURNS")
+    while name and not Path(f"{name}-{step}").exists():
+        time.sleep(0.001)
+    began = time.perf_counter()
+    yield
+    if name:
+        torch.cuda.synchronize()
+        show(**{f"step{step}_{RANK}": time.perf_counter() - began})
 
 
 def shorten_timeouts() -> None:

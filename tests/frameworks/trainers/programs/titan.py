@@ -27,7 +27,8 @@ class Trainer(train.Trainer):
         if planted.is_due("skip", self.step):
             next(data)
         else:
-            super().train_step(data)
+            with planted.in_turn(self.step):
+                super().train_step(data)
 
     def forward_backward_step(self, **batch: Any) -> torch.Tensor:
         loss = super().forward_backward_step(**batch)
