@@ -60,13 +60,3 @@ func collwatchGoGraphDestroyed(handle C.uintptr_t, kind C.int) C.int {
 		graphs.Destroyed(registry, object(handle, kind))
 	})
 }
-
-// isChosen is false before the start.
-func (t *timeouts) isChosen() bool {
-	if t == nil {
-		return false
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.chosen
-}

@@ -183,3 +183,13 @@ func (t *timeouts) endHostCall(e *watchdog.Engine, work core.WorkID) {
 		t.apply(e)
 	}
 }
+
+// isChosen is false before the start.
+func (t *timeouts) isChosen() bool {
+	if t == nil {
+		return false
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.chosen
+}

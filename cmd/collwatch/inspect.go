@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"time"
@@ -137,7 +136,7 @@ func lookAt(job look.Job) (inspection, report.Picture, error) {
 	if err != nil {
 		return inspection{}, report.Picture{}, err
 	}
-	seen := job.Inspect(helper.Helper{Path: filepath.Join(filepath.Dir(installed.Library), "collwatch-helper"), Environ: os.Environ})
+	seen := job.Inspect(helper.Helper{Path: installed.Helper, Environ: os.Environ})
 	found, err := evidence.OfInspections(seen)
 	if err != nil {
 		return inspection{}, report.Picture{}, err
