@@ -60,6 +60,11 @@ type Driver interface {
 	FullEdges(graph GraphHandle) (from, to []Node, err error)
 	// FlagOnDeath sets *flag, which is not Go memory, once the graph and its copies are gone.
 	FlagOnDeath(graph GraphHandle, flag *uint64) error
+
+	// NewStream makes one that waits for no other.
+	NewStream() (Stream, error)
+	// DumpAtFault has the driver write a core dump, without the GPU's memory, when a kernel next faults.
+	DumpAtFault(file string) error
 }
 
 // Ledger guards the registry. Lock also brings it up to date with the launching threads.

@@ -4,9 +4,12 @@ package main
 import "C"
 
 import (
+	"errors"
 	"path/filepath"
+	"runtime"
 	"time"
 
+	"github.com/collwatch/collwatch/capture"
 	"github.com/collwatch/collwatch/internal/process/driver"
 	"github.com/collwatch/collwatch/internal/process/helper"
 	"github.com/collwatch/collwatch/internal/process/network"
@@ -35,8 +38,19 @@ func (h hostHelper) AskAboutGPUs(devices []int) []snapshot.GPU {
 	return h.Helper.AskAboutGPUs(locate(devices))
 }
 
-func (h hostHelper) DumpGPU(devices []int) *snapshot.GPUDump {
-	return h.Helper.DumpGPU(locate(devices))
+func (h hostHelper) DumpGPU() *snapshot.GPUDump { return h.Helper.DumpGPU(dumpCore) }
+
+// dumpCore uses the first context that can start a dump.
+func dumpCore(file string) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	for index := range host.counters.Range {
+		context, _, counters := host.Context(index.(int))
+		if gpu := (capture.GPU{Context: context, Driver: driver.CUDA{}, Counters: counters}); gpu.CanDump() {
+			return gpu.DumpCore(file)
+		}
+	}
+	return errors.New("a dump needs a process that has made a communicator, or captured a graph through a hook")
 }
 
 func locate(devices []int) []snapshot.GPU {

@@ -33,6 +33,10 @@ func start(config *C.collwatchConfig) error {
 	if err != nil {
 		return err
 	}
+	// Only the preload keeps the program from going on after a dump.
+	if loaded.GPUDump == settings.DumpToDecide && host.front.gpu_waits == nil {
+		loaded.GPUDump = settings.DumpNever
+	}
 	parts := watchdog.Parts{Settings: loaded, Host: &host, Driver: driver.CUDA{}, OnWork: plantedPanic("goroutine"), Helper: newHelper(), OnExit: host.holdCalls}
 	if host.front.gpu_waits != nil {
 		parts.GPUWaits = host.gpuWait

@@ -49,7 +49,7 @@ func answer(ctx context.Context, task string, request helper.Request) any {
 		inspect.GPUs(request.GPUs)
 		return request.GPUs
 	case helper.DumpTask:
-		kernels, err := inspect.Kernels(ctx, request.GPUs, request.Pipe, request.File)
+		kernels, err := inspect.Kernels(ctx, request.File)
 		if err != nil {
 			return snapshot.GPUDump{Error: err.Error()}
 		}

@@ -4,6 +4,7 @@
 #include <link.h>
 #include <signal.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 #include "front.h"
 
@@ -23,6 +24,12 @@ static uintptr_t interrupted_at(const ucontext_t* context) {
 #else
   return (uintptr_t)context->uc_mcontext.gregs[REG_RIP];
 #endif
+}
+
+/* Once collwatch is ending the process, a crash would only cut the hand-off short. The dump of the GPU can cause one. */
+static void await_exit(void) {
+  enum { LONGEST_ENDING_SECONDS = 60 };
+  for (int i = 0; i < LONGEST_ENDING_SECONDS && cw_exiting && cw_state != CW_FORKED; i++) sleep(1);
 }
 
 /* Does what the kernel would have. */
@@ -45,10 +52,12 @@ static void deliver_to_host(int signal, siginfo_t* info, ucontext_t* context) {
 }
 
 static void route(int signal, siginfo_t* info, void* context) {
-  if (info->si_code > 0 && is_go_code(interrupted_at(context)))
+  if (info->si_code > 0 && is_go_code(interrupted_at(context))) {
     go_handlers[signal](signal, info, context);
-  else
+  } else {
+    await_exit();
     deliver_to_host(signal, info, context);
+  }
 }
 
 void cw_route_faults(void* library) {

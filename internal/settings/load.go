@@ -26,11 +26,22 @@ type Settings struct {
 	ServeAbove time.Duration
 	// FaultTolerant says that the job may outlive a failed rank, and has until the timeout to recover.
 	FaultTolerant         bool
-	GPUDump               bool
+	GPUDump               Dump
 	Store, Job, OnVerdict string
 	// Lacks names what the user has set and this process has not got. The action is then Report, unless a variable says otherwise.
 	Lacks string
 }
+
+// Dump says when the GPU is dumped before the exit.
+type Dump int
+
+// The choices.
+const (
+	// DumpToDecide is where that can tell the ranks apart.
+	DumpToDecide Dump = iota
+	DumpAlways
+	DumpNever
+)
 
 // Load lays a caller's config over the defaults, and the environment over that.
 func Load(config Settings, getenv func(string) string) (Settings, error) {
@@ -90,4 +101,12 @@ func parseLimit(text string) (time.Duration, error) {
 		limit = core.Off
 	}
 	return limit, err
+}
+
+func parseDump(text string) (Dump, error) {
+	on, err := ParseSwitch(text)
+	if on {
+		return DumpAlways, err
+	}
+	return DumpNever, err
 }

@@ -74,8 +74,8 @@ var All = []Setting{
 		Name: "ON_VERDICT", Help: "run this shell `command` once when the action is taken, with the verdict's JSON on its input",
 		apply: func(s *Settings, text string) error { s.OnVerdict = text; return nil },
 	}, {
-		Name: "GPU_DUMP", Kind: Switch, Default: "off", Help: "before the exit, ask the driver which kernels are running",
-		apply: func(s *Settings, text string) error { return set(&s.GPUDump, text, ParseSwitch) },
+		Name: "GPU_DUMP", Kind: Switch, Help: "at every exit, ask the driver which kernels are running (default: where that can name the rank)",
+		apply: func(s *Settings, text string) error { return set(&s.GPUDump, text, parseDump) },
 	}, {
 		Name: "STORE", Kind: Place, Help: "the `place` where ranks meet: a directory, a redis:// URL, or off",
 		apply: func(s *Settings, text string) error { s.Store = text; return nil },

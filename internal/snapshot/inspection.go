@@ -63,6 +63,9 @@ type GPU struct {
 	MaxClockMHz int `json:"max_clock_mhz,omitempty"`
 }
 
+// MarkKernel is collwatch's own, which a dump leaves out.
+const MarkKernel = "collwatch_mark"
+
 // GPUDump is what ran on the GPU just before the process was ended.
 type GPUDump struct {
 	Kernels []string `json:"kernels,omitempty"`

@@ -103,11 +103,9 @@ def test_the_dump_tells_an_engines_all_reduce_from_the_kernel_that_it_waits_for(
     dumps = ":".join(str(make_dump(tmp_path, kernel)) for kernel in ("cross_device_reduce_1stage", "endless_kernel"))
     server = vllm(
         2,
-        flags="--gpu-dump",
         TEST_FAULT="spin",
         TEST_CULPRIT=1,
         TEST_DUMPS=dumps,
-        TMPDIR=tmp_path,
         **SHORT,
         **OWN_KERNEL,
     )
@@ -207,17 +205,3 @@ def test_the_bootstrap_hooks_every_module_of_the_table(build, launch):
         "assert set(b._ENGINE_MODULES) == {m for p, e in ENGINES.items() for m in (p, *e.modules, *e.frontends)}"
     )
     assert launch.run([build.command, "run", "--", sys.executable, "-c", check]).code == 0
-
-
-def test_the_driver_is_prepared_only_on_request_and_where_it_can_start(build, launch, tmp_path):
-    def is_armed(*flags, temporary=tmp_path):
-        return (
-            "CUDA_COREDUMP_PIPE"
-            in launch.run([build.command, "run", *flags, "--", "env"], {"TMPDIR": temporary}).stdout
-        )
-
-    assert (is_armed(), is_armed("--gpu-dump"), is_armed("--gpu-dump", temporary=tmp_path / "missing")) == (
-        False,
-        True,
-        False,
-    )

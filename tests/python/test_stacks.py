@@ -7,9 +7,8 @@ import time
 from pathlib import Path
 
 import pytest
-from support.dumps import make_dump
 from support.process import eventually
-from support.scenario import SLACK, assert_clean, assert_ended, printed_verdicts, simulated
+from support.scenario import SLACK, assert_clean, assert_ended, simulated
 from support.source import marked_line, places
 
 PROGRAM = Path(__file__).parent / "programs/stuck.py"
@@ -111,23 +110,3 @@ def test_a_program_reads_the_verdict(run, machine):
     shown = [job[2].value(name) for name in ("before", "kind", "culprits", "text", "function")]
     assert shown == ["None", "absent", "[1]", "absent", "reads_the_verdict"]
     assert [": verdict: " in process.stderr.split("all clear")[-1] for process in job[::2]] == [False, False]
-
-
-@simulated
-def test_the_kernels_tell_ranks_in_one_replay_apart(run, scenario, tmp_path):
-    # CUDA 12.4, which built NCCL 2.21, gives its own version as the ELF version.
-    dumps = [make_dump(tmp_path, "ncclDevKernel_AllReduce", 124), make_dump(tmp_path, "attention", 1)]
-    job = run("dumps_when_asked", *dumps, flags=[*LIMITS, "--gpu-dump"], env={"TMPDIR": tmp_path})
-    assert_ended(job)
-    assert printed_verdicts(job.stderr)[0] == ("unknown", [])
-    assert printed_verdicts(job.stderr)[-1] == scenario.blamed() == ("device_stall", [1])
-    assert "rank 1 is stuck in the kernel attention" in job[0].stderr
-    assert list(tmp_path.glob("collwatch-gpu-*")) == []
-
-
-@simulated
-def test_a_driver_that_writes_no_dump_delays_nothing(run):
-    job = run("hang", "sleep", flags=[*LIMITS, "--gpu-dump"])
-    assert_ended(job)
-    assert job[0].exited_at - job[0].started_at < 7 + 2 * SLACK
-    assert "not known, since the driver does not listen" in job[0].stderr

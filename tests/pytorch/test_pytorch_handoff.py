@@ -96,7 +96,7 @@ def test_a_mismatch_has_each_sides_line_and_the_meshs_dimension(torchrun, scenar
 
 @GPU
 def test_a_dump_names_the_rank_and_its_kernel(torchrun, scenario):
-    _, closing = torchrun("kernel_in_replay", **{"gpu-dump": 1})
+    _, closing = torchrun("kernel_in_replay")
     assert printed_verdicts(closing) == [scenario.blamed()] == [("device_stall", [1])]
     assert re.search(r"rank 1 is stuck in the kernel \S*.*spin_kernel", closing)
 

@@ -153,7 +153,7 @@ def test_kubernetes_gets_a_termination_message(build, launch, tmp_path):
 
 @pytest.mark.gpu_only
 def test_a_dump_names_the_rank_and_its_kernel(scenario):
-    job = scenario.run("compute_stuck_in_replay", "--gpu-dump", ranks=3)
+    job = scenario.run("compute_stuck_in_replay", ranks=3)
     assert_ended(job)
     assert printed_verdicts(job.stderr)[-1] == scenario.blamed() == ("device_stall", [1])
     assert "rank 1 is stuck in the kernel test_spin" in job[0].stderr

@@ -26,7 +26,7 @@ function(add_stand_in target name soversion)
 endfunction()
 
 add_library(sim_cuda_objects OBJECT
-  cuda/call.cc cuda/capture.cc cuda/context.cc cuda/copy.cc cuda/counts.cc cuda/device.cc
+  cuda/call.cc cuda/capture.cc cuda/context.cc cuda/copy.cc cuda/core_dump.cc cuda/counts.cc cuda/device.cc
   cuda/entry_points.cc cuda/event.cc cuda/graph.cc cuda/graph_exec.cc cuda/graph_query.cc cuda/kernel.cc
   cuda/memory.cc cuda/stream.cc cuda/task.cc cuda/user_object.cc)
 add_stand_in(sim_cuda cuda 1 $<TARGET_OBJECTS:sim_cuda_objects>)

@@ -46,6 +46,7 @@ func (j *job) conclude(findings []*Finding) *Diagnosis {
 	}
 	d.keepSuspectsOfTheLink()
 	v.Since, v.Remedy = j.since(), j.remedy(d)
+	d.StoreHost, v.NeedsDumps = suspectStoreHost(d), len(d.Culprits) == 0 && j.dumpsCouldDecide(findings)
 	return d
 }
 

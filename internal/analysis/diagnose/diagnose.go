@@ -47,6 +47,8 @@ type Diagnosis struct {
 	Culprits, Suspects []Blame
 	// Missing are further suspects, which are waited for and have left no evidence.
 	Missing []int
+	// StoreHost, unless nil, is the first suspect of all.
+	StoreHost *StoreHost
 	// NoStall says that nothing waits, and Quiet that nothing has finished either, for unusually long.
 	NoStall, Quiet bool
 	// Finished is a mismatch that holds nobody up, in a job whose verdict is about something else.

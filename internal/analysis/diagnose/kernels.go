@@ -68,4 +68,11 @@ func (j *job) oddGPU() (odd *Rank) {
 	return odd
 }
 
+// dumpsCouldDecide reports whether the waits end among GPUs that only their kernels can tell apart, and every rank can answer.
+func (j *job) dumpsCouldDecide(findings []*Finding) bool {
+	mayBeInAKernel := func(f *Finding) bool { return f.Reason == CannotTellApart || f.Reason == GPUStuck }
+	cannotAnswer := func(r *Rank) bool { return r.Failure != "" || len(r.Process.Ranks) > 1 }
+	return len(j.Ranks) > 1 && slices.ContainsFunc(findings, mayBeInAKernel) && !slices.ContainsFunc(j.Ranks, cannotAnswer)
+}
+
 func hasOddKernel(f *Finding) bool { return f.Rank == f.graph.odd && len(f.Rank.Kernels()) > 0 }

@@ -84,6 +84,8 @@ type Verdict struct {
 	Budgets []Budget `json:"-"`
 	// Expecting are the Process.IDs whose wait for a request is no idleness, whatever the Kind.
 	Expecting []string `json:"-"`
+	// NeedsDumps says that there is no culprit, and that dumps of the GPUs could name one.
+	NeedsDumps bool `json:"-"`
 }
 
 // Budget is what is left of a process's phase.

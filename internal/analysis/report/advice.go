@@ -36,7 +36,7 @@ var adviceByReason = map[diagnose.Reason]string{
 	diagnose.OthersMayBeMissing:  "Look for ranks that logged no timeout. To have one named, run the job under 'collwatch run', or diagnose PyTorch's Flight Recorder dumps.",
 	diagnose.KernelInReplay:      "Look in that kernel for a loop or a wait that depends on its input.",
 	diagnose.OddKernel:           "Look in that kernel for a loop or a wait that depends on its input.",
-	diagnose.CannotTellApart:     "Rerun with COLLWATCH_EXACT=1, which marks every collective in a graph, or with --gpu-dump: either can name the rank.",
+	diagnose.CannotTellApart:     "Rerun with COLLWATCH_EXACT=1, which marks every collective in a graph, unless a dump of the GPUs at the exit names the rank.",
 	diagnose.GotNCCLError:        "Such an error often echoes a peer's death: read the logs of the group's other ranks, then check the network.",
 	diagnose.CreationsCross:      "Make communicators in an order that all ranks share, or make them inside one pair of group calls.",
 	diagnose.BlockedOnHost:       "Compare the ranks' stacks: creating or destroying a communicator needs every member.",

@@ -33,7 +33,7 @@ func Verdict(d *diagnose.Diagnosis) diagnose.Verdict {
 	locate(&v, d.Findings[0])
 	explain(&v, d)
 	explainNetwork(&v, d)
-	suspectStoreHost(&v, d)
+	addStoreHost(&v, d.StoreHost)
 	addServerEvidence(&v, d)
 	listStacks(&v, d)
 	listKernels(&v, d.Ranks)

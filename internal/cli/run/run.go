@@ -34,7 +34,6 @@ func Command(argv []string, env Environment, stderr io.Writer) (Ending, error) {
 		env.extend(settings.NotedVariable, ",", strays...)
 	}
 	attached := attach(&env, installation, note)
-	defer armGPUDump(&env)()
 	marks, err := newMarks(&env, argv)
 	if !reachRemoteWorkers(&env, argv) {
 		note("mpirun has its own list of variables to export, to which collwatch cannot add under Open MPI 4; " +

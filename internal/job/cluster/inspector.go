@@ -20,7 +20,7 @@ type Helper interface {
 	// CallsFrom is where the framework says that a group's collectives were issued, from the one numbered first.
 	CallsFrom(group string, first uint64) []snapshot.Call
 	AskAboutGPUs(devices []int) []snapshot.GPU
-	DumpGPU(devices []int) *snapshot.GPUDump
+	DumpGPU() *snapshot.GPUDump
 	KillChildren()
 	StartHook(command string, verdict []byte, lock *os.File) error
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/collwatch/collwatch/internal/job/store/folder"
 	"github.com/collwatch/collwatch/internal/process/flightrecorder"
 	"github.com/collwatch/collwatch/internal/process/impatient"
+	"github.com/collwatch/collwatch/internal/settings"
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
@@ -44,7 +45,7 @@ type Config struct {
 	FaultTolerant bool
 	// Helper may be nil. GPUDump and OnVerdict need it.
 	Helper    Helper
-	GPUDump   bool
+	GPUDump   settings.Dump
 	OnVerdict string
 	// Getenv reads the host's environment as it is now.
 	Getenv func(name string) string

@@ -207,6 +207,8 @@ type Verdict struct {
 	JSON json.RawMessage `json:"json,omitempty"`
 	// Early says that the next round will have stacks that this lacks.
 	Early bool `json:"early,omitempty"`
+	// NeedsDumps is as in diagnose.Verdict.
+	NeedsDumps bool `json:"needs_dumps,omitempty"`
 }
 
 // Phases are some of the processes in one. Their budgets end between LeastMs and MostMs from now.

@@ -16,7 +16,7 @@ const culpritsInFull = 16
 
 // publish puts the verdict in the finding, and says who shows it.
 func (j *judgement) publish(v diagnose.Verdict) {
-	j.Text = report.Text(v)
+	j.Text, j.NeedsDumps = report.Text(v), v.NeedsDumps
 	for _, c := range slices.Concat(v.Culprits, v.Suspects) {
 		j.give(Named, c.Process)
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/collwatch/collwatch/capture"
 	"github.com/collwatch/collwatch/core"
+	"github.com/collwatch/collwatch/internal/snapshot"
 )
 
 const notReady = 600
@@ -84,7 +85,7 @@ func (CUDA) NewMark() (core.Mark, error) {
 
 // LoadCounter implements capture.Driver.
 func (CUDA) LoadCounter() (capture.Kernel, error) {
-	kernel := C.cw_load_kernel(cString(counterPTX), cString("collwatch_mark"))
+	kernel := C.cw_load_kernel(cString(counterPTX), cString(snapshot.MarkKernel))
 	return capture.Kernel(kernel.value), check("loading the counter kernel", kernel.result)
 }
 

@@ -44,6 +44,10 @@ const char* cw_load_cuda(void) {
   FIND(cuStreamGetCaptureInfo_v3);
   FIND(cuGraphGetEdges_v2);
   FIND(cuDeviceGetPCIBusId);
+  FIND(cuDeviceGetAttribute);
+  FIND(cuCoredumpSetAttributeGlobal);
+  FIND(cuCtxSetFlags);
+  FIND(cuStreamCreate);
   FIND(cuDevicePrimaryCtxRetain);
   FIND(cuDevicePrimaryCtxRelease_v2);
   return NULL;

@@ -49,6 +49,11 @@ typedef struct {
   int (*cuStreamGetCaptureInfo_v3)(void*, int*, uint64_t*, void**, const uintptr_t**, const void**, size_t*);
   int (*cuGraphGetEdges_v2)(void*, uintptr_t*, uintptr_t*, uint64_t*, size_t*);
   int (*cuDeviceGetPCIBusId)(char*, int, int);
+  /* Only a core dump needs these. */
+  int (*cuDeviceGetAttribute)(int*, int, int);
+  int (*cuCoredumpSetAttributeGlobal)(int, void*, size_t*);
+  int (*cuCtxSetFlags)(unsigned);
+  int (*cuStreamCreate)(void**, unsigned);
   /* Only the preload needs these. */
   int (*cuDevicePrimaryCtxRetain)(void**, int);
   int (*cuDevicePrimaryCtxRelease_v2)(int);

@@ -4,8 +4,6 @@ package helper
 
 import (
 	"os"
-	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -32,9 +30,7 @@ const (
 	NotAllowed = "the system does not let one process read another (see kernel.yama.ptrace_scope, and the container's seccomp profile)"
 
 	// HookLimit is how long the user's command may take.
-	HookLimit = 30 * time.Second
-	// DumpLimit is how long the driver may take over a core dump.
-	DumpLimit    = 15 * time.Second
+	HookLimit    = 30 * time.Second
 	inspectLimit = 3 * time.Second
 	killLimit    = 100 * time.Millisecond
 	maxAnswer    = 1 << 20
@@ -47,7 +43,7 @@ type Request struct {
 	Latecomers  []int
 	GPUs        []snapshot.GPU
 	Network     network.Start
-	Pipe, File  string
+	File        string
 	Command     string
 	Verdict     []byte
 }
@@ -91,20 +87,6 @@ func (h Helper) Activity() *snapshot.Activity { return h.ActivityOf(os.Getpid())
 func (h Helper) AskAboutGPUs(gpus []snapshot.GPU) []snapshot.GPU {
 	_ = h.run(GPUsTask, Request{Limit: inspectLimit, GPUs: gpus}, &gpus)
 	return gpus
-}
-
-// DumpGPU never returns nil. The process cannot use its GPUs afterwards.
-func (h Helper) DumpGPU(gpus []snapshot.GPU) *snapshot.GPUDump {
-	own := strings.NewReplacer("%p", strconv.Itoa(os.Getpid()))
-	request := Request{Limit: DumpLimit, GPUs: gpus, Pipe: own.Replace(h.Getenv("CUDA_COREDUMP_PIPE")), File: own.Replace(h.Getenv("CUDA_COREDUMP_FILE"))}
-	if request.Pipe == "" || request.File == "" {
-		return &snapshot.GPUDump{Error: "only collwatch run can prepare a dump"}
-	}
-	dump := &snapshot.GPUDump{}
-	if err := h.run(DumpTask, request, dump); err != nil {
-		dump.Error = err.Error()
-	}
-	return dump
 }
 
 // KillChildren kills those that could keep the process's GPU in use.

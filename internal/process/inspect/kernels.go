@@ -7,14 +7,10 @@ import (
 	"debug/elf"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/collwatch/collwatch/internal/snapshot"
 )
@@ -22,41 +18,29 @@ import (
 const (
 	entryOffset   = 24 // of the kernel's address, in a row of the grid table
 	versionOffset = 20 // of e_version, in an ELF header
-	// dumpRoom is enough for a dump under PyTorch, with some left for the job's own files.
-	dumpRoom = 512 << 20
+	// largestDump is several times one under PyTorch. It is kept in memory.
+	largestDump = 1 << 30
+	// beginWithin is for a driver that takes the request and ignores it.
+	beginWithin = 4 * time.Second
 )
 
-// Kernels has the driver write a core dump, and names the kernels in it. That destroys the process's contexts.
-func Kernels(ctx context.Context, gpus []snapshot.GPU, pipe, file string) ([]string, error) {
-	// The driver drops a request while another process is dumping the same GPU.
-	for _, gpu := range gpus[:min(len(gpus), 1)] {
-		name := fmt.Sprintf("collwatch-%d-%s.lock", os.Getuid(), gpu.BusID)
-		if lock, err := os.OpenFile(filepath.Join(filepath.Dir(pipe), name), os.O_RDONLY|os.O_CREATE|unix.O_NOFOLLOW, 0o600); err == nil {
-			defer lock.Close()
-			_ = unix.Flock(int(lock.Fd()), unix.LOCK_EX)
+// Kernels waits for the core dump that the driver is writing, and names the kernels in it.
+func Kernels(ctx context.Context, file string) ([]string, error) {
+	for began := time.Now(); ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+		switch written, err := os.Stat(file); {
+		case err != nil:
+			return nil, err
+		case written.Size() > largestDump:
+			return nil, errors.New("the dump is larger than 1 GiB")
+		case written.Size() == 0 && time.Since(began) > beginWithin:
+			return nil, errors.New("the driver began no dump")
 		}
-	}
-	var disk unix.Statfs_t
-	if unix.Statfs(filepath.Dir(file), &disk) == nil && disk.Bavail*uint64(disk.Bsize) < dumpRoom {
-		return nil, fmt.Errorf("%s has no room for a dump", filepath.Dir(file))
-	}
-	trigger, err := os.OpenFile(pipe, os.O_WRONLY|unix.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, fmt.Errorf("the driver does not listen for a request: %w", err)
-	}
-	defer os.Remove(pipe)
-	defer os.Remove(file)
-	defer trigger.Close()
-	if _, err := trigger.WriteString("1\n"); err != nil {
-		return nil, err
-	}
-	// The table of sections comes last, so a dump that can be read is whole.
-	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+		// The table of sections comes last, so a dump that can be read is whole.
 		if kernels, err := readKernels(file); err == nil {
-			return kernels, nil
+			return slices.DeleteFunc(kernels, func(name string) bool { return name == snapshot.MarkKernel }), nil
 		}
 	}
-	return nil, errors.New("the driver wrote no dump in time")
+	return nil, errors.New("the driver did not finish its dump in time")
 }
 
 func readKernels(path string) (kernels []string, err error) {

@@ -103,3 +103,13 @@ func (d *Driver) FlagOnDeath(graph capture.GraphHandle, flag *uint64) error {
 		return nil
 	})
 }
+
+// NewStream implements capture.Driver.
+func (d *Driver) NewStream() (capture.Stream, error) {
+	return 1, d.call("NewStream", func() error { return nil })
+}
+
+// DumpAtFault implements capture.Driver.
+func (d *Driver) DumpAtFault(string) error {
+	return d.call("DumpAtFault", func() error { return nil })
+}

@@ -4,11 +4,11 @@ import ctypes
 import multiprocessing
 import os
 import queue
-import shutil
 import signal
 import socket
 import threading
 import time
+from pathlib import Path
 
 from harness import RANK, idle, main, meet, post, show, wait_for
 from rig import Communicator, Gpu
@@ -83,23 +83,32 @@ def stalls_on_node1():
     show(finished_on=socket.gethostname())
 
 
-def dumps_when_asked(waiters_dump, culprits_dump):
-    """Stands in for the driver, with dumps that the test has made. Rank 1's kernel does not end."""
-
-    def serve():
-        pipe, file = (os.environ[f"CUDA_COREDUMP_{name}"].replace("%p", str(os.getpid())) for name in ("PIPE", "FILE"))
-        os.mkfifo(pipe)
-        os.read(os.open(pipe, os.O_RDWR), 1)
-        shutil.copy(culprits_dump if RANK == 1 else waiters_dump, file)
-
-    threading.Thread(target=serve, daemon=True).start()
+def stuck_in_replay(waiters_dump="", culprits_dump=""):
+    """Rank 1's kernel does not end. The simulator's dumps are those that the test has made."""
+    if waiters_dump:
+        os.environ["SIM_CORE_DUMP"] = culprits_dump if RANK == 1 else waiters_dump
     gpu, comm = start()
     gpu.begin_capture()
     comm.all_reduce()
     gpu.spin() if RANK == 1 else gpu.sleep(0)
     comm.all_reduce()
     gpu.replay(gpu.instantiate(gpu.end_capture()))
-    gpu.synchronize()
+    try:
+        gpu.synchronize()
+    finally:
+        show(went_on=True)
+
+
+def crashes_in_the_dump():
+    """The simulator writes no dump, so the ending lasts until well after the crash."""
+
+    def crash():
+        while "ending the process" not in Path("/proc/self/fd/2").read_text():
+            time.sleep(0.05)
+        ctypes.CDLL(None).strlen(None)
+
+    threading.Thread(target=crash, daemon=True).start()
+    stuck_in_replay()
 
 
 def everyone_idles():

@@ -25,6 +25,7 @@ struct Context {
   CUdevice device = 0;
   unsigned long long id = 0;
   std::atomic<CUresult> fault{CUDA_SUCCESS};
+  unsigned flags = 0;
   int runningTasks = 0;
 
   std::vector<StreamPtr> streams;  // the default ones too, and destroyed ones with work left

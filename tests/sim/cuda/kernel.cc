@@ -8,6 +8,7 @@
 #include <string>
 
 #include "common/driver_extras.h"
+#include "cuda/core_dump.h"
 #include "cuda/memory.h"
 #include "cuda/stream.h"
 
@@ -39,6 +40,7 @@ ActionPtr markKernel(void** arguments) {
 
 ActionPtr timedMarkKernel(void** arguments) {
   return quickAction(kKernel, [counter = argument<uint64_t*>(arguments, 0)](Context& context) {
+    if (counter == nullptr) return trap(context);
     if (!mayTouch(context, counter, sizeof *counter)) return;
     static std::atomic<uint32_t> last[16384];
     const uint32_t now = std::chrono::steady_clock::now().time_since_epoch() / 1024ns;

@@ -75,6 +75,7 @@ CUresult cuGetProcAddress_v2(const char* name, void** function, int version, cuu
 CUresult cuDeviceGetCount(int* count);
 CUresult cuDeviceGet(CUdevice* device, int ordinal);
 CUresult cuDeviceGetPCIBusId(char* id, int length, CUdevice device);
+CUresult cuDeviceGetAttribute(int* value, int attribute, CUdevice device);
 CUresult cuDeviceGetName(char* name, int length, CUdevice device);
 
 /* ---- Contexts ---- */
@@ -88,6 +89,8 @@ CUresult cuCtxSetCurrent(CUcontext context);
 CUresult cuCtxPushCurrent_v2(CUcontext context);
 CUresult cuCtxPopCurrent_v2(CUcontext* context);
 CUresult cuCtxGetDevice(CUdevice* device);
+CUresult cuCtxSetFlags(unsigned int flags);
+CUresult cuCoredumpSetAttributeGlobal(int attribute, void* value, size_t* size);
 CUresult cuCtxGetId(CUcontext context, unsigned long long* id);
 CUresult cuCtxSynchronize(void);
 

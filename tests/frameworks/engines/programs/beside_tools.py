@@ -1,6 +1,5 @@
 """beside_tools.py SCENARIO: a little work on the GPU, beside one of CUDA's tools."""
 
-import os
 import sys
 
 import torch
@@ -16,5 +15,12 @@ def profiles() -> None:
     print(f"kernels={sorted(event.key for event in profile.key_averages() if 'kernel' in event.key)}")
 
 
-print(f"armed={'CUDA_COREDUMP_PIPE' in os.environ}")
+def asserts() -> None:
+    try:
+        torch.zeros(1, device="cuda")[torch.ones(1, dtype=torch.int64, device="cuda")]
+        torch.cuda.synchronize()
+    except RuntimeError as error:
+        print(f"error={str(error).splitlines()[0]}")
+
+
 globals()[sys.argv[1]]()

@@ -1,5 +1,4 @@
 import os
-import shutil
 import threading
 import time
 from typing import Any
@@ -21,13 +20,7 @@ class Worker:
         self.gpu = rig.Gpu()
         self.comm = rig.Communicator(self.gpu, f"replica-{self.config.parallel_config.data_parallel_index}")
         if dumps := os.environ.get("TEST_DUMPS"):
-            threading.Thread(target=self.dump_when_asked, args=dumps.split(":"), daemon=True).start()
-
-    def dump_when_asked(self, waiters_dump: str, culprits_dump: str) -> None:
-        pipe, file = (os.environ[f"CUDA_COREDUMP_{name}"].replace("%p", str(os.getpid())) for name in ("PIPE", "FILE"))
-        os.mkfifo(pipe)
-        os.read(os.open(pipe, os.O_RDWR), 1)
-        shutil.copy(culprits_dump if planting.is_culprit(self.number) else waiters_dump, file)
+            os.environ["SIM_CORE_DUMP"] = dumps.split(":")[planting.is_culprit(self.number)]
 
     def load_model(self) -> None:
         planting.at_load(self.number)
