@@ -88,8 +88,10 @@ func newGraph(j *job) *graph {
 func (j *job) followWaits() (findings []*Finding) {
 	g := newGraph(j)
 	var starts []*vertex
+	// The progress timeout is the whole job's, whichever rank finds it passed.
+	idle := slices.ContainsFunc(j.processes, func(p *Process) bool { return p.Stall != nil && p.isIdle() })
 	for _, r := range j.Ranks {
-		if r.Failure == DeviceFault || r.Failure == "" && r.isOverdue() || r.isStoppedAtWork() {
+		if r.Failure == DeviceFault || r.Failure == "" && (r.isOverdue() || idle && r.hasLimitedWait()) || r.isStoppedAtWork() {
 			starts = append(starts, &r.vertex)
 		}
 	}
@@ -125,8 +127,11 @@ func (r *Rank) isOverdue() bool {
 	case len(p.Ranks) == 1 || p.Stall.Group == "" && r == p.Ranks[0]:
 		return true
 	}
-	return r.Stuck.Where == BeforeWork && r.Stuck.Next.Member.TimeoutMs != 0 ||
-		slices.ContainsFunc(r.Waits, func(w Wait) bool { return w.settled && w.Member.TimeoutMs != 0 })
+	return r.Stuck.Where == BeforeWork && r.Stuck.Next.Member.TimeoutMs != 0 || r.hasLimitedWait()
+}
+
+func (r *Rank) hasLimitedWait() bool {
+	return slices.ContainsFunc(r.Waits, func(w Wait) bool { return w.settled && w.Member.TimeoutMs != 0 })
 }
 
 // expand gives a vertex its edges.

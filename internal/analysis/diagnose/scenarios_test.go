@@ -329,6 +329,9 @@ func TestScenarios(t *testing.T) {
 		"last work was replayed": {job: job(rank{inB}, rank{finished("a", sum), inGroup("a", func(g *snapshot.Group) { g.Finished, g.Issued = 9, 9 })}),
 			kind: diagnose.Absent, culprits: []int{1}},
 		"eager against a replay": {job: job(rank{replaying}, rank{finished("a", sum), inA}), kind: diagnose.Unknown},
+		"the idle rank's progress timeout comes first": {job: job(rank{inA, view(func(s *snapshot.Snapshot) { s.Stall = nil })}, rank{view(func(s *snapshot.Snapshot) {
+			s.Idleness, s.Stall = &snapshot.Idleness{AgeMs: stallMs, TimeoutMs: stallMs}, &snapshot.Stall{AgeMs: stallMs, TimedOut: true}
+		})}), kind: diagnose.Absent, culprits: []int{1}},
 		"an eager stage in a ring of replays": {job: job(
 			rank{pending("a", snapshot.Replaying, send(1), recv(2))},
 			rank{running(recv(0)), pending("a", snapshot.Queued, send(2)), inGroup("a", func(g *snapshot.Group) {
