@@ -80,6 +80,9 @@ def job(build, launch):
         cluster.add_image(files, config)
         cluster.apply((REPO / "examples/job.yaml").read_text().replace("IMAGE", kubernetes.IMAGE))
         yield Job(cluster, fabric)
+        for pod in cluster.get("pods")["items"]:
+            # It is shown if the test has failed.
+            print(cluster.logs(pod["metadata"]["name"]))
 
 
 def test_a_hang_is_named_in_both_pods_and_the_job_is_retried(job):

@@ -211,6 +211,11 @@ class Kubernetes:
         assert process.code == 0, process.stdout + process.stderr
         return process.stdout
 
+    def logs(self, pod):
+        """The last lines, or why there are none."""
+        process = self._start("kubectl", "logs", "--prefix", "--timestamps", "--tail=60", pod).wait()
+        return process.stdout + process.stderr
+
     def apply(self, manifest):
         self.kubectl("apply", "--filename", self._write("manifest.yaml", manifest))
 
