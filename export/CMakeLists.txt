@@ -22,7 +22,7 @@ function(add_go_library target output)
     VERBATIM)
 endfunction()
 
-set(front_sources errors objects threads signals faults state memory ring driver contexts groups leaf bracket work batch
+set(front_sources errors objects threads signals state faults memory ring driver contexts groups leaf bracket work batch
                   loader lifetime calls entry profiler_names plugin plugin_old)
 set(preload_sources lookup nccl_copies unwrapped call waits graphs comms nccl_calls nccl_creation wrappers dlsym exit environment)
 list(TRANSFORM front_sources REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/front/\\0.c")

@@ -1,5 +1,7 @@
 """The dump of the GPUs at the exit, which tells apart ranks that are all inside one replay."""
 
+import os
+
 import pytest
 from support.dumps import make_dump
 from support.scenario import SLACK, assert_ended, printed_verdicts
@@ -60,11 +62,11 @@ def test_a_verdict_with_a_culprit_gets_a_dump_only_on_request(run, scenario, dum
 
 
 def test_a_driver_that_writes_no_dump_costs_four_seconds(run):
-    job = run("stuck_in_replay")
+    job = run("stuck_in_replay", env={"SIM_CORE_DUMP": os.devnull})
     assert job[0].exited_at - job[0].started_at < TIMEOUT + 4 + 3 * SLACK
     assert "not known, since the driver began no dump" in job[0].stderr
 
 
 def test_a_crash_during_the_dump_leaves_the_exit_code(launch, build, python):
-    env = {"LD_PRELOAD": build.preload, "COLLWATCH_WARN": 2, "COLLWATCH_TIMEOUT": TIMEOUT}
+    env = {"LD_PRELOAD": build.preload, "COLLWATCH_WARN": 2, "COLLWATCH_TIMEOUT": TIMEOUT, "SIM_CORE_DUMP": os.devnull}
     assert launch(python("stuck", "crashes_in_the_dump"), ranks=2, env=env).wait().codes == [75, 75]

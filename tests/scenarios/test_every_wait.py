@@ -133,7 +133,7 @@ def test_the_drain_comes_before_any_capture(scenario, work, notes):
 
 @variants("how", ["runtime", "per_thread", "updated", "first_version"])
 def test_a_graph_is_watched_whole_with_no_node_added(scenario, how):
-    job = scenario(f"own_all_reduce_in_graph {how}", ranks=2, way="preload")
+    job = scenario(f"own_all_reduce_in_graph {how}", ranks=2, way="preload", env={"COLLWATCH_GPU_DUMP": "off"})
     assert_timed_out(job[0], "replay 3")
     verdict = scenario.diagnose()
     assert (verdict["culprits"], [suspect["rank"] for suspect in verdict["suspects"]]) == ([], [1])

@@ -201,7 +201,7 @@ def test_positions_agree_between_a_replaying_and_an_eager_rank(start, assert_ver
 
 @setups("preload-directory")
 def test_default_marks_cannot_tell_who_is_stuck_inside_a_replay(start, assert_verdict):
-    job = start("compute_stuck_in_replay", ranks=2)
+    job = start("compute_stuck_in_replay", ranks=2, env={"COLLWATCH_GPU_DUMP": "off"})
     assert_ended(job)
     verdict = assert_verdict(job, "unknown", [], "replay 4", "COLLWATCH_EXACT")
     assert verdict["graph"]

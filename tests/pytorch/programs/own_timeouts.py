@@ -32,7 +32,7 @@ def goes_on() -> None:
     """It catches the timeout, works on in another group, and fails for a reason of its own."""
     join()
     probe = dist.new_group(timeout=timedelta(seconds=60))
-    probe.set_timeout(timedelta(seconds=4))
+    probe.set_timeout(timedelta(seconds=10))
     meet()
     if not IS_LAST:
         with contextlib.suppress(RuntimeError):

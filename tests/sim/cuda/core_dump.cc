@@ -17,7 +17,7 @@ std::string& fileName() { return immortal<std::string>(); }
 
 void trap(Context& context) {
   const char* model = std::getenv("SIM_CORE_DUMP");
-  if (context.fault == CUDA_SUCCESS && (context.flags & kCoreDumpEnable) != 0 && model != nullptr) {
+  if (context.fault == CUDA_SUCCESS && (context.flags & kCoreDumpEnable) != 0) {
     std::ofstream(fileName(), std::ios::binary) << std::ifstream(model, std::ios::binary).rdbuf();
   }
   raiseFault(context, CUDA_ERROR_LAUNCH_FAILED);
@@ -29,6 +29,7 @@ using namespace sim;
 
 CUresult cuCoredumpSetAttributeGlobal(int attribute, void* value, size_t*) {
   return call(__func__, [&] {
+    require(std::getenv("SIM_CORE_DUMP") != nullptr, CUDA_ERROR_NOT_SUPPORTED);
     if (attribute == kFileAttribute) fileName() = static_cast<const char*>(value);
   });
 }
