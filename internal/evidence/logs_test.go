@@ -118,6 +118,13 @@ func TestALogThatSaysTooLittleIsRefusedForItsOwnReason(t *testing.T) {
 	}
 }
 
+func TestALogOfPyTorch216PointsToItsDumps(t *testing.T) {
+	line := "[rank%d]:[E1231 03:42:18.916385226 WorkNCCL.cpp:379] [TC][rank=%[1]d][name=0] Operation timed out after 3533 ms\n"
+	v, _ := files{"log": []byte(fmt.Sprintf(line, 2) + fmt.Sprintf(line, 0))}.read(t).Judge()
+	assert.Contains(t, v.Summary, "rank 1 has logged no timeout")
+	assert.Contains(t, report.Text(v), "Flight Recorder")
+}
+
 const rasReport = `Job summary
   Nodes  Processes         GPUs  Processes     GPUs
 (total)   per node  per process    (total)  (total)

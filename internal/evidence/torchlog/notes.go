@@ -74,7 +74,7 @@ func (r *rank) describeWait() string {
 	if r.echo != nil {
 		return "an error came from another rank, or from the network"
 	}
-	return "it " + alarmWords
+	return "PyTorch's watchdog has " + alarmWords
 }
 
 func (p *position) describe() (place string) {

@@ -19,6 +19,8 @@ type Hang struct {
 	Waiting map[int]bool
 	// Folded says that Ray has left lines out.
 	Folded bool
+	// Bare says that no line names any work.
+	Bare bool
 }
 
 // Assemble uses the lines up. It returns nil if none shows a hang.
@@ -37,7 +39,7 @@ func Assemble(lines []*Line) *Hang {
 		j.number(g)
 		j.takeReports(g)
 	}
-	h := &Hang{Notes: j.notes(), Crashes: map[int]*Crash{}, Waiting: map[int]bool{}, Folded: j.thinned}
+	h := &Hang{Notes: j.notes(), Crashes: map[int]*Crash{}, Waiting: map[int]bool{}, Folded: j.thinned, Bare: len(groups) == 0}
 	if slices.ContainsFunc(lines, func(l *Line) bool { return l.cutShort }) {
 		h.Notes = append(h.Notes, errDamaged.Error())
 	}
