@@ -61,10 +61,10 @@ def test_a_verdict_with_a_culprit_gets_a_dump_only_on_request(run, scenario, dum
     assert [running["names"] for running in scenario.diagnose().get("kernels", [])] == names
 
 
-def test_a_driver_that_writes_no_dump_costs_four_seconds(run):
+def test_a_driver_that_writes_no_dump_costs_ten_seconds(run):
     job = run("stuck_in_replay", env={"SIM_CORE_DUMP": os.devnull})
-    assert job[0].exited_at - job[0].started_at < TIMEOUT + 4 + 3 * SLACK
-    assert "not known, since the driver began no dump" in job[0].stderr
+    assert job[0].exited_at - job[0].started_at < TIMEOUT + 10 + 3 * SLACK
+    assert "not known, since the driver wrote no dump in time" in job[0].stderr
 
 
 def test_a_crash_during_the_dump_leaves_the_exit_code(launch, build, python):

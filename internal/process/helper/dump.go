@@ -14,7 +14,7 @@ import (
 )
 
 // The driver has beginLimit to take the request for a core dump, and dumpLimit to write it.
-const beginLimit, dumpLimit = 4 * time.Second, 8 * time.Second
+const beginLimit, dumpLimit = 4 * time.Second, 10 * time.Second
 
 // dumpVariable matches CUDA's own, which win over what a program asks for.
 var dumpVariable = regexp.MustCompile(`^CUDA_\w*COREDUMP\w*=[^0]`)

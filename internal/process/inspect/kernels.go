@@ -20,27 +20,23 @@ const (
 	versionOffset = 20 // of e_version, in an ELF header
 	// largestDump is several times one under PyTorch. It is kept in memory.
 	largestDump = 1 << 30
-	// beginWithin is for a driver that takes the request and ignores it.
-	beginWithin = 4 * time.Second
 )
 
 // Kernels waits for the core dump that the driver is writing, and names the kernels in it.
 func Kernels(ctx context.Context, file string) ([]string, error) {
-	for began := time.Now(); ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 		switch written, err := os.Stat(file); {
 		case err != nil:
 			return nil, err
 		case written.Size() > largestDump:
 			return nil, errors.New("the dump is larger than 1 GiB")
-		case written.Size() == 0 && time.Since(began) > beginWithin:
-			return nil, errors.New("the driver began no dump")
 		}
 		// The table of sections comes last, so a dump that can be read is whole.
 		if kernels, err := readKernels(file); err == nil {
 			return slices.DeleteFunc(kernels, func(name string) bool { return name == snapshot.MarkKernel }), nil
 		}
 	}
-	return nil, errors.New("the driver did not finish its dump in time")
+	return nil, errors.New("the driver wrote no dump in time")
 }
 
 func readKernels(path string) (kernels []string, err error) {
