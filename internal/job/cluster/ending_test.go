@@ -92,6 +92,7 @@ func TestTurnOffShowsWithoutAnotherSnapshot(t *testing.T) {
 		snapshots := r.Heard().Snapshots
 		eventually(t, "the state is off", func() bool { return r.record().State == snapshot.Off && job.entry(r).State == snapshot.Off })
 		r.Leave(new(0), ample)
+		r.tasks.Wait() // TurnOff's last words are said in the background
 		assert.Equal(t, "a panic", r.record().OffReason)
 		assert.Len(t, r.record().Groups, 1)
 		assert.Equal(t, snapshots, r.Heard().Snapshots)
