@@ -222,7 +222,8 @@ func (j *judgement) passOnEnding() {
 	}
 	for _, m := range j.run.Members {
 		if failed != nil && m.State == snapshot.Running && len(m.Groups) > 0 && j.header(m).Recoveries <= j.header(failed).Recoveries {
-			j.Fail = Fail{whoFailed(failed.Snapshot), j.header(failed).TimedOut}
+			// Its last snapshot can be in the store before its header tells of the failure.
+			j.Fail = Fail{whoFailed(failed.Snapshot), j.header(failed).TimedOut || failed.Stall != nil && failed.Stall.TimedOut}
 			j.give(Ordered, m.Process.ID)
 		}
 	}
