@@ -59,8 +59,8 @@ const (
 	// lookBack is how much of the time before Join may count as part of a process's run. The
 	// ranks of a launch then overlap even if one dies before the others have initialised.
 	lookBack = 5 * time.Second
-	// hookStartLimit allows for a slow store, since the process that wins the hook must live to start it.
-	hookStartLimit = 2 * time.Second
+	// lastActsLimit allows for a slow store and a busy host: nobody else starts a hook that this process has won, or ends its latecomers.
+	lastActsLimit = 2 * time.Second
 )
 
 // Member is one process's place in its job. The record and the loop each have a goroutine,
@@ -146,8 +146,8 @@ func (m *Member) End(failure protocol.Fail, limit time.Duration) {
 	m.handover.ending.Store(true)
 	m.tell(m.fail(failure), limit, m.recorder.write)
 	m.dumpGPU()
-	m.within(limit, func() { m.endLatecomers(failure) }, func() { m.handOff(failure.Reason) })
-	m.within(hookStartLimit, m.startHook)
+	m.within(limit, func() { m.handOff(failure.Reason) })
+	m.within(lastActsLimit, m.startHook, func() { m.endLatecomers(failure) })
 	m.jobStore.keep(m.pace())
 	// What has no watchdog cannot say whether it has work in hand, and so has the whole timeout.
 	if !failure.TimedOut {
