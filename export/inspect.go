@@ -25,7 +25,7 @@ type hostHelper struct{ helper.Helper }
 func newHelper() hostHelper {
 	go network.NoteStart()
 	path := filepath.Join(C.GoString(host.front.folder), "collwatch-helper")
-	return hostHelper{helper.Helper{Path: path, Environ: host.environ, Getenv: host.Getenv}}
+	return hostHelper{helper.Helper{Path: path, Environ: host.environ}}
 }
 
 func (h hostHelper) Inspect(devices, latecomers []int) *snapshot.Inspection {

@@ -29,7 +29,7 @@ type closer struct {
 
 func newCloser(m marks, env Environment, installation Installation, stderr io.Writer) closer {
 	getenv := settings.Carried(env.Get)
-	return closer{m, getenv, helper.Helper{Path: installation.Helper, Environ: env.clone, Getenv: getenv}, stderr, noteTo(stderr)}
+	return closer{m, getenv, helper.Helper{Path: installation.Helper, Environ: env.clone}, stderr, noteTo(stderr)}
 }
 
 // close hands off a hang in the same way, whether collwatch or the program itself has ended it.

@@ -120,10 +120,7 @@ func (s *Scanner) takeAlarm(m message) bool {
 	if string(fields[2]) == "0" {
 		line.rank = int(number(string(fields[1])))
 	}
-	if folded := rayFold.FindSubmatch(m.text); folded != nil {
-		line.folded = max(int(number(string(folded[1])))-1, 0)
-	}
-	line.alarm = line.rank
+	line.alarm, line.folded = line.rank, foldedIn(string(m.text))
 	s.add(line)
 	return true
 }
@@ -137,9 +134,7 @@ func parseMessage(before string, fields []string, after string) *Line {
 	if line.group == defaultGroup {
 		line.rank = line.groupRank
 	}
-	if m := rayFold.FindStringSubmatch(after); m != nil {
-		line.folded = max(int(number(m[1]))-1, 0)
-	}
+	line.folded = foldedIn(after)
 	if f := fields; strings.HasPrefix(f[0], "[Rank") {
 		line.timeout = &timeout{int(number(f[1])), f[3], number(f[2]), number(f[4]), number(f[5]), number(f[6]), number(f[7])}
 		line.repeat = strings.HasSuffix(before, ":") && !strings.HasSuffix(before, "]:")
@@ -158,6 +153,14 @@ func parseMessage(before string, fields []string, after string) *Line {
 		line.alarm = line.rank
 	}
 	return line
+}
+
+// foldedIn counts the like lines that Ray says it has dropped.
+func foldedIn(text string) int {
+	if m := rayFold.FindStringSubmatch(text); m != nil {
+		return max(int(number(m[1]))-1, 0)
+	}
+	return 0
 }
 
 func (s *Scanner) add(line *Line) {

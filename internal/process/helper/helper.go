@@ -51,9 +51,8 @@ type Request struct {
 // Helper runs the program. Each method returns within a few seconds, whatever that does.
 type Helper struct {
 	Path string
-	// Environ and Getenv read the host's environment as it is now.
+	// Environ reads the host's environment as it is now.
 	Environ func() []string
-	Getenv  func(string) string
 }
 
 // Inspect never returns nil. Of each GPU, it needs the device and the bus id.
