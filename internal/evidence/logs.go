@@ -146,11 +146,7 @@ func addLogsWords(v *diagnose.Verdict, hang *torchlog.Hang) {
 		v.Suspects = append(slices.DeleteFunc(v.Suspects, waits), last...)
 	}
 	if hang.Bare && v.Kind == diagnose.Unknown {
-		unlogged := strings.NewReplacer("is in no watched call", "has logged no timeout", "are in no watched call", "have logged no timeout")
-		v.Summary, v.Advice = unlogged.Replace(v.Summary), []string{"This log names no call. Diagnose PyTorch's Flight Recorder dumps, or rerun under 'collwatch run'."}
-		for i := range v.Suspects {
-			v.Suspects[i].Why = unlogged.Replace(v.Suspects[i].Why)
-		}
+		v.Advice = []string{"This log names no call. Diagnose PyTorch's Flight Recorder dumps, or rerun under 'collwatch run'."}
 	}
 	if v.Unseen.Count > 0 && v.Kind == diagnose.Unknown {
 		v.Advice = []string{"Add the logs of the ranks that are unseen. If they have no timeout, read how they end, and check their hosts' kernel logs."}

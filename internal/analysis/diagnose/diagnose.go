@@ -25,10 +25,24 @@ const (
 	Dead
 )
 
+// Origin is how a snapshot was come by. It chooses a verdict's words, and never who is named.
+type Origin int
+
+// The origins.
+const (
+	// Recorded: by collwatch or by PyTorch, in the process itself.
+	Recorded Origin = iota
+	// Logged: pieced together from a log.
+	Logged
+	// Inspected: from a look at a process that has no watchdog.
+	Inspected
+)
+
 // Input is the latest snapshot of one process.
 type Input struct {
 	Snapshot *snapshot.Snapshot
 	Liveness Liveness
+	Origin   Origin
 	// HiddenWaits says that the rank may be waiting in work that the snapshot does not show.
 	HiddenWaits bool
 	// Partial says that the job and its groups may have more ranks than the snapshot knows of.

@@ -34,6 +34,7 @@ type job struct {
 type Process struct {
 	*snapshot.Snapshot
 	Liveness                     Liveness
+	Origin                       Origin
 	HiddenWaits, Partial, Frozen bool
 	Ranks                        []*Rank
 	// late says that it has no snapshot of its own: see addLatecomers.
@@ -140,7 +141,8 @@ func newJob(inputs []Input) *job {
 	for _, input := range inputs {
 		if input.Snapshot != nil && !tookNoPart(input.Snapshot) {
 			j.processes = append(j.processes, &Process{
-				Snapshot: input.Snapshot, Liveness: input.Liveness, HiddenWaits: input.HiddenWaits, Partial: input.Partial, Frozen: input.Frozen,
+				Snapshot: input.Snapshot, Liveness: input.Liveness, Origin: input.Origin,
+				HiddenWaits: input.HiddenWaits, Partial: input.Partial, Frozen: input.Frozen,
 			})
 		}
 	}

@@ -30,7 +30,6 @@ const (
 )
 
 var adviceByReason = map[diagnose.Reason]string{
-	diagnose.MembersUnseen:       "Look at those ranks first. If they are running, check that they are watched and that their records reach the same place.",
 	diagnose.MayBeDeadlock:       "Compare these ranks' stacks: if all wait for the GPU, change the order of their calls.",
 	diagnose.CallTooManyOrTooFew: "Compare the last steps in these ranks' logs: look for a batch that was skipped after an error, uneven input, or a call under a test of the rank.",
 	diagnose.OthersMayBeMissing:  "Look for ranks that logged no timeout. To have one named, run the job under 'collwatch run', or diagnose PyTorch's Flight Recorder dumps.",
@@ -51,6 +50,8 @@ var adviceByReason = map[diagnose.Reason]string{
 // advise returns "" where there is nothing to say.
 func advise(f *diagnose.Finding) string {
 	switch {
+	case f.Reason == diagnose.MembersUnseen:
+		return vocabularyOf(f.Operation.Member.Owner).adviceUnseen
 	case f.Reason == diagnose.GPUStuck && len(f.Culprits) == 0:
 		return adviceOwnKernel
 	case f.Reason == diagnose.DoesNotFinish && f.Operation.Member.OnHost:

@@ -203,7 +203,7 @@ func wordRank(f *diagnose.Finding) clause {
 	case diagnose.WaitsWithoutLimit:
 		return late("may be held by a wait that has no timeout: %s", placeFor(r.Waits[0].Member, r.Waits[0].Operation))
 	case diagnose.ViewHidesWaits:
-		return late("may be waiting in work that the files do not show")
+		return late("may be waiting in %s", vocabularyOf(r).hiddenWork)
 	case diagnose.ViewIsUnwatched:
 		s := r.UnwatchedMember()
 		return late("may be waiting in %s, which is not fully watched (%s)", title(s.In), s.Unwatched)
@@ -223,11 +223,11 @@ func wordRank(f *diagnose.Finding) clause {
 		}
 		return did("never issued %s", missedPlace(a))
 	case diagnose.BlockedOnHost:
-		return clause{before: fmt.Sprintf("host call %q does not return on ", p.HostCalls[0].Name)}
+		return clause{before: fmt.Sprintf(vocabularyOf(r).blocked, p.HostCalls[0].Name)}
 	case diagnose.WaitsInBackground:
 		return did("has finished nothing for a while, with a side thread waiting in %s", title(r.Background.In))
 	case diagnose.Unawaited:
-		return did("is in no watched call, and may be what the others wait for")
+		return did("%s, and may be what the others wait for", vocabularyOf(r).notWaiting)
 	case diagnose.NoProgress:
 		return sentence("no rank has finished watched work for %s, and none waits for another", duration(p.Idleness.TimeoutMs))
 	case diagnose.OddStack:

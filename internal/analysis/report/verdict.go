@@ -24,7 +24,7 @@ func Verdict(d *diagnose.Diagnosis) diagnose.Verdict {
 		v.Suspects = append(v.Suspects, culprit(b, diagnose.Unknown))
 	}
 	for _, rank := range d.Missing[:min(len(d.Missing), diagnose.MaxSuspects-len(d.Suspects))] {
-		v.Suspects = append(v.Suspects, diagnose.Culprit{Rank: &rank, Kind: diagnose.Unknown, Why: "is waited for, and left no evidence: it may have failed, or its file may be mislaid"})
+		v.Suspects = append(v.Suspects, diagnose.Culprit{Rank: &rank, Kind: diagnose.Unknown, Why: "is waited for, and " + vocabularyOf(d.Ranks[0]).missing})
 	}
 	if d.NoStall {
 		explainHealth(&v, d)
@@ -209,7 +209,7 @@ func explainHostCall(v *diagnose.Verdict, d *diagnose.Diagnosis) {
 		}
 	}
 	if everyone && len(d.Ranks) > 1 {
-		v.Summary, v.Advice = v.Summary+", although every rank has called it", []string{adviceEveryoneCalled}
+		v.Summary, v.Advice = v.Summary+", although "+vocabularyOf(d.Ranks[0]).everyRank+" has called it", []string{adviceEveryoneCalled}
 	}
 	if len(held.Graphs) > 0 {
 		v.Summary, v.Graph = v.Summary+": "+held.DescribeGraphs(), cmp.Or(v.Graph, held.Graphs[0])

@@ -85,7 +85,7 @@ func (j *Job) makeInputs() {
 	}
 	for _, in := range counts {
 		if !taken[in.Snapshot] {
-			in.Snapshot.Job, in.Snapshot.Inspection = j.name, &snapshot.Inspection{NoStack: "it was not inspected"}
+			in.Origin, in.Snapshot.Job, in.Snapshot.Inspection = diagnose.Inspected, j.name, &snapshot.Inspection{NoStack: "it was not inspected"}
 			j.Inputs = append(j.Inputs, in)
 		}
 	}
@@ -151,7 +151,7 @@ func (j *Job) rankOfUnreachable(p *Process) (rank, size int) {
 // inputOf has HiddenWaits, which allows only suspects, unless RAS's counts and the stack agree that the rank is late on its own.
 func (j *Job) inputOf(p *Process, counted *snapshot.Snapshot, counts []diagnose.Input) diagnose.Input {
 	view := &snapshot.Snapshot{Version: snapshot.Version, Job: j.name, State: snapshot.Running, Process: p.Process, Addresses: p.Addresses, Inspection: &p.Inspection}
-	in := diagnose.Input{Snapshot: view, HiddenWaits: true}
+	in := diagnose.Input{Snapshot: view, Origin: diagnose.Inspected, HiddenWaits: true}
 	switch {
 	case p.Stopped:
 		in.Liveness = diagnose.Stopped

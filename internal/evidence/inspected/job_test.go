@@ -97,8 +97,8 @@ func TestVerdicts(t *testing.T) {
 		culprits, suspects []int
 		text               string
 	}{
-		"stacks alone":              {hosts: hostsOf(onGPU, asleep), suspects: []int{101}, text: "unknown: rank 1 is not seen to wait, and may be what the others wait for; a call into CUDA does not return on rank 0"},
-		"most are late":             {hosts: hostsOf(asleep, inBarrier, asleep), suspects: []int{100, 102}, text: `the call "barrier" does not return on rank 1`},
+		"stacks alone":              {hosts: hostsOf(onGPU, asleep), suspects: []int{101}, text: "unknown: rank 1 is not seen to wait, and may be what the others wait for; the wait in CUDA does not end on rank 0"},
+		"most are late":             {hosts: hostsOf(asleep, inBarrier, asleep), suspects: []int{100, 102}, text: "the wait in barrier does not end on rank 1"},
 		"no launcher numbered them": {hosts: hostsOf(all(onGPU, unnumbered), all(asleep, unnumbered)), suspects: []int{101}, text: "pid 101 on node1 is not seen to wait"},
 		"the late one is slow":      {hosts: hostsOf(inBarrier, all(asleep, cameFrom(11))), suspects: []int{101}, text: "rank 1 went on meanwhile"},
 		"all wait":                  {hosts: hostsOf(inBarrier, inBarrier), text: "although every rank that was seen has called it"},

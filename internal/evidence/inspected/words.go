@@ -3,7 +3,6 @@ package inspected
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/collwatch/collwatch/internal/analysis/diagnose"
@@ -15,29 +14,8 @@ const (
 	adviceAllWait    = "Compare the ranks' stacks. If they are alike, rerun under 'collwatch run', which sees each call's arguments and each GPU's progress."
 )
 
-// unwatched puts the words for a watched job into those for one that is only looked at.
-var unwatched = strings.NewReplacer(
-	"in no watched call", "not seen to wait",
-	"work that the files do not show", "work that cannot be seen from outside",
-	"left no evidence: it may have failed, or its file may be mislaid", "does not answer RAS: it is stopped, dead or cut off",
-	" If they are running, check that they are watched and that their records reach the same place.", "",
-	"although every rank has", "although every rank that was seen has",
-	`host call "`+inCUDA+`"`, "a call into CUDA", `host call "`+inNCCL+`"`, "a call into NCCL", `host call "`+inPyTorch+`"`, "a call into PyTorch",
-	`host call "`, `the call "`,
-)
-
 // AddWords says what a snapshot has no place for. It never changes who is named.
 func (j *Job) AddWords(v *diagnose.Verdict) {
-	v.Summary = unwatched.Replace(v.Summary)
-	for i := range v.Suspects {
-		v.Suspects[i].Why = unwatched.Replace(v.Suspects[i].Why)
-	}
-	for i := range v.Evidence {
-		v.Evidence[i] = unwatched.Replace(v.Evidence[i])
-	}
-	for i := range v.Advice {
-		v.Advice[i] = unwatched.Replace(v.Advice[i])
-	}
 	span, moved := time.Duration(j.spanMs)*time.Millisecond, j.those((*Process).hasMoved)
 	read := j.those(func(p *Process) bool { return len(p.Inspection.Stack) > 0 })
 	switch stopped := j.those(func(p *Process) bool { return p.Stopped }); {

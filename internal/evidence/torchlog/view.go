@@ -86,7 +86,7 @@ func (j *job) newView(r *rank) *view {
 		// The age only says that it has stood still, which comparing digests needs.
 		s.Stall, s.SinceProgressMs = &snapshot.Stall{Message: r.describeWait(), TimedOut: true}, defaultTimeoutMs
 	}
-	return &view{Input: diagnose.Input{Snapshot: s, Partial: true}, hidden: r.alarmed && !slices.ContainsFunc(r.positions, (*position).waits)}
+	return &view{Input: diagnose.Input{Snapshot: s, Origin: diagnose.Logged, Partial: true}, hidden: r.alarmed && !slices.ContainsFunc(r.positions, (*position).waits)}
 }
 
 // addTo reports whether the group's lines show what its members wait for.
