@@ -2,12 +2,11 @@
 
 import json
 import re
-import sys
 import time
 from pathlib import Path
 
 import pytest
-from support.job import free_port
+from support.job import torchrun
 from support.process import eventually
 from support.scenario import lateness, printed_verdicts
 
@@ -15,11 +14,6 @@ pytestmark = pytest.mark.gpu_only
 
 # Longer than a first collective takes to make its communicator on a GPU that many ranks share.
 TIMEOUT = 10
-
-
-def torchrun(command, ranks):
-    place = ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
-    return [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}", *place, *command[1:]]
 
 
 def test_pytorchs_own_timeout_is_handed_off(launch, program, watched, figure, tmp_path):

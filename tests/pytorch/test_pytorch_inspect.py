@@ -1,10 +1,10 @@
 """`collwatch inspect` on real gloo jobs, in a host of their own, so that it finds no other test's."""
 
 import json
-import sys
 
 import pytest
 from support import hosts
+from support.job import torchrun
 from support.scenario import simulated
 
 pytestmark = [simulated, pytest.mark.skipif(bool(hosts.why_not()), reason=str(hosts.why_not()))]
@@ -28,8 +28,7 @@ def assert_left_as_it_was(job, launch):
 
 
 def test_a_job_under_torchrun_is_found_moving_and_then_stuck(build, host, launch, program):
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-port=29500"]
-    job = host.start([*torchrun, *program("unwatched", "train")[1:]])
+    job = host.start(torchrun(program("unwatched", "train"), ranks=2))
     job.wait_for("(?s)training=.*training=")
     assert host.start([build.command, "inspect"]).wait().stdout.startswith("unknown: the job is moving: ")
 

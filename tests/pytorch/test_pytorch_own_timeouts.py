@@ -1,9 +1,7 @@
 """PyTorch's own timeout comes first, as in torchtitan; its groups' names and ranks are the program's."""
 
-import sys
-
 import pytest
-from support.job import free_port
+from support.job import torchrun
 from support.scenario import SLACK, lateness, printed_verdicts
 
 pytestmark = pytest.mark.simulator_only
@@ -18,8 +16,7 @@ def simulated(launch, program, watched, build):
 
 
 def test_torchrun_is_handed_off_when_pytorch_gives_up(launch, program, watched, tmp_path):
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={free_port()}"]
-    command = watched([*torchrun, *program("own_timeouts", "gloo_gives_up", 10)[1:]], **{"on-verdict": "cat > hook"})
+    command = watched(torchrun(program("own_timeouts", "gloo_gives_up", 10), ranks=2), **{"on-verdict": "cat > hook"})
     process = launch.run(command, {"RENDEZVOUS_DIR": tmp_path})
     assert process.code == 75
     assert "warning at half time: the program's own timeout is 10s" in process.lines("warning")[0]

@@ -1,6 +1,7 @@
 """Jobs of several ranks, each test with a store and a record folder of its own."""
 
 import socket
+import sys
 import time
 
 from support.process import PATIENCE, Process
@@ -10,6 +11,12 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def torchrun(command, ranks):
+    """The Python command, with its ranks on this host."""
+    place = ["--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    return [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}", *place, *command[1:]]
 
 
 class Job(list):
