@@ -28,8 +28,8 @@ func newHelper() hostHelper {
 	return hostHelper{helper.Helper{Path: path, Environ: host.environ}}
 }
 
-func (h hostHelper) Inspect(devices, latecomers []int) *snapshot.Inspection {
-	found := h.Helper.Inspect(locate(devices), latecomers)
+func (h hostHelper) Inspect(devices, latecomers []int, inStep bool) *snapshot.Inspection {
+	found := h.Helper.Inspect(locate(devices), latecomers, inStep)
 	found.Calls = recentCalls()
 	return found
 }

@@ -71,11 +71,15 @@ func inspectAll(ctx context.Context, request helper.Request) *snapshot.Inspectio
 			latecomers[pid] = lookAt(ctx, pid)
 		}
 	})
+	var inDriver *bool
+	if request.InStep {
+		others.Go(func() { inDriver = inspect.InDriver(request.PID) })
+	}
 	links := network.LookAside(ctx, request.PID, request.Network)
 	found := lookAt(ctx, request.PID)
 	others.Wait()
 	found.Network = links()
-	found.GPUs, found.Latecomers = gpus, latecomers
+	found.GPUs, found.Latecomers, found.InDriver = gpus, latecomers, inDriver
 	return found
 }
 

@@ -11,6 +11,9 @@ type Inspection struct {
 	// Stack is the main thread's, or else NoStack says why there is none.
 	Stack   Stack  `json:"stack,omitempty"`
 	NoStack string `json:"no_stack,omitempty"`
+	// InDriver says that the main thread stays inside CUDA's driver, or stays out of it. It is nil if
+	// that is not known, and outside an engine's step.
+	InDriver *bool `json:"in_driver,omitempty"`
 	// Others are the threads and children that the main thread may be waiting for.
 	Others []Thread `json:"others,omitempty"`
 	// Calls are the last operations for which the framework has recorded a stack, oldest first.

@@ -20,6 +20,7 @@ RIG = Path(__file__).parents[1] / "python/programs"
 # vLLM gives up on a step after this long. It has no such limit with one worker.
 SHORT = {"VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS": 4}
 OWN_KERNEL = {"TEST_OWN_KERNEL": 1}
+BLOCKED_LAUNCH = OWN_KERNEL | {"TEST_LAUNCHES": 16, "SIM_QUEUE_DEPTH": 8}
 
 
 @pytest.fixture
@@ -67,6 +68,7 @@ def finish(server, tmp_path):
         pytest.param(2, "sleep", SHORT, "", id="the engine's timeout comes first"),
         pytest.param(2, "sleep", SHORT, "--action=report", id="the engine ends it"),
         pytest.param(2, "sleep", SHORT | OWN_KERNEL, "--timeout=60", id="its own all-reduce"),
+        pytest.param(2, "sleep", SHORT | BLOCKED_LAUNCH, "--gpu-dump=off", id="a launch blocks behind it"),
         pytest.param(2, "raise", SHORT | OWN_KERNEL, "", id="a caught exception"),
         pytest.param(2, "stop", SHORT | OWN_KERNEL, "", id="a stopped worker"),
         pytest.param(2, "kill", OWN_KERNEL, "--warn=2", id="a dead worker"),

@@ -31,6 +31,7 @@ LIMIT = 16
 SHORT = {"VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS": LIMIT}
 # Forked workers and no compiler make for a quick start.
 FORKS = {"VLLM_WORKER_MULTIPROC_METHOD": "fork"}
+AT_PREFILL = SHORT | FORKS | {"TEST_STEP": 1}
 QUICK = "--max-num-seqs 2 -cc.mode=0 -cc.cudagraph_mode=FULL_DECODE_ONLY"
 TWO = "--distributed-executor-backend mp --device-ids 0,0"
 OWN = f"{TWO} --tensor-parallel-size 2"
@@ -63,7 +64,8 @@ class Case(NamedTuple):
     culprit: int | None
     flags: str = ""
     env: dict = SHORT | FORKS
-    prompt: int = 6
+    # The prompts' lengths before and after the fault is planted.
+    prompts: tuple[int, int] = (6, 6)
 
 
 FAULTS = {
@@ -71,10 +73,10 @@ FAULTS = {
     "nccl_spin": Case("vllm", f"{QUICK} {NCCL}", "spin", 1),
     "own_spin": Case("vllm", f"{QUICK} {OWN}", "spin", 1),
     "own_eager": Case("vllm", f"--enforce-eager {OWN}", "sleep", 1),
-    # Compiled as usual, with a prompt that is too long for any graph.
-    "own_prefill": Case(
-        "vllm", f"--max-num-seqs 2 {OWN}", "sleep", 1, env=SHORT | FORKS | {"TEST_STEP": 1}, prompt=120
-    ),
+    # Compiled as usual, with prompts that are too long for any graph.
+    "own_prefill": Case("vllm", f"--max-num-seqs 2 {OWN}", "sleep", 1, env=AT_PREFILL, prompts=(120, 120)),
+    # A new length needs a kernel that is not loaded yet, so the peer's launch blocks behind its all-reduce.
+    "own_new_shape": Case("vllm", f"--max-num-seqs 2 {OWN}", "sleep", 1, env=AT_PREFILL, prompts=(120, 240)),
     "own_raise": Case("vllm", f"{QUICK} {OWN}", "raise", 1),
     "own_assert": Case("vllm", f"{QUICK} {OWN}", "assert", 1),
     "own_stop": Case("vllm", f"{QUICK} {OWN}", "stop", 1),
@@ -100,13 +102,13 @@ def test_a_fault_is_handed_off(engine, name):
         with starting():
             planted = {"TEST_FAULT": case.fault, "TEST_CULPRIT": case.culprit}
             server = engine(case.engine, case.options, case.flags, **case.env, **planted).await_start()
-            assert server.generate(8, prompt=case.prompt)
+            assert server.generate(8, prompt=case.prompts[0])
         with all_started():
             server.plant()
         if case.fault == "stop when idle":
             os.kill(server.pid_of(case.culprit), signal.SIGSTOP)
         # A rank that has dropped a step stays one ahead, and is missed only when the request ends.
-        server.keep_asking(20 if case.fault == "raise" else 200, case.prompt)
+        server.keep_asking(20 if case.fault == "raise" else 200, case.prompts[1])
         if case.fault == "stop at work":
             eventually(lambda: "(pid" in (out := server.collwatch("health").stdout) and "idle" not in out, "the steps")
             os.kill(server.pid_of(case.culprit), signal.SIGSTOP)

@@ -92,7 +92,7 @@ func likeliest(findings []*Finding) (suspects []Blame) {
 		return size
 	}
 	explained := func(b Blame) bool { return b.Finding.Standing == Explained }
-	waits := func(b Blame) bool { return b.Rank.isInWaitingKernel() }
+	waits := func(b Blame) bool { return b.Rank.isInWaitingKernel() || maySpinInDriver(b) }
 	behind := func(b Blame) bool { return b.Rank.Stuck.Replay != nil && b.Rank.Stuck.Replay.Queued }
 	compare := func(a, b Blame) int {
 		return cmp.Or(

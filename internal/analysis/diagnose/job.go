@@ -28,6 +28,8 @@ type job struct {
 	// unfinished counts the ranks that have not come to the end of their program.
 	unfinished int
 	network    *Network
+	// stepsSampled says that of each worker in a step it is known whether it is in the driver.
+	stepsSampled bool
 }
 
 // Process is an Input, and the ranks that it holds.
@@ -157,7 +159,7 @@ func newJob(inputs []Input) *job {
 		g.inferMembers()
 		j.fillMembers(g)
 	}
-	j.patienceMs = j.patience()
+	j.patienceMs, j.stepsSampled = j.patience(), !slices.ContainsFunc(j.processes, (*Process).hasUnsampledStep)
 	return j
 }
 

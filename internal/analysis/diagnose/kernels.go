@@ -70,7 +70,9 @@ func (j *job) oddGPU() (odd *Rank) {
 
 // dumpsCouldDecide reports whether the waits end among GPUs that only their kernels can tell apart, and every rank can answer.
 func (j *job) dumpsCouldDecide(findings []*Finding) bool {
-	mayBeInAKernel := func(f *Finding) bool { return f.Reason == CannotTellApart || f.Reason == GPUStuck }
+	mayBeInAKernel := func(f *Finding) bool {
+		return f.Reason == CannotTellApart || f.Reason == GPUStuck || f.Reason == HeldInStep && !f.Rank.Process.Schedules()
+	}
 	cannotAnswer := func(r *Rank) bool { return r.Failure != "" || len(r.Process.Ranks) > 1 }
 	return len(j.Ranks) > 1 && slices.ContainsFunc(findings, mayBeInAKernel) && !slices.ContainsFunc(j.Ranks, cannotAnswer)
 }

@@ -33,6 +33,25 @@ func (g *graph) isHeldInStep(r *Rank) bool {
 		!slices.ContainsFunc(r.Waits, Wait.holds)
 }
 
+// isStepInDriver reports whether a step stands still inside CUDA. A launch does so behind a stuck kernel, if the
+// queue is full or its own kernel has yet to be loaded. A start spends long there by itself.
+func (j *job) isStepInDriver(p *Process) bool {
+	step, inside := p.Step(), p.Inspected().InDriver
+	return j.stepsSampled && step != nil && !step.Starting && step.AgeMs >= j.patienceMs && inside != nil && *inside && len(p.HostCalls) == 0
+}
+
+// hasUnsampledStep is true of a worker that may be in the driver too, and must not be taken for the one that is not.
+func (p *Process) hasUnsampledStep() bool {
+	return p.Step() != nil && !p.Schedules() && p.Inspected().InDriver == nil
+}
+
+// maySpinInDriver is for a step whose thread uses the CPU, as a blocked launch does, and could not be sampled.
+func maySpinInDriver(b Blame) bool {
+	p := b.Rank.Process
+	seen := p.Inspected().Activity
+	return b.Finding.Reason == HeldInStep && p.hasUnsampledStep() && seen != nil && seen.Own == snapshot.Computing
+}
+
 // isStoppedAtWork needs nobody to wait for it: the requests that it was serving do.
 func (r *Rank) isStoppedAtWork() bool {
 	p := r.Process

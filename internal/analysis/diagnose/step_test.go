@@ -50,6 +50,14 @@ func TestSteps(t *testing.T) {
 	inStep, stopped := inStepFor(stallMs), liveness(diagnose.Stopped, 70_000)
 	noKernel := view(func(s *snapshot.Snapshot) { s.GPUDump = &snapshot.GPUDump{} })
 	waiter := dumped("vllm::cross_device_reduce_1stage")
+	sampled := func(inside bool) fact {
+		return view(func(s *snapshot.Snapshot) { s.Inspection = &snapshot.Inspection{InDriver: &inside} })
+	}
+	inDriver, outside := sampled(true), sampled(false)
+	starting := view(func(s *snapshot.Snapshot) { s.Server.Step.Starting = true })
+	spinning := view(func(s *snapshot.Snapshot) {
+		s.Inspection = &snapshot.Inspection{Activity: &snapshot.Activity{Own: snapshot.Computing}}
+	})
 	for name, c := range map[string]struct {
 		job                []diagnose.Input
 		kind               diagnose.Kind
@@ -73,6 +81,11 @@ func TestSteps(t *testing.T) {
 		"it raised and ran ahead":       {job: workers(rank{inA}, rank{caught(9*stallMs, 3)}), kind: diagnose.StepStall, culprits: []int{1}},
 		"it raised for waiting":         {job: workers(rank{inStep}, rank{caught(9000, 50_000)}), kind: diagnose.StepStall, culprits: []int{0}},
 		"either step may wait":          {job: withCore(workers(rank{inStep}, rank{inStep}), inStep), kind: diagnose.Unknown, suspects: []int{0, 1}},
+		"one step is in the driver":     {job: withCore(workers(rank{inStep, inDriver}, rank{inStep, outside}), inStep), kind: diagnose.StepStall, culprits: []int{1}},
+		"the other was not sampled":     {job: workers(rank{inStep, inDriver}, rank{inStep, spinning}), kind: diagnose.Unknown, suspects: []int{0, 1}},
+		"a load is in the driver":       {job: workers(rank{inStep, starting, inDriver}, rank{inStep, starting, outside}), kind: diagnose.Unknown, suspects: []int{0, 1}},
+		"both steps are in the driver":  {job: workers(rank{inStep, inDriver}, rank{inStep, inDriver}), kind: diagnose.Unknown, suspects: []int{0, 1}},
+		"one step may be in the driver": {job: withCore(workers(rank{inStep, spinning}, rank{inStep}), inStep), kind: diagnose.Unknown, suspects: []int{1, 0}},
 		"one launch waits for a kernel": {job: workers(rank{inStep, waiter}, rank{inStep, noKernel}), kind: diagnose.StepStall, culprits: []int{1}},
 		"both are in kernels":           {job: withCore(workers(rank{inOwnKernel}, rank{inOwnKernel}), inStep), kind: diagnose.Unknown, suspects: []int{0, 1}},
 		"one kernel waits":              {job: withCore(workers(rank{inOwnKernel, waiter}, rank{inOwnKernel, dumped("attention")}), inStep), kind: diagnose.DeviceStall, culprits: []int{1}},
@@ -89,6 +102,12 @@ func TestSteps(t *testing.T) {
 			assert.Equal(t, c.suspects, suspectRanks(v), text)
 		})
 	}
+}
+
+func TestStepsThatMayWaitForEachOtherNeedDumps(t *testing.T) {
+	inStep := inStepFor(stallMs)
+	assert.True(t, verdictOn(withCore(workers(rank{inStep}, rank{inStep}), inStep)).NeedsDumps)
+	assert.False(t, verdictOn(withCore(workers(rank{}, rank{}), inStep)).NeedsDumps)
 }
 
 func TestACoreThatWaitsForIdleWorkersIsOnlyASuspect(t *testing.T) {

@@ -41,7 +41,8 @@ func (j *job) whereStuck(r *Rank) Stuck {
 		return Stuck{}
 	}
 	var stuck Stuck
-	if p.GPUWait != nil && p.GPUWait.AgeMs >= j.patienceMs || slices.ContainsFunc(r.Waits, func(w Wait) bool { return w.settled && w.Operation.over }) {
+	waitsForGPU := p.GPUWait != nil && p.GPUWait.AgeMs >= j.patienceMs || j.isStepInDriver(p)
+	if waitsForGPU || slices.ContainsFunc(r.Waits, func(w Wait) bool { return w.settled && w.Operation.over }) {
 		stuck.Where = InKernel
 	}
 	if work != nil && len(work.Ops) > 0 {

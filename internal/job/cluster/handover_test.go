@@ -20,7 +20,7 @@ type hookHelper struct {
 	verdicts chan string
 }
 
-func (hookHelper) Inspect(_, _ []int) *snapshot.Inspection { return &snapshot.Inspection{} }
+func (hookHelper) Inspect(_, _ []int, _ bool) *snapshot.Inspection { return &snapshot.Inspection{} }
 
 func (hookHelper) Activity() *snapshot.Activity { return &snapshot.Activity{} }
 

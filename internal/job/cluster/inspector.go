@@ -13,8 +13,8 @@ import (
 
 // Helper does for the process what could block or crash it. Each method returns within seconds.
 type Helper interface {
-	// Inspect takes CUDA's numbers of the process's GPUs, and the pids of latecomers.
-	Inspect(devices, latecomers []int) *snapshot.Inspection
+	// Inspect takes CUDA's numbers of the process's GPUs, the pids of latecomers, and whether it is in an engine's step.
+	Inspect(devices, latecomers []int, inStep bool) *snapshot.Inspection
 	// Activity is nil if it cannot be told.
 	Activity() *snapshot.Activity
 	// CallsFrom is where the framework says that a group's collectives were issued, from the one numbered first.
@@ -68,8 +68,8 @@ func (s *source) addInspection(snap *snapshot.Snapshot, patience time.Duration) 
 	for _, late := range snap.Latecomers {
 		latecomers = append(latecomers, late.PID)
 	}
-	devices := devicesOf(snap)
-	look := func() inspection { return inspection{i.helper.Inspect(devices, latecomers), len(latecomers)} }
+	devices, inStep := devicesOf(snap), snap.Step() != nil
+	look := func() inspection { return inspection{i.helper.Inspect(devices, latecomers, inStep), len(latecomers)} }
 	found := i.inspection.latest(s, max(patience, time.Second), look)
 	if found.Inspection != nil && found.latecomers < len(latecomers) {
 		i.inspection.forget()

@@ -41,6 +41,7 @@ type Request struct {
 	Limit, Span time.Duration
 	PID         int
 	Latecomers  []int
+	InStep      bool
 	GPUs        []snapshot.GPU
 	Network     network.Start
 	File        string
@@ -56,8 +57,8 @@ type Helper struct {
 }
 
 // Inspect never returns nil. Of each GPU, it needs the device and the bus id.
-func (h Helper) Inspect(gpus []snapshot.GPU, latecomers []int) *snapshot.Inspection {
-	request := Request{Limit: inspectLimit, PID: os.Getpid(), GPUs: gpus, Latecomers: latecomers, Network: network.OwnStart()}
+func (h Helper) Inspect(gpus []snapshot.GPU, latecomers []int, inStep bool) *snapshot.Inspection {
+	request := Request{Limit: inspectLimit, PID: os.Getpid(), GPUs: gpus, Latecomers: latecomers, InStep: inStep, Network: network.OwnStart()}
 	for again := true; ; again = false {
 		found := &snapshot.Inspection{}
 		if err := h.run(InspectTask, request, found); err != nil {

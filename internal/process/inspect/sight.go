@@ -4,8 +4,6 @@ import (
 	"context"
 	"maps"
 	"os"
-	"path"
-	"regexp"
 	"slices"
 	"time"
 
@@ -68,21 +66,4 @@ func sleepsOf(pid int) uint64 {
 	process, _ := procfs.NewProc(pid)
 	status, _ := process.NewStatus()
 	return status.VoluntaryCtxtSwitches
-}
-
-var systemLibrary = regexp.MustCompile(`^(\[vdso\]|ld-|lib(c|m|rt|dl|pthread|gcc_s|stdc\+\+)[.-])`)
-
-// library is the main thread's innermost that is not the system's, or "". It tells a wait inside
-// CUDA or PyTorch from one of the program's own, which a Python stack does not.
-func (t *target) library() string {
-	m, found := t.momentOf(t.pid)
-	if !found {
-		return ""
-	}
-	for pc := range t.calls(m) {
-		if mapping := t.mappingAt(pc); mapping != nil && mapping.Pathname != "" && !systemLibrary.MatchString(path.Base(mapping.Pathname)) {
-			return path.Base(mapping.Pathname)
-		}
-	}
-	return ""
 }

@@ -36,6 +36,8 @@ class Worker:
         elif os.environ.get("TEST_OWN_KERNEL"):
             self.gpu.spin()
             threading.Thread(target=lambda: (self.config.arrived.wait(), self.gpu.release()), daemon=True).start()
+            for _ in range(int(os.environ.get("TEST_LAUNCHES", 0))):
+                self.gpu.sleep(0)
         else:
             self.comm.all_reduce()
         self.gpu.synchronize()
