@@ -17,12 +17,13 @@ import (
 //export collwatchGoHostCallBegin
 func collwatchGoHostCallBegin(work C.uint64_t, group C.collwatchGroup, name *C.char) C.int {
 	return call(func(e *watchdog.Engine) error {
-		if label(name) == "ncclCommAbort" {
-			e.HoldRelease(core.GroupID(group))
+		workID, groupID, callName := core.WorkID(work), core.GroupID(group), label(name)
+		if callName == "ncclCommAbort" {
+			e.HoldRelease(groupID)
 		}
-		programTimeouts.Load().beginHostCall(e, core.WorkID(work), core.GroupID(group))
-		defer programTimeouts.Load().spareTeardown(e, core.WorkID(work), core.GroupID(group), label(name))
-		return e.BeginHostCall(core.WorkID(work), core.GroupID(group), label(name))
+		programTimeouts.Load().beginHostCall(e, workID, groupID)
+		defer programTimeouts.Load().spareTeardown(e, workID, groupID, callName)
+		return e.BeginHostCall(workID, groupID, callName)
 	})
 }
 
