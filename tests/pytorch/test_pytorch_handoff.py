@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from support.build_tree import REPO
-from support.job import free_port
+from support.job import free_port, torchrun
 from support.process import eventually
 from support.scenario import printed_verdicts
 from support.source import marked_line, places
@@ -17,19 +17,15 @@ GPU = pytest.mark.gpu_only
 TIMEOUT = 12
 
 
+def accelerate(command, ranks):
+    options = ["--multi_gpu", f"--num_processes={ranks}", f"--main_process_port={free_port()}"]
+    return [sys.executable, "-m", "accelerate.commands.launch", *options, *command[1:]]
+
+
 @pytest.fixture
-def torchrun(launch, program, watched, tmp_path):
-    def run(*arguments, launcher="torchrun", ranks=3, **flags):
-        module, *options = {
-            "torchrun": ["torch.distributed.run", f"--nproc-per-node={ranks}", f"--master-port={free_port()}"],
-            "accelerate": [
-                "accelerate.commands.launch",
-                "--multi_gpu",
-                "--num_processes=3",
-                f"--main_process_port={free_port()}",
-            ],
-        }[launcher]
-        command = [sys.executable, "-m", module, *options, *program("lines", *arguments)[1:]]
+def hang(launch, program, watched, tmp_path):
+    def run(*arguments, launcher=torchrun, ranks=3, **flags):
+        command = launcher(program("lines", *arguments), ranks)
         # Without a GPU the ranks wait in gloo, which has no deadline of its own.
         limits = {"warn": 4, "timeout": TIMEOUT, "progress-timeout": TIMEOUT + 2}
         process = launch.run(watched(command, **limits, **flags), {"RENDEZVOUS_DIR": tmp_path})
@@ -40,8 +36,8 @@ def torchrun(launch, program, watched, tmp_path):
 
 
 @pytest.mark.parametrize("fault", ["sleep", "lock", "gil", "loader"])
-def test_the_log_of_torchrun_ends_with_the_stuck_line(torchrun, scenario, fault):
-    log, closing = torchrun("stuck", fault)
+def test_the_log_of_torchrun_ends_with_the_stuck_line(hang, scenario, fault):
+    log, closing = hang("stuck", fault)
     line = marked_line(PROGRAM, fault)
     assert printed_verdicts(closing) == [("absent", [1])]
     assert line in closing
@@ -77,15 +73,15 @@ def test_the_manuals_server_idles(launch, program, watched, scenario):
 
 
 @GPU
-def test_accelerate_ends_with_the_verdict(torchrun):
-    _, closing = torchrun("stuck", "sleep", launcher="accelerate")
+def test_accelerate_ends_with_the_verdict(hang):
+    _, closing = hang("stuck", "sleep", launcher=accelerate)
     assert marked_line(PROGRAM, "sleep") in closing
     assert 'in group "default_pg"' in closing
 
 
 @GPU
-def test_a_mismatch_has_each_sides_line_and_the_meshs_dimension(torchrun, scenario):
-    _, closing = torchrun("mismatch", ranks=4)
+def test_a_mismatch_has_each_sides_line_and_the_meshs_dimension(hang, scenario):
+    _, closing = hang("mismatch", ranks=4)
     verdict = scenario.diagnose()
     assert (verdict["kind"], verdict["group"], verdict["remedy"]) == ("mismatch", "tp", {"action": "stop"})
     for side in verdict["sides"]:
@@ -95,8 +91,8 @@ def test_a_mismatch_has_each_sides_line_and_the_meshs_dimension(torchrun, scenar
 
 
 @GPU
-def test_a_dump_names_the_rank_and_its_kernel(torchrun, scenario):
-    _, closing = torchrun("kernel_in_replay")
+def test_a_dump_names_the_rank_and_its_kernel(hang, scenario):
+    _, closing = hang("kernel_in_replay")
     assert printed_verdicts(closing) == [scenario.blamed()] == [("device_stall", [1])]
     assert re.search(r"rank 1 is stuck in the kernel \S*.*spin_kernel", closing)
 
